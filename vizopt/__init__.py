@@ -1,0 +1,1 @@
+"""An optimizer for tensor graphs that you can watch."""

@@ -1,0 +1,1 @@
+"""What can be said of a graph without changing it: types, values and costs."""

@@ -1,0 +1,1 @@
+"""Model files: loading, saving, and each framework's spellings of the kinds."""

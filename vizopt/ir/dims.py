@@ -1,0 +1,236 @@
+"""Dimensions: an int, or a polynomial with integer coefficients over symbols.
+
+Polynomials are kept in a normal form, so `a == b` means "equal for every size" and `a != b` only
+"cannot prove it". What is not a polynomial (`H//2`, `min(S, 512)`) becomes a symbol that remembers its formula.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from math import prod
+from typing import TypeAlias
+
+ENDLESS = 2**31 - 1
+"""Exporters write this bound, or a larger one, for "to the end". No symbolic dimension reaches it."""
+
+
+class Atom(str):
+    """A factor of a polynomial: a named size, or `function(*operands)`. Its text is its identity."""
+
+    function: Callable[..., Dim] | None = None
+    operands: tuple[Dim, ...] = ()
+    nonnegative = True
+
+
+Monomial: TypeAlias = tuple[Atom, ...]
+
+
+class Poly:
+    """A dimension that depends on a symbol. Arithmetic gives an int again where the symbols cancel."""
+
+    __slots__ = ("terms",)
+
+    def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
+        self.terms = terms
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Poly) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return hash(self.terms)
+
+    def __add__(self, other: Dim) -> Dim:
+        return _collect([*self.terms, *_terms(other)])
+
+    def __mul__(self, other: Dim) -> Dim:
+        return _collect((tuple(sorted(m + n)), a * b) for m, a in self.terms for n, b in _terms(other))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return floor_div(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return floor_div(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - other * (self // other)
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - self * (other // self)
+
+    def __repr__(self) -> str:
+        text = ""
+        for monomial, factor in self.terms:
+            alone = len(monomial) == 1 and factor == 1
+            parts = [f"({a})" if a.function is floor_div and not alone else a for a in monomial]
+            if abs(factor) != 1 or not parts:
+                parts.insert(0, str(abs(factor)))
+            text += ("-" if factor < 0 else "+") + "*".join(parts)
+        return text.removeprefix("+")
+
+
+Dim: TypeAlias = int | Poly
+
+
+def _terms(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
+    return dim.terms if isinstance(dim, Poly) else (((), int(dim)),)
+
+
+def _collect(terms: Iterable[tuple[Monomial, int]]) -> Dim:
+    sums: dict[Monomial, int] = {}
+    for monomial, factor in terms:
+        sums[monomial] = sums.get(monomial, 0) + factor
+    kept = sorted(((m, f) for m, f in sums.items() if f), key=lambda term: (-len(term[0]), term[0]))
+    if not kept:
+        return 0
+    return Poly(tuple(kept)) if kept[0][0] else kept[0][1]
+
+
+def symbol(name: str) -> Poly:
+    """A size that is known by name. Equal names are equal sizes."""
+    return Poly((((Atom(name),), 1),))
+
+
+def unknown(owner: str) -> Poly:
+    """A size that inference could not work out. `owner` says whose it is, so that it equals no other."""
+    return symbol(f"?{owner}")
+
+
+def derived(text: str, function: Callable[..., Dim], *operands: Dim, nonnegative: bool) -> Poly:
+    """`function(*operands)` as a symbol, for when it cannot be simplified."""
+    atom = Atom(text)
+    atom.function, atom.operands, atom.nonnegative = function, operands, nonnegative
+    return Poly((((atom,), 1),))
+
+
+def as_atom(dim: Dim) -> Atom | None:
+    """The symbol that `dim` consists of, if it is just one."""
+    match _terms(dim):
+        case (((atom,), 1),):
+            return atom
+    return None
+
+
+def symbols_in(dim: Dim) -> set[str]:
+    """The names on which `dim` depends."""
+    atoms = [atom for monomial, _ in _terms(dim) for atom in monomial]
+    named: set[str] = {atom for atom in atoms if atom.function is None}
+    return named.union(*(symbols_in(operand) for atom in atoms for operand in atom.operands))
+
+
+def unknowns_in(dim: Dim) -> set[str]:
+    """The symbols in `dim` that do not come from the graph's inputs."""
+    return {name for name in symbols_in(dim) if name.startswith("?")}
+
+
+def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
+    """`dim` with the given sizes in place of their symbols."""
+
+    def value(atom: Atom) -> Dim:
+        if atom.function is not None:
+            return atom.function(*(substitute(operand, sizes) for operand in atom.operands))
+        return sizes.get(atom, symbol(atom))
+
+    return sum(product(map(value, monomial)) * factor for monomial, factor in _terms(dim))
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    return prod(dims)  # type: ignore[arg-type]
+
+
+def is_nonnegative(dim: Dim) -> bool:
+    """Is `dim >= 0` for every size?"""
+    if not isinstance(dim, Poly):
+        return dim >= 0
+    return all(factor >= 0 and all(atom.nonnegative for atom in monomial) for monomial, factor in dim.terms)
+
+
+def at_least(a: Dim, b: Dim) -> bool:
+    """Is `a >= b` for every size?"""
+    if is_nonnegative(a - b):
+        return True
+    if isinstance(a, int) != isinstance(b, int) and (a if isinstance(a, int) else -b) >= ENDLESS:  # type: ignore[operator]
+        return True
+    small, large = as_atom(b), as_atom(a)
+    if small is not None and small.function is minimum:
+        return any(at_least(a, operand) for operand in small.operands)
+    return large is not None and large.function is maximum and any(at_least(x, b) for x in large.operands)
+
+
+def differ(a: Dim, b: Dim) -> bool:
+    """Is `a != b` for every size?"""
+    return is_nonnegative(a - b - 1) or is_nonnegative(b - a - 1)
+
+
+def exact_div(a: Dim, b: Dim) -> Dim | None:
+    """`a / b` if that leaves no remainder for any size."""
+    if b == 0:
+        return None
+    lead, lead_factor = _terms(b)[0]
+    quotient: Dim = 0
+    while a != 0:
+        monomial, factor = _terms(a)[0]
+        rest = list(monomial)
+        for atom in lead:
+            if atom not in rest:
+                return None
+            rest.remove(atom)
+        if factor % lead_factor:
+            return None
+        part = _collect([(tuple(rest), factor // lead_factor)])
+        quotient, a = quotient + part, a - part * b
+    return quotient
+
+
+def floor_div(a: Dim, b: Dim) -> Dim:
+    if isinstance(a, int) and isinstance(b, int):
+        return a // b
+    if (quotient := exact_div(a, b)) is not None:
+        return quotient
+    if isinstance(b, Poly) or b <= 0:
+        return derived(f"({a})//({b})", floor_div, a, b, nonnegative=is_nonnegative(a) and is_nonnegative(b))
+    whole = _collect((monomial, factor // b) for monomial, factor in _terms(a))
+    rest = a - whole * b
+    if isinstance(rest, int):
+        return whole
+    offset = dict(rest.terms).get((), 0)
+    inner = as_atom(rest - offset)
+    if inner is not None and inner.function is floor_div:
+        top, bottom = inner.operands
+        if isinstance(bottom, int) and bottom > 0:  # (x//p + c)//q = (x + c*p)//(p*q)
+            return whole + floor_div(top + offset * bottom, bottom * b)
+    text = f"{rest}//{b}" if inner is not None and inner.function is None and not offset else f"({rest})//{b}"
+    return whole + derived(text, floor_div, rest, b, nonnegative=is_nonnegative(rest))
+
+
+def ceil_div(a: Dim, b: int) -> Dim:
+    """`a / b` rounded up, for a positive `b`."""
+    return floor_div(a + (b - 1), b)
+
+
+def minimum(a: Dim, b: Dim) -> Dim:
+    if at_least(a, b):
+        return b
+    if at_least(b, a):
+        return a
+    a, b = sorted((a, b), key=str)
+    return derived(f"min({a},{b})", minimum, a, b, nonnegative=is_nonnegative(a) and is_nonnegative(b))
+
+
+def maximum(a: Dim, b: Dim) -> Dim:
+    if at_least(a, b):
+        return a
+    if at_least(b, a):
+        return b
+    a, b = sorted((a, b), key=str)
+    return derived(f"max({a},{b})", maximum, a, b, nonnegative=is_nonnegative(a) or is_nonnegative(b))

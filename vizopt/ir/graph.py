@@ -1,0 +1,126 @@
+"""A graph: named nodes, some of which are its inputs and outputs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from textwrap import indent
+from typing import TYPE_CHECKING, Any
+
+from vizopt.errors import VizoptError, suggest
+from vizopt.ir.node import Node, Ref
+from vizopt.ir.shown import Shown
+from vizopt.ir.types import UNKNOWN, Type
+
+if TYPE_CHECKING:
+    from vizopt.analysis.cost import Cost
+    from vizopt.ir.tensor import Array
+    from vizopt.ops.dialect import Dialect
+
+PICTURE_SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".gif", ".html")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph(Shown):
+    """A tensor graph, which never changes once made. `print(graph)` gives its text form."""
+
+    nodes: Mapping[str, Node]
+    """By name, producers first."""
+    inputs: tuple[str, ...]
+    outputs: Mapping[str, Ref]
+    dialect: Dialect
+    name: str = "graph"
+    keep: frozenset[str] = frozenset()
+    """Nodes and functions that something outside the graph knows by name, such as a saver's ops."""
+    functions: Mapping[str, Graph] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the model was read."""
+    source: Any = None
+    """What its format needs in order to save all that stood around the nodes."""
+
+    def __getitem__(self, name: str) -> Node:
+        """The node of this name, or the one that computes the output of this name."""
+        if name in self.nodes:
+            return self.nodes[name]
+        if name in self.outputs:
+            return self.nodes[self.outputs[name].node]
+        raise VizoptError(f"{self.name} has no node {name!r}.{suggest(name, self.nodes)}")
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.nodes
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.nodes.values())
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def type_of(self, ref: Ref) -> Type:
+        return type_in(self.nodes, ref)
+
+    @property
+    def roots(self) -> set[str]:
+        """The nodes that stay, under their own names, whatever is rewritten."""
+        return {*self.inputs, *(ref.node for ref in self.outputs.values()), *(self.keep & self.nodes.keys())}
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, those of subgraphs and functions too."""
+        for node in self:
+            yield node
+            for body in node.bodies.values():
+                yield from body.walk()
+        for function in self.functions.values():
+            yield from function.walk()
+
+    @property
+    def ops(self) -> Counter[str]:
+        """How often each op occurs, without constants and inputs."""
+        return Counter(node.op for node in self.walk() if not node.kind.is_source)
+
+    @property
+    def cost(self) -> Cost:
+        """Ops, FLOPs, weight bytes and bytes moved, in total and for each node."""
+        from vizopt.analysis.cost import cost
+
+        return cost(self)
+
+    def evaluate(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Array]:
+        """Computes the outputs with numpy."""
+        from vizopt.analysis.evaluate import evaluate
+
+        return evaluate(self, {**(inputs or {}), **named})
+
+    def save(self, path: str | PathLike[str], **options: Any) -> None:
+        """Writes a model or a picture, as the suffix says. Pictures take the options of `draw`."""
+        if Path(path).suffix.lower() in PICTURE_SUFFIXES:
+            return super().save(path, **options)
+        from vizopt.formats.files import save
+
+        save(self, path, **options)
+
+    def __repr__(self) -> str:
+        ends = f"{', '.join(self.inputs[:8])} -> {', '.join(list(self.outputs)[:8])}".strip()
+        return f"<Graph {self.name}: {self.ops.total():,} ops, {self.dialect.name}, {ends}>"
+
+    def __str__(self) -> str:
+        inputs = ", ".join(f"{name}: {self.type_of(Ref(name))}" for name in self.inputs)
+        lines = []
+        for node in self:
+            if node.name not in self.inputs:
+                lines.append(repr(node))
+                lines += [indent(f"{key} = {body}", "  ") for key, body in node.bodies.items()]
+        results = (name if name == repr(ref) else f"{name}={ref}" for name, ref in self.outputs.items())
+        lines.append(f"return {', '.join(results)}")
+        text = f"{self.name}({inputs}):\n" + indent("\n".join(lines), "  ")
+        return "\n\n".join([text, *map(str, self.functions.values())])
+
+
+def type_in(nodes: Mapping[str, Node], ref: Ref) -> Type:
+    """Unknown for an absent input, a back edge that is not inferred yet, or an undeclared port."""
+    try:
+        return nodes[ref.node].types[ref.port]
+    except LookupError:
+        return UNKNOWN

@@ -1,0 +1,88 @@
+"""Nodes, which refer to each other by name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+from vizopt.ir.types import Type
+
+if TYPE_CHECKING:
+    from vizopt.ir.graph import Graph
+    from vizopt.ops.kind import Kind
+
+EMPTY: Mapping[str, Any] = MappingProxyType({})
+CONTROL = -1
+"""The port of a control edge, which orders two nodes and carries no value."""
+
+
+class Ref(NamedTuple):
+    """One output of a node."""
+
+    node: str
+    port: int = 0
+
+    def __repr__(self) -> str:
+        if self.port == CONTROL:
+            return f"^{self.node}"
+        return f"{self.node}:{self.port}" if self.port else self.node or "_"
+
+
+ABSENT = Ref("")
+"""An optional input that is left empty."""
+
+
+class Node(NamedTuple):
+    """One operation, as its dialect spells it and as vizopt understands it."""
+
+    name: str
+    op: str
+    inputs: tuple[Ref, ...] = ()
+    controls: tuple[str, ...] = ()
+    """The nodes that must run first."""
+    attrs: Mapping[str, Any] = EMPTY
+    """The dialect's attributes, as Python values."""
+    ports: int = 1
+    """The number of outputs."""
+    device: str = ""
+    source: Any = None
+    """The message that it was loaded from. While this is set, only the name and the edges may have changed."""
+    bodies: Mapping[str, Graph] = EMPTY
+    """Subgraphs, by attribute name."""
+    captures: tuple[str, ...] = ()
+    """The names by which the bodies know the last `len(captures)` inputs."""
+    calls: tuple[str, ...] = ()
+    """The functions that its attributes name."""
+
+    # `analysis.infer.resolve` derives the rest from the above and from the types of the inputs.
+    kind: Kind = cast("Kind", None)  # noqa: RUF009
+    operands: tuple[int, ...] = ()
+    """Which inputs are the kind's operands. The others hold parameters."""
+    params: Mapping[str, Any] = EMPTY
+    types: tuple[Type, ...] = ()
+
+    @property
+    def args(self) -> tuple[Ref, ...]:
+        inputs = self.inputs
+        return tuple([inputs[i] for i in self.operands])
+
+    @property
+    def edges(self) -> tuple[Ref, ...]:
+        """Everything that it depends on, control inputs included."""
+        inputs = self.inputs
+        if ABSENT in inputs:
+            inputs = tuple(ref for ref in inputs if ref.node)
+        return (*inputs, *[Ref(name, CONTROL) for name in self.controls]) if self.controls else inputs
+
+    def is_written_like(self, other: Node) -> bool:
+        """Would the two be saved alike? Their inferred types may still differ."""
+        return self[:4] == other[:4] and self.source is other.source and self.attrs == other.attrs
+
+    def __repr__(self) -> str:
+        parts = [repr(ref) for ref in self.inputs]
+        if self.kind is not None and (caption := self.kind.caption(self.params)):
+            parts.append(caption)
+        parts += [f"^{name}" for name in self.controls]
+        types = f": {', '.join(map(repr, self.types))}" if self.types else ""
+        return f"{self.name} = {self.op}({', '.join(parts)}){types}"

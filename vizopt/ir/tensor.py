@@ -1,0 +1,100 @@
+"""Constant tensors, decoded on first use and then shared."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from vizopt.ir import dtypes
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+class Tensor:
+    """A constant. Two are equal when their dtypes, shapes and bytes are, so 0.0 is not -0.0.
+
+    `decode` returns the elements, or for a splat (one value, repeated) just that value. A splat takes no
+    memory however large its shape: its array is a broadcast view.
+    """
+
+    __slots__ = ("_array", "_decode", "_hash", "dtype", "is_splat", "shape")
+
+    def __init__(
+        self, dtype: str, shape: tuple[int, ...], decode: Callable[[], Any], *, is_splat: bool = False
+    ) -> None:
+        self.dtype, self.shape, self.is_splat = dtype, shape, is_splat
+        self._decode = decode
+        self._array: Array | None = None
+        self._hash: int | None = None
+
+    @staticmethod
+    def of(value: Any, dtype: str | None = None) -> Tensor:
+        """Wraps an array without copying it. A broadcast view of one value becomes a splat."""
+        array = np.asarray(value, dtype and dtypes.to_numpy(dtype))
+        is_splat = array.size > 1 and not any(step for step, n in zip(array.strides, array.shape) if n > 1)
+        elements = array[(0,) * array.ndim] if is_splat else array
+        return Tensor(dtypes.from_numpy(array.dtype), array.shape, lambda: elements, is_splat=is_splat)
+
+    @property
+    def array(self) -> Array:
+        """The elements, read-only."""
+        if self._array is None:
+            elements = np.asarray(self._decode(), object if self.dtype == "string" else None)
+            if self.is_splat:
+                self._array = np.broadcast_to(elements.reshape(()), self.shape)
+            else:
+                self._array = elements.reshape(self.shape)
+                self._array.flags.writeable = False
+        return self._array
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The size when written out element by element."""
+        return self.size * (dtypes.itemsize(self.dtype) or 1)
+
+    @property
+    def uniform(self) -> Any:
+        """The value of every element as a Python scalar, or None if they differ or there are none."""
+        if not self.size:
+            return None
+        flat = self.array.flat
+        first = flat[:1]
+        if self.is_splat or ((flat[:16] == first).all() and (self.array == first).all()):
+            return first.item()
+        return None
+
+    def _bytes(self, count: int) -> object:
+        head = self.array.flat[:count]
+        return tuple(head) if head.dtype == object else head.tobytes()
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash((self.dtype, self.shape, self._bytes(256)))
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Tensor) or (self.dtype, self.shape) != (other.dtype, other.shape):
+            return False
+        count = 1 if self.is_splat and other.is_splat else self.size
+        return self is other or (hash(self) == hash(other) and self._bytes(count) == other._bytes(count))
+
+    def __repr__(self) -> str:
+        """Small tensors in full. Large ones are not decoded."""
+        if self.size <= 8 and self.dtype in dtypes.PLAIN | {"string"}:
+            return _elements(self.array.tolist())
+        if self.is_splat and self.size:
+            return f"all {_elements(self.uniform)}"
+        return f"<{self.size:,} values>"
+
+
+def _elements(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_elements, value))}]"
+    return f"{value:.6g}" if isinstance(value, float) else repr(value)[:40]

@@ -1,0 +1,68 @@
+"""Dialects: how a framework spells the kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from vizopt import ops
+from vizopt.errors import CannotEvaluate, VizoptError
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import EMPTY, Node
+from vizopt.ir.tensor import Tensor
+from vizopt.ir.types import UNKNOWN, Type
+from vizopt.ops.kind import Kind
+from vizopt.ops.term import Expr, Term
+
+
+class Reading(NamedTuple):
+    """What a node means."""
+
+    kind: Kind
+    operands: tuple[int, ...]
+    """Indices into the node's inputs."""
+    params: Mapping[str, Any] = EMPTY
+    types: tuple[Type, ...] | None = None
+    """The result types, where the dialect knows them and the kind cannot."""
+
+
+class Written(NamedTuple):
+    """How to spell a new node."""
+
+    op: str
+    inputs: tuple[int | Tensor | None, ...]
+    """For each input: the index of an operand, a constant to make, or None to leave it empty."""
+    attrs: Mapping[str, Any] = EMPTY
+
+
+class Dialect:
+    """The neutral dialect, whose ops are the kinds themselves. Each framework subclasses it."""
+
+    name = "neutral"
+    has_control_edges = True
+
+    def read(self, node: Node, types: Sequence[Type]) -> Reading:
+        """The meaning of a node whose inputs have these types. When unsure, `self.opaque(...)`."""
+        return Reading(getattr(ops, node.op), tuple(range(len(types))), node.attrs)
+
+    def opaque(self, node: Node, types: Sequence[Type]) -> Reading:
+        """A node that is kept and never rewritten, with what can still be said of its types."""
+        return Reading(ops.Opaque, tuple(range(len(types))), EMPTY, (UNKNOWN,) * node.ports)
+
+    def write(self, expr: Expr) -> Written | None:
+        """One node that means `expr`, or None if the dialect has no such op for these types."""
+        return Written(expr.kind.name, tuple(range(len(expr.args))), expr.params)
+
+    def paraphrase(self, expr: Expr) -> Term | tuple[Term, ...] | None:
+        """`expr` in other kinds, for saving a graph that was built in Python when `write` has no op for it."""
+        return None
+
+    def run(self, node: Node, arrays: Sequence[Any]) -> list[Any]:
+        """Evaluates a node that has no kernel of ours, if that has no outside effects."""
+        raise CannotEvaluate(f"There is no numpy kernel for {node.op} (node {node.name!r}).")
+
+    def with_opset(self, graph: Graph, opset: int) -> Graph:
+        raise VizoptError(f"`opset` is for ONNX models, and {graph.name} is a {self.name} graph.")
+
+
+NEUTRAL = Dialect()
