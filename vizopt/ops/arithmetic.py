@@ -1,1 +1,243 @@
-__all__: list[str] = []
+"""Elementwise arithmetic, and conversions between dtypes."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from vizopt.errors import ShapeError
+from vizopt.ir import dims, dtypes
+from vizopt.ir.dims import Dim
+from vizopt.ir.tensor import Array
+from vizopt.ir.types import Type
+from vizopt.ops.broadcast import broadcast_shapes
+from vizopt.ops.elementwise import (
+    INDICES,
+    INEXACT,
+    INTEGERS,
+    NUMBERS,
+    REALS,
+    Domain,
+    Formula,
+    binary,
+    each,
+    folded,
+    joined,
+    on_sizes,
+    rounded,
+    unary,
+)
+from vizopt.ops.kind import Kind, check, kind
+from vizopt.ops.operands import shared_dim, shared_shape
+
+__all__ = [
+    "Abs", "Add", "Bitcast", "Cast", "CastLike", "Conj", "Div", "FMod", "FloorDiv", "Invert", "Maximum",
+    "Minimum", "Mod", "Mul", "Neg", "PRelu", "Pow", "Reciprocal", "Rsqrt", "Sign", "Sqrt", "Square",
+    "SquaredDifference", "Sub", "TruncateDiv",
+]  # fmt: skip
+
+
+def _flops_of_many(result: Type, *operands: Type, **_: Any) -> Dim | None:
+    return None if result.size is None else result.size * (len(operands) - 1)
+
+
+def _of_many(formula: Formula, on_dims: Formula, **traits: Any) -> Any:
+    return kind(
+        "arithmetic",
+        elementwise=True,
+        commutative=True,
+        run=rounded(folded(formula)),
+        run_symbolic=on_sizes(folded(on_dims)),
+        count_flops=_flops_of_many,
+        describe=lambda **_: "",
+        **traits,
+    )
+
+
+@_of_many(np.add, operator.add, sign="+")
+def Add(*terms: Type, broadcasts: bool = True) -> Type:
+    """The sum of one or more terms. Without `broadcasts` it is TensorFlow's AddN: their shapes are equal."""
+    if broadcasts:
+        return joined(NUMBERS, *terms)
+    return Type(NUMBERS.dtype_of(terms), shared_shape(term.shape for term in terms))
+
+
+@_of_many(np.maximum, dims.maximum)
+def Maximum(*operands: Type) -> Type:
+    """The largest of its operands, element by element."""
+    return joined(REALS, *operands)
+
+
+@_of_many(np.minimum, dims.minimum)
+def Minimum(*operands: Type) -> Type:
+    """The smallest of its operands, element by element."""
+    return joined(REALS, *operands)
+
+
+def _dividing(on_floats: Formula, on_integers: Formula) -> Formula:
+    def divide(x: Array, y: Array) -> Any:
+        if x.dtype.kind not in "iu":
+            return on_floats(x, y)
+        if x.size and not y.all():
+            raise ZeroDivisionError("integer division by zero")
+        return on_integers(x, y)
+
+    return divide
+
+
+def _truncated(x: Array, y: Array) -> Array:
+    return (x - np.fmod(x, y)) // y
+
+
+def _truncated_dim(x: Dim, y: Dim) -> Dim:
+    if dims.is_nonnegative(x) and dims.is_nonnegative(y):
+        return x // y
+    if isinstance(x, int) and isinstance(y, int):
+        return abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
+    if (exact := dims.exact_div(x, y)) is not None:
+        return exact
+    return dims.derived(f"trunc({x},{y})", _truncated_dim, x, y, nonnegative=False)
+
+
+def _binary(name: str, doc: str, domain: Domain, formula: Formula, on_dims: Formula, **traits: Any) -> Kind:
+    return binary(name, doc, "arithmetic", domain, formula, run_symbolic=on_sizes(on_dims), **traits)
+
+
+Sub = _binary("Sub", "x - y.", NUMBERS, np.subtract, operator.sub, sign="-")
+Mul = _binary("Mul", "x * y.", NUMBERS, np.multiply, operator.mul, sign="*", commutative=True)
+Div = _binary(
+    "Div",
+    "x / y. A quotient of integers is rounded towards zero.",
+    NUMBERS,
+    _dividing(np.divide, _truncated),
+    _truncated_dim,
+    sign="/",
+)
+FloorDiv = _binary(
+    "FloorDiv",
+    "x / y, rounded down.",
+    REALS,
+    _dividing(lambda x, y: np.floor(x / y), np.floor_divide),
+    operator.floordiv,
+    sign="//",
+)
+TruncateDiv = _binary(
+    "TruncateDiv",
+    "x / y, rounded towards zero.",
+    REALS,
+    _dividing(lambda x, y: np.trunc(x / y), _truncated),
+    _truncated_dim,
+)
+Mod = _binary(
+    "Mod",
+    "The remainder of x / y, with the sign of y.",
+    REALS,
+    _dividing(np.mod, np.mod),
+    operator.mod,
+    sign="%",
+)
+FMod = _binary(
+    "FMod",
+    "The remainder of x / y, with the sign of x.",
+    REALS,
+    _dividing(np.fmod, np.fmod),
+    lambda x, y: x - y * _truncated_dim(x, y),
+)
+SquaredDifference = binary(
+    "SquaredDifference", "(x - y)².", "arithmetic", REALS, lambda x, y: np.square(x - y), commutative=True
+)
+PRelu = binary(
+    "PRelu",
+    "x where it is positive, else x * y.",
+    "activation",
+    REALS,
+    lambda x, y: np.where(x < 0, x * y, x),
+)
+
+
+@kind("arithmetic", sign="**", elementwise=True, run=rounded(np.power))
+def Pow(x: Type, exponent: Type) -> Type:
+    """x to a power, which may have another dtype."""
+    NUMBERS.dtype_of((exponent,))
+    return Type(NUMBERS.dtype_of((x,)), broadcast_shapes(x.shape, exponent.shape))
+
+
+def _absolute_dim(x: Dim) -> Dim | None:
+    return x if dims.is_nonnegative(x) else -x if dims.is_nonnegative(-x) else None
+
+
+Neg = unary(
+    "Neg", "-x.", "arithmetic", NUMBERS, np.negative,
+    sign="-", involution=True, slope=-1, run_symbolic=on_sizes(operator.neg),
+)  # fmt: skip
+Abs = unary("Abs", "|x|.", "arithmetic", REALS, np.abs, idempotent=True, run_symbolic=on_sizes(_absolute_dim))
+Sign = unary("Sign", "-1, 0 or 1.", "arithmetic", REALS, np.sign, idempotent=True, slope=1)
+Square = unary("Square", "x * x.", "arithmetic", NUMBERS, np.square, run_symbolic=on_sizes(lambda x: x * x))
+Sqrt = unary("Sqrt", "The square root.", "arithmetic", INEXACT, np.sqrt)
+Rsqrt = unary("Rsqrt", "1 / sqrt(x).", "arithmetic", INEXACT, lambda x: 1 / np.sqrt(x))
+Reciprocal = unary("Reciprocal", "1 / x.", "arithmetic", INEXACT, np.reciprocal)
+Conj = unary("Conj", "The complex conjugate.", "arithmetic", NUMBERS, np.conj, involution=True)
+Invert = unary("Invert", "Flips every bit.", "logic", INTEGERS, np.invert, involution=True)
+
+
+@kind("arithmetic", elementwise=True, describe=lambda *, to: f"to {dtypes.short(to)}")
+def Cast(x: Type, *, to: str) -> Type:
+    """Converts to another dtype. A float is rounded towards zero on its way to an integer."""
+    check(isinstance(to, str), f"`to` is the name of a dtype, such as 'float32', but not {to!r}")
+    return _converted(x, to)
+
+
+def _converted(x: Type, to: str | None) -> Type:
+    for dtype in (x.dtype, to):
+        if dtype is not None and dtypes.itemsize(dtype) is None:
+            raise ShapeError(f"it converts numbers and booleans, not {dtype}")
+    return Type(to, x.shape)
+
+
+@Cast.kernel
+def _cast(x: Array, *, to: str) -> Array:
+    target = dtypes.to_numpy(to)
+    return (x.real if x.dtype.kind == "c" and target.kind not in "cb" else x).astype(target, copy=False)
+
+
+@Cast.symbolic
+def _cast_elements(x: Type, *, to: str | None) -> list[Any] | None:
+    def element(size: Any) -> Any:
+        if isinstance(size, int):
+            return np.array(size).astype(to).item()
+        if size is not None and to == "bool":
+            return dims.differ(size, 0) or None
+        return size if to in INDICES else None
+
+    return None if x.contents is None else each(element, x)
+
+
+@kind(
+    "arithmetic",
+    run=lambda x, like: _cast(x, to=dtypes.from_numpy(like.dtype)),
+    run_symbolic=lambda x, like: _cast_elements(x, to=like.dtype),
+    count_flops=lambda result, *_: result.size,
+)
+def CastLike(x: Type, like: Type) -> Type:
+    """Converts `x` to the dtype of `like`."""
+    return _converted(x, like.dtype)
+
+
+@kind("layout", describe=lambda *, to: f"to {dtypes.short(to)}")
+def Bitcast(x: Type, *, to: str) -> Type:
+    """The same bytes as another dtype. A narrower one adds a last axis, and a wider one uses it up."""
+    _converted(x, to)
+    old, new = dtypes.itemsize(x.dtype), dtypes.itemsize(to)
+    if x.shape is None or old is None or new is None:
+        return Type(to)
+    if old >= new:
+        return Type(to, x.shape if old == new else (*x.shape, old // new))
+    check(x.shape, f"a scalar has too few bytes for {to}")
+    shared_dim([x.shape[-1], new // old])
+    return Type(to, x.shape[:-1])
+
+
+@Bitcast.kernel
+def _(x: Array, *, to: str) -> Array:
+    shape = Bitcast.infer(Type(dtypes.from_numpy(x.dtype), x.shape), to=to).shape
+    return x.flatten().view(dtypes.to_numpy(to)).reshape(shape)
