@@ -9,6 +9,7 @@ from vizopt.ops.gather import *
 from vizopt.ops.linalg import *
 from vizopt.ops.logic import *
 from vizopt.ops.normalize import *
+from vizopt.ops.pooling import *
 from vizopt.ops.quantize import *
 from vizopt.ops.random import *
 from vizopt.ops.reduce import *

@@ -1,0 +1,93 @@
+"""Small things that the shape functions and kernels of several families share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vizopt.ir import dims, dtypes
+from vizopt.ir.dims import Dim
+from vizopt.ir.tensor import Array
+from vizopt.ir.types import Shape, Type
+from vizopt.ops.kind import check
+
+
+def shared_dtype(*operands: Type | None) -> str | None:
+    """The dtype that all the operands have, as far as it is known."""
+    known = list(dict.fromkeys(t.dtype for t in operands if t is not None and t.dtype is not None))
+    check(len(known) <= 1, f"the operands must have one dtype, but have {' and '.join(known)}")
+    return known[0] if known else None
+
+
+def check_float(dtype: str | None) -> None:
+    check(dtype is None or dtype in dtypes.FLOATS, f"it takes floats, not {dtype}")
+
+
+def check_indices(indices: Type) -> None:
+    dtype = indices.dtype
+    check(dtype is None or dtype in dtypes.INTEGERS, f"indices are integers, not {dtype}")
+
+
+def check_vector(vector: Type | None, length: Dim | None, what: str) -> None:
+    """For an optional operand that has one number per channel."""
+    if vector is not None and vector.shape is not None:
+        check(vector.rank == 1, f"{what} must be a vector")
+        same_size(vector.shape[0], length, f"the length of {what} and the number of channels")
+
+
+def check_broadcasts_to(operand: Type | None, shape: Shape | None, what: str) -> None:
+    """For an optional operand that may be stretched to `shape`, but never stretches it."""
+    if operand is None or operand.shape is None or shape is None:
+        return
+    check(len(operand.shape) <= len(shape), f"{what} has too many axes")
+    for own, wanted in zip(reversed(operand.shape), reversed(shape)):
+        if own is not None and dims.differ(own, 1):
+            same_size(own, wanted, f"the sizes of {what} and of the result")
+
+
+def same_size(a: Dim | None, b: Dim | None, what: str) -> Dim | None:
+    """The better known of two sizes that are equal whenever the op succeeds."""
+    if a is None or b is None:
+        return b if a is None else a
+    check(not dims.differ(a, b), f"{what} differ: {a} and {b}")
+    return b if isinstance(b, int) or dims.unknowns_in(a) else a
+
+
+def axis_in(axis: int, rank: int) -> int:
+    """`axis`, counted from the front."""
+    check(isinstance(axis, int) and -rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def canonical_axis(x: Type, *others: Type, axis: int, **params: Any) -> dict[str, Any]:
+    """For `Kind.canonical`, where `axis` is one of the first operand's."""
+    return {} if x.rank is None else {"axis": axis_in(axis, x.rank)}
+
+
+def along(vector: Array, axis: int, rank: int) -> Array:
+    """A vector shaped to broadcast along one axis of a tensor of this rank."""
+    return vector.reshape([vector.size if i == axis % rank else 1 for i in range(rank)])
+
+
+def widened(x: Array) -> Array:
+    """16-bit floats as float32. Runtimes accumulate in that too, since long sums drown in 16 bits."""
+    return x.astype(np.float32) if x.dtype.name in ("float16", "bfloat16") else x
+
+
+def narrowed(result: Any, like: Array) -> Array:
+    return np.asarray(result).astype(like.dtype, copy=False)
+
+
+def lowest(dtype: np.dtype[Any]) -> Any:
+    """The value that never wins a maximum."""
+    return False if dtype.kind == "b" else np.iinfo(dtype).min if dtype.kind in "iu" else -np.inf
+
+
+def highest(dtype: np.dtype[Any]) -> Any:
+    """The value that never wins a minimum."""
+    return True if dtype.kind == "b" else np.iinfo(dtype).max if dtype.kind in "iu" else np.inf
+
+
+def per_input_element(count: int) -> Callable[..., Dim]:
+    """For `Kind.flops`: so many operations for each element of the first operand."""
+    return lambda result, x, *others, **params: x.size * count
