@@ -16,7 +16,7 @@ from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
 from vizopt.ops import windows
 from vizopt.ops.kind import check, kind
-from vizopt.ops.support import along, check_vector, narrowed, same_size, shared_dtype, widened
+from vizopt.ops.support import along, check_vector, dtype_of, narrowed, same_size, widened
 from vizopt.ops.windows import Pads, Sizes, Slide
 from vizopt.ops.windows import channel_axis as channel_axis
 
@@ -73,7 +73,7 @@ def Conv(
 ) -> Type:
     """Slides the filters `w` over `x` and sums the products. `filters` is "OIHW", "HWIO" or "HWIM"."""
     check(filters in ("OIHW", "HWIO", "HWIM"), f"filters are 'OIHW', 'HWIO' or 'HWIM', not {filters!r}")
-    dtype = shared_dtype(x, w, bias)
+    dtype = dtype_of(x, w, bias)
     if (shapes := _shapes(x, w)) is None:
         return Type(dtype)
     batch, inputs, spatial = windows.split_image(shapes[0], channels_last)
@@ -179,7 +179,7 @@ def ConvTranspose(
     `pads` are cut off the result. With "same" pads each axis grows by exactly its stride.
     """
     check(filters in ("IOHW", "HWOI"), f"filters are 'IOHW' or 'HWOI', not {filters!r}")
-    dtype = shared_dtype(x, w, bias)
+    dtype = dtype_of(x, w, bias)
     if (shapes := _shapes(x, w)) is None:
         return Type(dtype)
     batch, inputs, spatial = windows.split_image(shapes[0], channels_last)

@@ -8,14 +8,14 @@ from vizopt.ir import dims, dtypes
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
 from vizopt.ops.kind import check, kind
+from vizopt.ops.operands import axis_in
 from vizopt.ops.support import (
     along,
-    axis_in,
     canonical_axis,
     check_indices,
+    dtype_of,
     per_input_element,
     same_size,
-    shared_dtype,
     widened,
 )
 
@@ -46,11 +46,12 @@ def _(x: Type, indices: Type, *, axis: int, batch_dims: int) -> dict[str, Any]:
 @Gather.kernel
 def _(x: Array, indices: Array, *, axis: int, batch_dims: int) -> Array:
     axis = axis_in(axis, x.ndim)
-    if not batch_dims:
-        return x[(*[slice(None)] * axis, indices, ...)]
-    batch_dims += indices.ndim if batch_dims < 0 else 0
-    indices = np.expand_dims(indices, tuple(range(batch_dims, axis)))
-    return x[(*_positions(x.shape[:axis], indices.ndim), indices, ...)]
+    leading: list[Any] = [slice(None)] * axis
+    if batch_dims:
+        batch_dims += indices.ndim if batch_dims < 0 else 0
+        indices = np.expand_dims(indices, tuple(range(batch_dims, axis)))
+        leading = _positions(x.shape[:axis], indices.ndim)
+    return x[*leading, indices, ...]
 
 
 def _positions(sizes: tuple[int, ...], rank: int) -> list[Array]:
@@ -103,7 +104,7 @@ def ScatterND(x: Type, indices: Type, updates: Type) -> Type:
         check(len(picked) == updates.rank, f"the updates must have rank {len(picked)}")
         for a, b in zip(picked, updates.shape):
             same_size(a, b, "the sizes of the indexed slices and of the updates")
-    return Type(shared_dtype(x, updates), x.shape)
+    return Type(dtype_of(x, updates), x.shape)
 
 
 @ScatterND.kernel
@@ -121,7 +122,7 @@ def OneHot(indices: Type, on: Type, off: Type, *, depth: int, axis: int = -1, wr
     """
     check(isinstance(depth, int) and depth >= 0, f"the depth must be 0 or more, not {depth}")
     check(not on.rank and not off.rank, "`on` and `off` must be scalars")
-    dtype = shared_dtype(on, off)
+    dtype = dtype_of(on, off)
     if indices.shape is None:
         return Type(dtype)
     axis = axis_in(axis, len(indices.shape) + 1)

@@ -11,7 +11,7 @@ from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
 from vizopt.ops.broadcast import broadcast_shapes
 from vizopt.ops.kind import check, kind
-from vizopt.ops.support import check_broadcasts_to, narrowed, same_size, shared_dtype, widened
+from vizopt.ops.support import check_broadcasts_to, dtype_of, narrowed, same_size, widened
 
 __all__ = ["Einsum", "Gemm", "MatMul"]
 
@@ -34,7 +34,7 @@ def _product_flops(result: Any, a: Any, transpose_a: bool) -> Dim:
 @kind("linear", sign="@")
 def MatMul(a: Type, b: Type, *, transpose_a: bool = False, transpose_b: bool = False) -> Type:
     """numpy's `a @ b`: leading axes are batches and broadcast. A flag swaps an operand's last two axes."""
-    dtype = shared_dtype(a, b)
+    dtype = dtype_of(a, b)
     if a.shape is None or b.shape is None:
         return Type(dtype)
     left, right = _oriented(a.shape, transpose_a), _oriented(b.shape, transpose_b)
@@ -71,7 +71,7 @@ def Gemm(
     right, columns = _oriented(b.shape or (None, None), transpose_b)
     same_size(left, right, "the inner sizes")
     check_broadcasts_to(c, (rows, columns), "the third operand")
-    return Type(shared_dtype(a, b, c), (rows, columns))
+    return Type(dtype_of(a, b, c), (rows, columns))
 
 
 @Gemm.kernel
@@ -145,8 +145,8 @@ def Einsum(*xs: Type, equation: str) -> Type:
     sizes = _label_sizes(xs, inputs)
     check("." in output or not sizes["."], f"the result of {equation!r} needs an ellipsis")
     if any(sizes[label] is None for label in output):
-        return Type(shared_dtype(*xs))
-    return Type(shared_dtype(*xs), tuple(size for label in output for size in sizes[label] or ()))
+        return Type(dtype_of(*xs))
+    return Type(dtype_of(*xs), tuple(size for label in output for size in sizes[label] or ()))
 
 
 @Einsum.kernel

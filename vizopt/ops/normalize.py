@@ -8,16 +8,16 @@ from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
 from vizopt.ops.kind import check, kind
+from vizopt.ops.operands import axis_in
 from vizopt.ops.support import (
     along,
-    axis_in,
     canonical_axis,
     check_broadcasts_to,
     check_float,
     check_vector,
+    dtype_of,
     narrowed,
     per_input_element,
-    shared_dtype,
     widened,
 )
 
@@ -102,7 +102,7 @@ def LayerNorm(
     x: Type, scale: Type, bias: Type | None = None, *, axis: int = -1, epsilon: float = 1e-5
 ) -> Type:
     """Gives `x` mean 0 and variance 1 over `axis` and all axes after it, then scales and shifts it."""
-    dtype = shared_dtype(x, scale, bias)
+    dtype = dtype_of(x, scale, bias)
     check_float(dtype)
     check_broadcasts_to(scale, x.shape, "the scale")
     check_broadcasts_to(bias, x.shape, "the bias")
@@ -134,7 +134,7 @@ def _(x: Array, scale: Array, *, axis: int, epsilon: float) -> Array:
 @kind("normalize", count_flops=per_input_element(7), describe=lambda **_: "")
 def InstanceNorm(x: Type, scale: Type, bias: Type, *, epsilon: float = 1e-5) -> Type:
     """Gives each channel (axis 1) of each sample mean 0 and variance 1, then scales and shifts it."""
-    dtype = shared_dtype(x, scale, bias)
+    dtype = dtype_of(x, scale, bias)
     check_float(dtype)
     check(
         x.rank is None or x.rank >= 3, "it needs a batch axis, a channel axis and at least one spatial axis"

@@ -8,14 +8,14 @@ from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
 from vizopt.ops.kind import check, kind
+from vizopt.ops.operands import axis_in
 from vizopt.ops.support import (
     along,
-    axis_in,
     check_float,
     check_vector,
+    dtype_of,
     narrowed,
     per_input_element,
-    shared_dtype,
     widened,
 )
 
@@ -73,7 +73,7 @@ def _(x: Array, scale: Array, zero: Array | None = None, *, axis: int | None) ->
 @kind("quantize", normalize=_canonical, count_flops=per_input_element(2), describe=_caption)
 def Dequantize(x: Type, scale: Type, zero: Type | None = None, *, axis: int | None = 1) -> Type:
     """`(x - zero) * scale`, in the dtype of `scale`."""
-    _check(x, scale, zero, axis, shared_dtype(x, zero))
+    _check(x, scale, zero, axis, dtype_of(x, zero))
     return Type(scale.dtype, x.shape)
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from vizopt.ir import dims, dtypes
+from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
 from vizopt.ops.kind import check, kind
+from vizopt.ops.operands import sizes
 from vizopt.ops.support import check_float
 
 __all__ = ["Random", "RandomLike"]
@@ -33,13 +34,7 @@ def _draw(shape: tuple[int, ...], distribution: str, dtype: str, rng: np.random.
 def Random(target: Type, *, distribution: str = "uniform", to: str = "float32") -> Type:
     """Numbers in the shape `target`, drawn from [0, 1) or from the standard normal distribution."""
     _check(distribution, to)
-    check(
-        target.rank in (None, 1) and target.dtype in {None, *dtypes.INTEGERS},
-        "a shape is a vector of integers",
-    )
-    sizes = target.elements
-    check(not any(size is not None and dims.at_least(-1, size) for size in sizes or ()), "a size is negative")
-    return Type(to, sizes)
+    return Type(to, sizes(target, "the shape"))
 
 
 @Random.kernel

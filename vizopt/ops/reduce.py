@@ -9,8 +9,8 @@ from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
 from vizopt.ops.kind import Kind, check, kind
+from vizopt.ops.operands import axes_in
 from vizopt.ops.support import (
-    axis_in,
     canonical_axis,
     highest,
     lowest,
@@ -29,12 +29,7 @@ Axes = tuple[int, ...]
 
 def reduced_axes(axes: Axes | int | None, rank: int) -> Axes:
     """The axes that a reduction sums up: counted from the front, and sorted."""
-    if axes is None:
-        return tuple(range(rank))
-    listed = axes if isinstance(axes, tuple) else (axes,)
-    counted = sorted(axis_in(axis, rank) for axis in listed)
-    check(len(set(counted)) == len(counted), f"{list(listed)} names an axis twice")
-    return tuple(counted)
+    return tuple(range(rank) if axes is None else sorted(axes_in(axes, rank)))
 
 
 def _reduced(shape: Shape | None, axes: Axes | None, keepdims: bool) -> Shape | None:

@@ -7,7 +7,8 @@ import numpy as np
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.kind import check, kind
-from vizopt.ops.support import axis_in, canonical_axis, same_size, shared_dtype
+from vizopt.ops.operands import axis_in, shared_dim
+from vizopt.ops.support import canonical_axis, dtype_of, same_size
 
 __all__ = ["ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceLength", "SplitToSequence"]
 
@@ -79,8 +80,7 @@ def _(sequence: tuple[Array, ...], *, index: int) -> Array:
 @kind("layout", run=lambda *xs: xs)
 def SequenceConstruct(*xs: Type) -> Type:
     """The sequence of its operands, whose shapes may differ."""
-    check(xs, "it needs at least one operand")
-    shared_dtype(*xs)
+    dtype_of(*xs)
     return Type("sequence", items=xs)
 
 
@@ -98,7 +98,7 @@ def ConcatFromSequence(sequence: Type, *, axis: int, new_axis: bool = False) -> 
     if members is None:
         return UNKNOWN
     check(members, "the sequence is empty")
-    dtype = shared_dtype(*members)
+    dtype = dtype_of(*members)
     shapes = [member.shape for member in members if member.shape is not None]
     if len(shapes) < len(members):
         return Type(dtype)
@@ -110,12 +110,9 @@ def ConcatFromSequence(sequence: Type, *, axis: int, new_axis: bool = False) -> 
 
 
 def _joined(sizes: tuple[Any, ...], adds: bool) -> Any:
-    if adds:
-        return None if None in sizes else sum(sizes)
-    joined = None
-    for size in sizes:
-        joined = same_size(joined, size, "the members' sizes")
-    return joined
+    if not adds:
+        return shared_dim(sizes)
+    return None if None in sizes else sum(sizes)
 
 
 @ConcatFromSequence.kernel

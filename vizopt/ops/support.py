@@ -10,13 +10,12 @@ from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
 from vizopt.ops.kind import check
+from vizopt.ops.operands import axis_in, shared_dim, shared_dtype
 
 
-def shared_dtype(*operands: Type | None) -> str | None:
-    """The dtype that all the operands have, as far as it is known."""
-    known = list(dict.fromkeys(t.dtype for t in operands if t is not None and t.dtype is not None))
-    check(len(known) <= 1, f"the operands must have one dtype, but have {' and '.join(known)}")
-    return known[0] if known else None
+def dtype_of(*operands: Type | None) -> str | None:
+    """The one dtype of the operands, of which the optional ones may be missing."""
+    return shared_dtype([operand for operand in operands if operand is not None])
 
 
 def check_float(dtype: str | None) -> None:
@@ -47,21 +46,14 @@ def check_broadcasts_to(operand: Type | None, shape: Shape | None, what: str) ->
 
 def same_size(a: Dim | None, b: Dim | None, what: str) -> Dim | None:
     """The better known of two sizes that are equal whenever the op succeeds."""
-    if a is None or b is None:
-        return b if a is None else a
-    check(not dims.differ(a, b), f"{what} differ: {a} and {b}")
-    return b if isinstance(b, int) or dims.unknowns_in(a) else a
-
-
-def axis_in(axis: int, rank: int) -> int:
-    """`axis`, counted from the front."""
-    check(isinstance(axis, int) and -rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
-    return axis % rank
+    if a is not None and b is not None and a != b:
+        check(not dims.differ(a, b), f"{what} differ: {a} and {b}")
+    return shared_dim((a, b))
 
 
 def canonical_axis(x: Type, *others: Type, axis: int, **params: Any) -> dict[str, Any]:
     """For `Kind.canonical`, where `axis` is one of the first operand's."""
-    return {} if x.rank is None else {"axis": axis_in(axis, x.rank)}
+    return {"axis": axis_in(axis, x.rank)}
 
 
 def along(vector: Array, axis: int, rank: int) -> Array:

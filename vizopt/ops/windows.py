@@ -93,7 +93,7 @@ def slides(window: Shape, strides: Sizes | None, dilations: Sizes | None, pads: 
     check(0 not in window, "the window is empty")
     strides, dilations, pads = filled(len(window), strides, dilations, pads).values()
     each_pad = [pads] * len(window) if isinstance(pads, str) else pads
-    return [Slide(*fields) for fields in zip(window, strides, dilations, each_pad)]  # type: ignore[arg-type]
+    return [Slide(*fields) for fields in zip(window, strides, dilations, each_pad)]
 
 
 def channel_axis(rank: int, channels_last: bool) -> int:
