@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from inspect import CO_VARARGS
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from vizopt.errors import ShapeError
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import Type
+from vizopt.limits import MAX_NODES
 from vizopt.ops.term import Expr, Term
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -64,9 +66,14 @@ class Kind:
     normalize: Callable[..., Mapping[str, Any]] | None = None
     describe: Callable[..., str] | None = None
     defaults: Mapping[str, Any] = field(init=False)
+    arity: range = field(init=False)
+    """The numbers of operands that the shape function takes."""
 
     def __post_init__(self) -> None:
         self.defaults = getattr(self.infer, "__kwdefaults__", None) or {}
+        code = self.infer.__code__
+        most = MAX_NODES if code.co_flags & CO_VARARGS else code.co_argcount
+        self.arity = range(code.co_argcount - len(self.infer.__defaults__ or ()), most + 1)
         self.__doc__ = self.doc
 
     def kernel(self, function: F) -> F:
@@ -100,6 +107,10 @@ class Kind:
 
     def bind(self, types: Sequence[Type], params: Mapping[str, Any]) -> Mapping[str, Any]:
         """All the parameters, in canonical form."""
+        if len(types) not in self.arity:
+            more = " or more" if len(self.arity) > 1 and len(types) < self.arity.start else ""
+            wanted = self.arity.start if more else self.arity[-1]
+            raise ShapeError(f"it takes {wanted}{more} operands, not {len(types)}")
         if self.defaults:
             params = {**self.defaults, **params}
         return {**params, **self.normalize(*types, **params)} if self.normalize else params
