@@ -35,6 +35,8 @@ class Graph(Shown):
     name: str = "graph"
     keep: frozenset[str] = frozenset()
     """Nodes and functions that something outside the graph knows by name, such as a saver's ops."""
+    spare: frozenset[str] = frozenset()
+    """Those of `keep` that are there only because nothing consumes them. They go when outputs are chosen."""
     functions: Mapping[str, Graph] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     """What the user should know about how the model was read."""

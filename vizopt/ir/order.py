@@ -43,3 +43,14 @@ def topological(nodes: Mapping[str, Node], back_edges: Iterable[str] = ()) -> tu
                 path.popitem()
                 done[current] = nodes[current]
     return list(done.values()), cycle
+
+
+def back_edges(ordered: Mapping[str, Node]) -> set[str]:
+    """The nodes that close a loop: those that an earlier node reads."""
+    seen: set[str] = set()
+    late: set[str] = set()
+    for node in ordered.values():
+        if node.kind.is_flow:
+            late.update(name for name, _ in node.edges if name not in seen)
+        seen.add(node.name)
+    return late

@@ -79,7 +79,11 @@ class Type(NamedTuple):
     def __repr__(self) -> str:
         if self.items is not None:
             return f"sequence({', '.join(map(repr, self.items))})"
-        return self.dtype or "?" if self.dtype == "sequence" else dtypes.short(self.dtype) + shape_text(self.shape)
+        return (
+            self.dtype or "?"
+            if self.dtype == "sequence"
+            else dtypes.short(self.dtype) + shape_text(self.shape)
+        )
 
 
 UNKNOWN = Type()

@@ -14,7 +14,7 @@ from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import Type
 from vizopt.limits import MAX_NODES
-from vizopt.ops.term import Expr, Term
+from vizopt.ops.term import Expr
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -126,7 +126,9 @@ class Kind:
 
     def _with_elements(self, result: Type, types: Sequence[Type], params: Mapping[str, Any]) -> Type:
         try:
-            if self.run and all(t.value is not None and t.is_small and t.dtype in dtypes.PLAIN for t in types):
+            if self.run and all(
+                t.value is not None and t.is_small and t.dtype in dtypes.PLAIN for t in types
+            ):
                 (array,) = self.compute([t.value.array for t in types if t.value is not None], params)
                 return Type.of(Tensor.of(array))
             if result.dtype not in dtypes.INTEGERS and result.dtype != "bool":
@@ -155,7 +157,7 @@ class Kind:
         shown = {k: v for k, v in params.items() if k not in self.defaults or v != self.defaults[k]}
         return ", ".join(f"{key}={_plain(value)}" for key, value in shown.items())
 
-    def __call__(self, *args: Any, **params: Any) -> Term:
+    def __call__(self, *args: Any, **params: Any) -> Expr:
         return Expr.of(self, args, params)
 
     def __repr__(self) -> str:

@@ -46,7 +46,9 @@ Snapshot = _pass_through("Snapshot", "A copy of its operand.")
 StopGradient = _pass_through("StopGradient", "Its operand. Only training sees a difference.")
 PreventGradient = _pass_through("PreventGradient", "Its operand. Asking for its gradient is an error.")
 Dropout = _pass_through("Dropout", "Dropout at inference, which drops nothing.")
-CheckNumerics = _pass_through("CheckNumerics", "Its operand, or an error on NaN or infinity.", has_effects=True)
+CheckNumerics = _pass_through(
+    "CheckNumerics", "Its operand, or an error on NaN or infinity.", has_effects=True
+)
 
 
 @kind("control", run=lambda: [])

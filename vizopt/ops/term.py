@@ -187,7 +187,7 @@ class Expr(Term):
         return formula(self)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
-        from vizopt.ops.builder import build
+        from vizopt.engine.builder import build
 
         return build(self)._repr_mimebundle_() if self.types else {"text/plain": repr(self)}
 
@@ -304,4 +304,6 @@ def _frozen(value: Any) -> Any:
 def _with_symbols(type: Type) -> Type:
     if type.shape is None or None not in type.shape:
         return type
-    return type._replace(shape=tuple(dims.unknown(str(next(_serial))) if d is None else d for d in type.shape))
+    return type._replace(
+        shape=tuple(dims.unknown(str(next(_serial))) if d is None else d for d in type.shape)
+    )

@@ -1,0 +1,1 @@
+"""Rules propose, and the engine commits and records."""

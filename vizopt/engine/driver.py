@@ -1,0 +1,228 @@
+"""Runs a pipeline until no rule fires.
+
+Each pass runs until it has nothing to do. Then the earliest pass with work goes next, so that later passes always
+see a tidy graph. Edits put their neighbours on the worklists, and a last sweep over every node confirms the end.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from vizopt.engine.history import History, Place, difference
+from vizopt.engine.pipeline import Options, Pipeline
+from vizopt.engine.plan import Plan
+from vizopt.engine.proposal import Decline
+from vizopt.engine.rule import PRUNE, RAISE_OPSET, Pass, Rule
+from vizopt.engine.run import Run
+from vizopt.engine.site import Scope, Stop, applies_to
+from vizopt.engine.step import Step, site_name
+from vizopt.engine.value import Value
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import Node
+from vizopt.ops.kind import Kind
+
+MAX_AGE = 40
+"""How often one site may be rewritten without the graph getting smaller."""
+FUEL_PER_NODE = 100
+CROWD = 16
+"""The users of a node with more users than this are left to the confirming sweep."""
+
+
+def drive(
+    graph: Graph, pipeline: Pipeline, options: Options, on_step: Callable[[Step], object] | None = None
+) -> Run:
+    """`on_step` sees each step as it is made, and may raise to cancel the run."""
+    driver = _Driver(pipeline, on_step, FUEL_PER_NODE * (10 + sum(1 for _ in graph.walk())))
+    start = graph if options.opset is None else graph.dialect.with_opset(graph, options.opset)
+    if start is not graph:
+        history = History(graph)
+        history.record(difference(graph, start), (), start)
+        note = f"Every node is spelled for opset {options.opset}."
+        driver.steps.append(Step(0, RAISE_OPSET, RAISE_OPSET.name, "", history, 1, note=note))
+    with paused_gc():
+        scope = Scope(start, driver.steps)
+        try:
+            driver.optimize(scope)
+        except Stop as stop:
+            end = driver.steps[-1].new if driver.steps else scope.history.now
+            return Run(graph, tuple(driver.steps), end, pipeline, options, stop)
+        run = Run(graph, tuple(driver.steps), scope.history.now, pipeline, options)
+        del scope  # so that the collector, once awake, need not walk the workspace
+    return run
+
+
+@contextmanager
+def paused_gc() -> Iterator[None]:
+    """Loading and rewriting make many small objects and no cycles, so collecting would only waste time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class _Worklist(dict[Kind, list[Rule]]):
+    """One pass's rules by kind, and how much of the log of touched nodes it has seen."""
+
+    def __init__(self, source: Pass, pipeline: Pipeline) -> None:
+        self.name, self.seen = source.name, 0
+        self.rules = [rule for rule in source.rules if rule in pipeline.enabled and rule is not PRUNE]
+
+    def __missing__(self, kind: Kind) -> list[Rule]:
+        self[kind] = [rule for rule in self.rules if applies_to(rule, kind)]
+        return self[kind]
+
+
+class _Driver:
+    def __init__(self, pipeline: Pipeline, on_step: Callable[[Step], object] | None, fuel: int) -> None:
+        self.pipeline, self.on_step, self.fuel = pipeline, on_step, fuel
+        self.steps: list[Step] = []
+        self.worklists = [each for each in (_Worklist(p, pipeline) for p in pipeline.passes) if each.rules]
+        self.finished: set[Graph] = set()
+        self.ages: dict[tuple[History, str], tuple[int, tuple[str, ...]]] = {}
+
+    def optimize(self, scope: Scope) -> None:
+        self.settle(scope)
+        while self.descend(scope):
+            self.settle(scope)
+        if PRUNE in self.pipeline.enabled and self.is_allowed(PRUNE, scope, ""):
+            step = scope.prune(self.pipeline.pass_of(PRUNE).name)
+            if step and self.on_step:
+                self.on_step(step)
+
+    def is_allowed(self, rule: Rule, scope: Scope, root: str) -> bool:
+        skipped = self.pipeline.skipped_sites
+        return not skipped or site_name(rule, scope.history.scope, root) not in skipped
+
+    # One graph
+
+    def settle(self, scope: Scope) -> None:
+        workspace = scope.workspace
+        while True:
+            count = len(self.steps)
+            nodes = workspace.live()
+            if scope.history.entries and workspace.upstream:
+                nodes = [node for node in scope.history.now.graph() if workspace.is_live(node.name)]
+                workspace.refresh_upstream(nodes)
+            touched = [node.name for node in nodes]
+            for worklist in self.worklists:
+                worklist.seen = 0
+            while due := [worklist for worklist in self.worklists if worklist.seen < len(touched)]:
+                self.run_pass(scope, due[0], touched)
+            if len(self.steps) == count:
+                return
+
+    def run_pass(self, scope: Scope, worklist: _Worklist, touched: list[str]) -> None:
+        workspace = scope.workspace
+        nodes, dead = workspace.nodes, workspace.dead
+        stack: dict[str, None] = {}
+        while True:
+            if worklist.seen < len(touched):
+                news = [
+                    n
+                    for n in touched[worklist.seen :]
+                    if n not in dead and n in nodes and worklist[nodes[n].kind]
+                ]
+                stack.update(dict.fromkeys(reversed(dict.fromkeys(news))))
+                worklist.seen = len(touched)
+            if not stack:
+                return
+            name, _ = stack.popitem()
+            if name in dead or name not in nodes:
+                continue
+            value = Value(workspace, nodes[name])
+            for rule in worklist[value.kind]:
+                try:
+                    plan = scope.plan(rule, worklist.name, value)
+                except Decline:
+                    continue
+                if plan and self.is_allowed(rule, scope, name):
+                    self.fire(scope, rule, worklist.name, plan, touched)
+                    break
+
+    def fire(self, scope: Scope, rule: Rule, pass_name: str, plan: Plan, touched: list[str]) -> None:
+        nodes, readers = scope.workspace.nodes, scope.workspace.readers
+        olds = [nodes[name] for name in plan.changes if name in nodes]
+        step = scope.step(rule, pass_name, plan)
+        olds += [nodes[name] for name in step.entry.died]
+        news = [node for node in plan.changes.values() if node]
+        # A producer that lost a reader may now be unshared, which is news for its other users.
+        around = dict.fromkeys(
+            [plan.root.name, *plan.changes, *[name for old in olds for name, _ in old.inputs]]
+        )
+        touched += around
+        for name in around:
+            for users in readers[name].values() if name in readers else ():
+                if len(users) <= CROWD:
+                    touched += users
+        self.age(scope, step, plan, shrank=_weight(news) < _weight(olds))
+        if self.on_step:
+            self.on_step(step)
+
+    def age(self, scope: Scope, step: Step, plan: Plan, *, shrank: bool) -> None:
+        age, lineage = self.ages.get((scope.history, step.root), (0, ()))
+        if age or not shrank:
+            age, lineage = age + (not shrank), (*lineage[-7:], step.rule.name)
+            for name in (step.root, *plan.stems):
+                self.ages[scope.history, name] = age, lineage
+        if age > MAX_AGE:
+            raise Stop(
+                f"{_named(lineage)} rewrote node {scope.workspace.stems.get(step.root, step.root)!r} over {MAX_AGE} "
+                "times without making the graph smaller. This looks like a loop, so the run stopped there."
+            )
+        if len(self.steps) > self.fuel:
+            recent = tuple(step.rule.name for step in self.steps[-50:])
+            raise Stop(f"{_named(recent)} kept firing for {self.fuel:,} steps, so the run stopped there.")
+
+    # Subgraphs and functions
+
+    def descend(self, scope: Scope) -> bool:
+        """Optimizes each nested graph that is new. Did any change?"""
+        count, workspace = len(self.steps), scope.workspace
+        for name in [node.name for node in workspace.live() if node.bodies]:
+            for key in workspace.nodes[name].bodies:
+                node = workspace.nodes[name]
+                if workspace.is_live(name) and (body := self.nested(scope, name, key, node.bodies[key])):
+                    plan = Plan(workspace, node)
+                    plan.update(_with_body(node, key, body))
+                    plan.propagate()
+                    scope.commit(plan)
+        for name in scope.called_functions():
+            if function := self.nested(scope, None, name, workspace.functions[name]):
+                scope.set_functions({**workspace.functions, name: function})
+        return len(self.steps) > count
+
+    def nested(self, around: Scope, node: str | None, key: str, graph: Graph) -> Graph | None:
+        """The optimized graph, if it differs."""
+        if graph in self.finished:
+            return None
+        scope = Scope(graph, self.steps, Place(around.history.now, node, key), around.workspace.functions)
+        self.optimize(scope)
+        result = scope.history.now.graph()
+        self.finished.add(result)
+        return None if result is graph else result
+
+
+def _with_body(node: Node, key: str, body: Graph) -> Node:
+    """The node with a new body, and without the captures that no body reads any more."""
+    bodies = {**node.bodies, key: body}
+    own = len(node.inputs) - len(node.captures)
+    kept = {
+        name: ref
+        for name, ref in zip(node.captures, node.inputs[own:])
+        if any(name in b for b in bodies.values())
+    }
+    return node._replace(bodies=bodies, captures=tuple(kept), inputs=(*node.inputs[:own], *kept.values()))
+
+
+def _weight(nodes: list[Node]) -> int:
+    return sum([1 + len(node.inputs) + len(node.controls) for node in nodes])
+
+
+def _named(rules: tuple[str, ...]) -> str:
+    names = [repr(name) for name in dict.fromkeys(rules)]
+    return f"Rule {names[0]}" if len(names) == 1 else f"Rules {', '.join(names[:-1])} and {names[-1]}"

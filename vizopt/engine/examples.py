@@ -1,0 +1,59 @@
+"""A rule's examples as graphs and runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from vizopt.engine.builder import build, input_of
+from vizopt.engine.driver import drive
+from vizopt.engine.pattern import substitute, symbols_of
+from vizopt.engine.pipeline import Options, Pipeline
+from vizopt.engine.proposal import Decline
+from vizopt.engine.rule import Example, Pass, Rule
+from vizopt.engine.run import Run
+from vizopt.engine.site import Scope
+from vizopt.errors import VizoptError
+from vizopt.ir.graph import Graph
+from vizopt.ops.term import Expr, Term, constant
+
+
+def graph_of(example: Example) -> Graph:
+    """The graph on which the rule is tried."""
+    return _built(example.before, example)
+
+
+def expected_of(example: Example) -> Graph:
+    """What the rule alone should make of it."""
+    return _built(example.becomes, example)
+
+
+def run_alone(rule: Rule, graph: Graph, pass_name: str = "example") -> Run:
+    """Runs one rule until it has nothing to do. Dead nodes stay."""
+    return drive(graph, Pipeline((Pass(pass_name, [rule]),), frozenset([rule])), Options(only=(rule,)))
+
+
+def near_misses(rule: Rule, graph: Graph) -> list[tuple[str, Decline]]:
+    """Each node at which the rule declines, and why."""
+    scope = Scope(graph, [])
+    outcomes = (
+        (node.name, outcome) for node in scope.workspace.live() for _, outcome in scope.attempts([rule], node)
+    )
+    return [(name, outcome) for name, outcome in outcomes if isinstance(outcome, Decline)]
+
+
+def _built(terms: Any, example: Example) -> Graph:
+    if isinstance(terms, Graph):
+        return terms
+    if callable(terms):  # for a graph that takes more than a line, or time to make
+        return _built(terms(), example)
+    terms = terms if isinstance(terms, tuple) else (terms,)
+    inputs = {}
+    for name in (name for term in terms for name in symbols_of(term)):
+        if isinstance(example.inputs, Mapping) and name not in example.inputs:
+            raise VizoptError(f"The example gives no type for {name!r}.")
+        inputs[name] = input_of(
+            name, example.inputs[name] if isinstance(example.inputs, Mapping) else example.inputs
+        )
+    memo: dict[Term, Expr] = {}
+    return build(
+        *(substitute(term, inputs, memo) if isinstance(term, Term) else constant(term) for term in terms)
+    )

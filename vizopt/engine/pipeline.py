@@ -1,0 +1,128 @@
+"""Which rules run, and in which order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+
+from vizopt.engine.rule import EXACT, UNSAFE, Pass, Rule
+from vizopt.errors import VizoptError, suggest
+
+Choice = str | Rule
+CUSTOM = "custom"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `optimize`."""
+
+    aggressive: bool = False
+    enable: tuple[Choice, ...] = ()
+    disable: tuple[Choice, ...] = ()
+    only: tuple[Choice, ...] | None = None
+    exact: bool = False
+    opset: int | None = None
+    order: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("enable", "disable", "only", "order"):
+            given = getattr(self, name)
+            if given is not None:
+                many = isinstance(given, Iterable) and not isinstance(given, str)
+                object.__setattr__(self, name, tuple(given) if many else (given,))
+            elif name != "only":
+                object.__setattr__(self, name, ())
+
+    def as_python(self, graph: str = "graph") -> str:
+        """The call that gives this run. A user's rule appears under its own name."""
+
+        def text(value: object) -> str:
+            if isinstance(value, tuple):
+                return f"[{', '.join(map(text, value))}]"
+            return value.name if isinstance(value, Rule) else repr(value)
+
+        given = [
+            f"{f.name}={text(getattr(self, f.name))}"
+            for f in fields(self)
+            if getattr(self, f.name) != f.default
+        ]
+        return f"vizopt.optimize({', '.join([graph, *given])})"
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Every pass, in order, and which of their rules are on."""
+
+    passes: tuple[Pass, ...]
+    enabled: frozenset[Rule]
+    skipped_sites: frozenset[str] = frozenset()
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [rule for each in self.passes for rule in each.rules]
+
+    def pass_of(self, rule: Rule) -> Pass:
+        return next(each for each in self.passes if rule in each.rules)
+
+
+def select(builtin: Sequence[Pass], options: Options) -> Pipeline:
+    """Raises VizoptError for a name that is no rule's or pass's."""
+    choices = (*options.enable, *options.disable, *(options.only or ()))
+    passes = _ordered(_with_custom(builtin, [c for c in choices if isinstance(c, Rule)]), options.order)
+    rules = {rule.name: rule for each in passes for rule in each.rules}
+    groups = {each.name: each.rules for each in passes}
+
+    def allowed(rule: Rule) -> bool:
+        return rule.numerics == EXACT or not options.exact
+
+    def expand(choices: Iterable[Choice], *, filtered: bool = False) -> set[Rule]:
+        chosen = set()
+        for choice in choices:
+            name = choice.name if isinstance(choice, Rule) else choice
+            if not isinstance(name, str):
+                raise VizoptError(f"{choice!r} is not a rule. Make one with vizopt.rewrite or @vizopt.rule.")
+            if name in rules:
+                chosen.add(rules[name])
+            elif name in groups:
+                chosen.update(rule for rule in groups[name] if allowed(rule) or not filtered)
+            else:
+                raise VizoptError(
+                    f"There is no rule or pass named {name!r}.{suggest(name, [*rules, *groups])}"
+                )
+        return chosen
+
+    if options.only is None:
+        usual = (rule for rule in rules.values() if rule.numerics != UNSAFE and allowed(rule))
+        enabled = {rule for rule in usual if options.aggressive or not rule.aggressive}
+    else:
+        enabled = expand(options.only, filtered=True)
+    sites = frozenset(choice for choice in options.disable if isinstance(choice, str) and "@" in choice)
+    expand(site.partition("@")[0] for site in sorted(sites))
+    enabled |= expand(options.enable, filtered=True)
+    enabled -= expand(
+        choice for choice in options.disable if not isinstance(choice, str) or choice not in sites
+    )
+    return Pipeline(passes, frozenset(enabled), sites)
+
+
+def _with_custom(builtin: Sequence[Pass], given: Iterable[Rule]) -> list[Pass]:
+    """A user's rules run right after the first pass, and take the place of built-in ones of the same name."""
+    known = {rule for each in builtin for rule in each.rules}
+    custom = {rule.name: rule for rule in given if rule not in known}
+    if not custom:
+        return list(builtin)
+    passes = [
+        Pass(p.name, [rule for rule in p.rules if rule.name not in custom], p.description) for p in builtin
+    ]
+    passes.insert(1, Pass(CUSTOM, list(custom.values()), "Your own rules."))
+    return passes
+
+
+def _ordered(passes: Sequence[Pass], order: Sequence[str]) -> tuple[Pass, ...]:
+    """The named passes trade places so as to stand in that order. The others stay where they are."""
+    by_name = {each.name: each for each in passes}
+    for name in order:
+        if name not in by_name:
+            raise VizoptError(f"There is no pass named {name!r}.{suggest(str(name), by_name)}")
+    moved = iter(dict.fromkeys(order))
+    return tuple(by_name[next(moved)] if each.name in order else each for each in passes)

@@ -1,0 +1,317 @@
+"""Works out all that a proposal would change, without changing anything.
+
+Here the engine keeps the promises that no rule has to think about: names, outputs, control edges and types.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from heapq import heapify, heappop, heappush
+from typing import Any
+
+from vizopt.analysis.infer import resolve
+from vizopt.engine import ordering
+from vizopt.engine.emit import Emitter
+from vizopt.engine.proposal import Decline, Edit, Proposal, require
+from vizopt.engine.value import Placed, Value
+from vizopt.engine.workspace import FLOW, Workspace
+from vizopt.errors import ShapeError, VizoptError
+from vizopt.ir import dims
+from vizopt.ir.graph import type_in
+from vizopt.ir.node import CONTROL, Node, Ref
+from vizopt.ir.types import Type
+from vizopt.ops import Call, Const, Forward, If, Switch
+from vizopt.ops.term import Expr, Term, constant
+
+
+class Plan:
+    """The changed nodes for one proposal. Raises Decline if it would break a promise."""
+
+    def __init__(self, workspace: Workspace, root: Node, prefix: str = "") -> None:
+        self.workspace, self.root, self.prefix = workspace, root, prefix
+        self.changes: dict[str, Any] = {}
+        """Name -> the node as it will be, or None for one that goes."""
+        self.replaced: list[tuple[Ref, Ref]] = []
+        """The values that the rule claims to be equal, before and after."""
+        self.stems: dict[str, str] = {}
+        self.note = ""
+        self._stale: list[str] = []
+        self._leaves: dict[Ref, None] = {}
+
+    @staticmethod
+    def of(workspace: Workspace, root: Value, proposal: Proposal, prefix: str) -> Plan:
+        plan = Plan(workspace, root.node, prefix)
+        edit = proposal if isinstance(proposal, Edit) else Edit(result=proposal)
+        plan.note = edit.note
+        replacements = edit.replace
+        if isinstance(edit.result, tuple | list):
+            replacements = {**dict(zip(root.outputs, edit.result, strict=True)), **replacements}
+        elif edit.result is not None:
+            replacements = {root: edit.result, **replacements}
+        for value, term in edit.change.items():
+            plan._change(value, term)
+        if replacements:
+            plan._replace(replacements)
+        for value, controls in edit.controls.items():
+            names = tuple(dict.fromkeys([control.name for control in controls]))
+            plan.changes[value.name] = plan.node(value.name)._replace(controls=names)
+        if root.name in plan.changes and not plan.replaced and root.node.types:
+            plan.replaced.append((root.ref, root.ref))
+        plan.propagate()
+        plan._check_types()
+        if edit.change:
+            plan._bury_ghosts(value.name for value in edit.change)
+        return plan
+
+    def node(self, name: str) -> Node:
+        return self.changes.get(name) or self.workspace.nodes[name]
+
+    def type_of(self, ref: Ref) -> Type:
+        return type_in(self.changes if ref[0] in self.changes else self.workspace.nodes, ref)
+
+    def update(self, node: Node) -> None:
+        """Changes a node, whose types are then inferred again."""
+        self.changes[node.name] = node
+        self._stale.append(node.name)
+
+    # New nodes
+
+    def _emitter(self, site: Node, in_place: Mapping[Term, str]) -> Emitter:
+        workspace = self.workspace
+        stem = workspace.stems.get(site.name, site.name)
+
+        def name_for(expr: Expr) -> str:
+            if expr in in_place:
+                return in_place[expr]
+            own = expr.label or stem
+            name = workspace.fresh_name(f"{self.prefix}_{expr.kind.name}_{own}", self.stems)
+            self.stems[name] = own
+            return name
+
+        known = ChainMap(self.changes, workspace.nodes) if self.changes else workspace.nodes
+        emitter = Emitter(workspace.dialect, name_for, known)
+        emitter.device = site.device
+        if workspace.upstream.get(site.name) != FLOW:
+            emitter.reuse = workspace.twin
+        return emitter
+
+    def _adopt(self, emitter: Emitter, site: Node, controls: tuple[str, ...], results: Iterable[Ref]) -> None:
+        nodes = emitter.nodes
+        if controls or self.workspace.upstream.get(site.name) == FLOW:
+            nodes = ordering.placed(self.workspace, site, nodes, emitter.leaves, controls, results)
+        self.changes.update(nodes)
+        self._leaves.update(emitter.leaves)
+
+    def _change(self, value: Value, term: Term) -> None:
+        if not isinstance(term, Expr):
+            raise VizoptError(f"a node can only be changed into a new op, not into {term!r}")
+        if not (term.verbatim and term.like is value.node):
+            _require_rewritable(value)
+        emitter = self._emitter(value.node, {term: value.name})
+        ref = emitter.emit(term)
+        self._adopt(
+            emitter, value.node, ordering.inherited(self.workspace, value.node, emitter.leaves), [ref]
+        )
+        if self.changes[value.name].types != value.node.types:
+            self._stale += self.workspace.users(value.name)
+
+    def _replace(self, replacements: Mapping[Value, Any]) -> None:
+        workspace = self.workspace
+        terms = {value: _as_term(term, value) for value, term in replacements.items()}
+        sites = {value.name: value for value in terms}
+        for site in sites.values():
+            _require_rewritable(site)
+            self._require_other_ports_unused(site, {value.port for value in terms if value.name == site.name})
+        first = next(iter(sites.values())).node
+        if all(isinstance(term, Placed) for term in terms.values()):
+            emitter, refs = None, {value: term.ref for value, term in terms.items()}
+            leaves = dict.fromkeys(refs.values())
+            self._leaves.update(leaves)
+        else:
+            in_place = {
+                term: value.name
+                for value, term in terms.items()
+                if value.is_output and isinstance(term, Expr) and len(term.types or ()) == 1
+            }
+            emitter = self._emitter(first, in_place)
+            refs = {value: emitter.emit(term) for value, term in terms.items()}
+            leaves = emitter.leaves
+        controls: tuple[str, ...] = ()
+        for site in sites.values():
+            self._require_no_cycle(site, leaves)
+            controls = controls or ordering.inherited(workspace, site.node, leaves)
+        if controls:
+            require(len(sites) == 1, "control edges order these nodes, so they cannot be rewritten together")
+        if emitter:
+            self._adopt(emitter, first, controls, refs.values())
+        for value, ref in refs.items():
+            self._redirect(value, ref, () if emitter and ref.node in emitter.nodes else controls)
+
+    def _require_other_ports_unused(self, site: Value, ports: set[int]) -> None:
+        used = set(self.workspace.readers.get(site.name, ()))
+        if site.is_output:
+            require(
+                ports == {0}, f"{site} has several outputs, and the graph's users know them by name", site
+            )
+            used.update(port for name, port in self.workspace.outputs if name == site.name)
+        if not used <= ports | {CONTROL}:
+            raise Decline(f"another output of {site} is in use", site)
+
+    def _require_no_cycle(self, site: Value, leaves: Iterable[Ref]) -> None:
+        """A replacement may wrap the node itself, but not read what is computed from it."""
+        nodes, depth, name = self.workspace.nodes, self.workspace.depth, site.name
+        stack = [
+            leaf for leaf, _ in leaves if depth[leaf] > depth[name] or (leaf == name and name in self.changes)
+        ]
+        seen = set(stack)
+        while stack:
+            if (current := stack.pop()) == name:
+                raise Decline(f"{site} would depend on itself", site)
+            if not nodes[current].kind.is_flow:
+                above = {ref.node for ref in nodes[current].edges if depth[ref.node] >= depth[name]} - seen
+                seen |= above
+                stack += above
+
+    # Their users
+
+    def _redirect(self, value: Value, new: Ref, controls: tuple[str, ...]) -> None:
+        """Makes the users of `value` read `new`, and wait for `controls`."""
+        old, ports = value.ref, self.workspace.readers.get(value.name, {})
+        readers, waiters = ports.get(old.port, ()), ports.get(CONTROL, ())
+        self.replaced.append((old, new))
+        if new.node in self.stems or new == old:
+            self._keep_knowledge(new, value.type)
+        if new == old:
+            require(old.node in self.changes, "it would change nothing")
+            self._stale += readers
+            return
+        if waiters and self.node(new.node).kind is Switch:
+            return self._forward(value, new, controls, f"{value} ties other nodes to one branch of a Switch")
+        if controls and any(self.node(user).kind.is_flow for user in (*readers, *waiters)):
+            return self._forward(
+                value, new, controls, f"{value} has control edges that its users cannot inherit"
+            )
+        if value.is_output and (value.kind is not Forward or not (readers or waiters)):
+            self._forward(value, new, controls, f"{value} is an output, so it keeps its name")
+        same_type = self.type_of(new) == value.type
+        for name in dict.fromkeys((*readers, *waiters)):
+            if name == new.node:
+                continue
+            user = self.node(name)
+            inputs = tuple([new if ref == old else ref for ref in user.inputs])
+            waits = user.controls
+            if controls or name in waiters:
+                waits = tuple(dict.fromkeys([new.node if n == old.node else n for n in (*waits, *controls)]))
+            self.changes[name] = Node(name, user.op, inputs, waits, *user[4:])
+            if not same_type:
+                self._stale.append(name)
+
+    def _forward(self, value: Value, new: Ref, controls: tuple[str, ...], reason: str) -> None:
+        """Leaves a Forward in the place of a node that has to stay."""
+        node = value.node
+        already = node.kind.passes_through and node.inputs[0] == new
+        require(not already and len(node.types) == 1, reason, value)
+        self.update(
+            Node(node.name, "Forward", (new,), controls, device=node.device, kind=Forward, types=node.types)
+        )
+
+    def _keep_knowledge(self, new: Ref, old: Type) -> None:
+        """Where inference can tell less about the new node than was known of the old, the old holds."""
+        node = self.changes.get(new.node)
+        if node is None or old.shape is None or new.port >= len(node.types):
+            return
+        type = node.types[new.port]
+        if type.shape == old.shape or type.rank not in (None, old.rank):
+            return
+        given = {name for ref in self._leaves for name in _unknowns(self.type_of(ref))}
+        shape = tuple(
+            was if now is None or dims.unknowns_in(now) - given else now
+            for was, now in zip(old.shape, type.shape or (None,) * len(old.shape))
+        )
+        types = (*node.types[: new.port], type._replace(shape=shape), *node.types[new.port + 1 :])
+        self.changes[new.node] = node._replace(types=types)
+
+    # Types
+
+    def propagate(self) -> None:
+        """Infers types again, downwards from the edited nodes, until they stop changing."""
+        if not self._stale:
+            return
+        workspace = self.workspace
+        gone = {old.node for old, _ in self.replaced if old.node not in self.changes}
+        new_readers: dict[str, list[str]] = {}
+        for name, node in self.changes.items():
+            for producer, _ in node.inputs:
+                new_readers.setdefault(producer, []).append(name)
+        depth, fallback = workspace.depth, workspace.depth[self.root.name]
+        queued = set(self._stale)
+        heap = [(depth.get(name, fallback), name) for name in queued]
+        heapify(heap)
+        while heap:
+            _, name = heappop(heap)
+            queued.remove(name)
+            if name in gone:
+                continue
+            old = self.node(name)
+            new = resolve(old, [self.type_of(ref) for ref in old.inputs], workspace.dialect)
+            if name in self.changes or new[-4:] != old[-4:] or new.bodies != old.bodies:
+                self.changes[name] = new
+            if new.types != old.types:
+                for user in {*workspace.users(name), *new_readers.get(name, ())} - queued:
+                    queued.add(user)
+                    heappush(heap, (depth.get(user, fallback), user))
+
+    def _check_types(self) -> None:
+        for old, new in self.replaced:
+            was, now = type_in(self.workspace.nodes, old), self.type_of(new)
+            if was[:2] == now[:2]:
+                continue
+            if None not in (was.dtype, now.dtype) and was.dtype != now.dtype:
+                raise Decline(f"the result would be {now.dtype} instead of {was.dtype}")
+            if was.shape is None or now.shape is None:
+                continue
+            given = {name for ref in self._leaves for name in _unknowns(type_in(self.workspace.nodes, ref))}
+            if was.rank != now.rank or any(
+                a != b and not dims.unknowns_in(a) - given for a, b in zip(was.shape, now.shape)
+            ):
+                raise Decline(f"the result would be {now}, which is not provably the {was} that it was")
+
+    def _bury_ghosts(self, changed: Iterable[str]) -> None:
+        """Dead nodes downstream of a value that changed shape would no longer be valid, so they go at once."""
+        workspace = self.workspace
+        if all(self.node(name).types == workspace.nodes[name].types for name in changed):
+            return
+        retyped = [
+            n
+            for n, node in self.changes.items()
+            if n in workspace.nodes and node.types != workspace.nodes[n].types
+        ]
+        stack = [*retyped, *(old.node for old, _ in self.replaced)]
+        while stack:
+            for ghost in workspace.ghosts.get(stack.pop(), ()):
+                if ghost in workspace.dead and ghost not in self.changes:
+                    self.changes[ghost] = None
+                    stack.append(ghost)
+
+
+def _require_rewritable(value: Value) -> None:
+    kind = value.kind
+    if kind.is_source and kind is not Const:
+        raise Decline(f"{value} is an input, and inputs stay", value)
+    if not kind.is_pure and kind is not If and kind is not Call:
+        raise Decline(f"{value} is random or has side effects, so it stays", value)
+
+
+def _as_term(term: Any, old: Value) -> Term:
+    """A plain number stands for a constant of the old value's dtype."""
+    if isinstance(term, Term):
+        return term
+    try:
+        return constant(term, old.dtype if isinstance(term, int | float | list) else None)
+    except (ShapeError, TypeError, ValueError):
+        raise VizoptError(f"a rule returns a term, such as `a + b`, or None, but not {term!r}") from None
+
+
+def _unknowns(type: Type) -> set[str]:
+    return {name for dim in type.shape or () if not isinstance(dim, int) for name in dims.unknowns_in(dim)}

@@ -1,0 +1,57 @@
+"""What a rule can say: a replacement, a larger edit, or a reason to decline."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+from vizopt.errors import VizoptError
+from vizopt.ops.term import Term
+
+if TYPE_CHECKING:
+    from vizopt.engine.value import Value
+
+
+class Decline(VizoptError):
+    """A near miss: the pattern is there, but the rewrite would be wrong or useless."""
+
+    def __init__(self, reason: str, culprit: Value | None = None) -> None:
+        self.reason, self.culprit = reason, getattr(culprit, "name", None)
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def require(condition: object, reason: str, culprit: Any = None) -> None:
+    """Declines unless the condition holds. `why_not` shows the reason, and highlights the culprit, a term."""
+    if not condition:
+        raise Decline(reason, culprit)
+
+
+def decline(reason: str, culprit: Any = None) -> NoReturn:
+    raise Decline(reason, culprit)
+
+
+@dataclass(slots=True)
+class Edit:
+    """A proposal that does more than replace the node at which the rule was tried."""
+
+    replace: Mapping[Value, Any] = field(default_factory=dict)
+    """Values, and the equal terms that their users should read instead."""
+    change: Mapping[Value, Term] = field(default_factory=dict)
+    """Nodes that keep their names and users, but are computed anew."""
+    controls: Mapping[Value, Sequence[Value]] = field(default_factory=dict)
+    """Nodes, and all the control inputs that they should have."""
+    result: Any = None
+    """Stands for the rule's own node in `replace`."""
+    note: str = ""
+
+
+Proposal: TypeAlias = Term | Sequence[Term] | Edit | None
+"""A term for the node's value, or one for each of its outputs, or an Edit. None means "not my pattern"."""
+
+
+def because(proposal: Any, note: str) -> Edit:
+    """The proposal, with a sentence on why it holds at this very site."""
+    return replace(proposal, note=note) if isinstance(proposal, Edit) else Edit(result=proposal, note=note)

@@ -1,0 +1,140 @@
+"""Rules: pure functions from a node to a proposal."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from vizopt.errors import VizoptError
+from vizopt.ir.types import Type, f32
+from vizopt.ops.kind import Kind
+from vizopt.ops.term import Term
+
+if TYPE_CHECKING:
+    from vizopt.check.search import RuleReport
+
+EXACT, ROUNDING, UNSAFE = NUMERICS = ("exact", "rounding", "unsafe")
+
+
+@dataclass(frozen=True)
+class Example:
+    """A small graph on which a rule fires, or declines. It is the rule's test, and its card in the gallery."""
+
+    before: Any
+    """A term over symbols, or a tuple of them for a graph with several outputs, or a whole Graph."""
+    becomes: Any = None
+    declines: str | None = None
+    """Part of the reason."""
+    inputs: Type | Mapping[str, Type] = f32(2, 3)  # noqa: RUF009
+    """The type of every symbol, or of each by name."""
+
+
+@dataclass(eq=False, repr=False)
+class Rule:
+    """A named rewrite. Make one with `vizopt.rewrite` or the `vizopt.rule` decorator."""
+
+    name: str
+    kinds: tuple[Kind, ...]
+    """The kinds of node at which it is tried. Empty for all."""
+    propose: Callable[[Any], Any]
+    equation: str
+    explanation: str = ""
+    numerics: str = ROUNDING
+    aggressive: bool = False
+    summary: str = ""
+    """Names a group of its steps, as in "duplicate {op} merged"."""
+    pattern: tuple[Term, Any] | None = None
+    """Both sides, if it was written as an equation."""
+    examples: list[Example] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.numerics not in NUMERICS:
+            raise VizoptError(f"`numerics` is 'exact', 'rounding' or 'unsafe', not {self.numerics!r}.")
+        if not isinstance(self.name, str) or not self.name.isidentifier():
+            raise VizoptError(f"A rule's name is one word, such as 'double_negation', not {self.name!r}.")
+
+    def example(
+        self,
+        before: Any,
+        *,
+        becomes: Any = None,
+        declines: str | None = None,
+        inputs: Type | Mapping[str, Type] = Example.inputs,
+    ) -> None:
+        """Adds a case on which it fires (`becomes`) or a near miss (`declines`, with part of the reason)."""
+        self.examples.append(Example(before, becomes, declines, inputs))
+
+    def check(self, *, trials: int | None = None, seed: int = 0) -> RuleReport:
+        """Searches dtypes, shapes and special values for a counterexample."""
+        from vizopt.check.search import check_rule
+
+        return check_rule(self, trials=trials, seed=seed)
+
+    @property
+    def source(self) -> str:
+        """Its Python text."""
+        if self.pattern:
+            return f"rewrite({self.name!r}, {self.pattern[0]!r}, {self.pattern[1]!r}, numerics={self.numerics!r})"
+        try:
+            return inspect.getsource(self.propose)
+        except (OSError, TypeError):
+            return f"# Python did not keep the source of {self.name}."
+
+    def __repr__(self) -> str:
+        badges = f"{self.numerics}, aggressive" if self.aggressive else self.numerics
+        return f"<Rule {self.name}: {self.equation} ({badges})>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
+        from vizopt.view.cards import rule_bundle
+
+        return rule_bundle(self)
+
+
+def rule(
+    *kinds: Kind, numerics: str = ROUNDING, aggressive: bool = False, summary: str = ""
+) -> Callable[[Callable[[Any], Any]], Rule]:
+    """Makes a rule of a function, to be tried at each node of these kinds.
+
+    The function gets the node's value. It returns an equal term, or None for "not my pattern", and explains a
+    near miss with `require`. Its docstring reads "before -> after: why".
+    """
+    if not all(isinstance(kind, Kind) for kind in kinds):
+        raise VizoptError("`rule` takes the kinds of node to try, as in @rule(ops.Add, ops.Sub).")
+
+    def decorate(function: Callable[[Any], Any]) -> Rule:
+        equation, _, explanation = " ".join((function.__doc__ or function.__name__).split()).partition(": ")
+        explanation = explanation[:1].upper() + explanation[1:] if explanation[1:2].isalpha() else explanation
+        return Rule(function.__name__, kinds, function, equation, explanation, numerics, aggressive, summary)
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A named, ordered list of rules."""
+
+    name: str
+    rules: Sequence[Rule]
+    description: str = ""
+
+
+PRUNE = Rule(
+    "prune",
+    (),
+    lambda value: None,  # the engine does the sweep, which is one step however many nodes it deletes
+    "unreachable nodes -> nothing",
+    "Deletes the nodes from which no path, not even a control edge, leads to an output.",
+    EXACT,
+    summary="dead nodes pruned",
+)
+RAISE_OPSET = Rule(
+    "raise_opset",
+    (),
+    lambda value: None,
+    "opset n -> opset m",
+    "Respells the model for a newer ONNX opset, as `opset=` asks.",
+    EXACT,
+    summary="opset raised",
+)

@@ -1,0 +1,126 @@
+"""One recorded rewrite."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from vizopt.engine.history import Entry, History, Snapshot
+from vizopt.engine.rule import Rule
+from vizopt.engine.value import Placed, short_name
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import Node, Ref
+from vizopt.ir.shown import Shown
+from vizopt.ops import Const
+from vizopt.ops.term import Expr, Term, formula
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Step(Shown):
+    """A rule, the node at which it fired, and what that changed."""
+
+    index: int
+    """Its place in `run.steps`. Toggling a rule renumbers the steps; `site` stays."""
+    rule: Rule
+    pass_name: str
+    root: str
+    """The node at which the rule was tried. Empty for a step over the whole graph, such as `prune`."""
+    history: History
+    position: int
+    replaced: Sequence[tuple[Ref, Ref]] = ()
+    """The values that the rule claims to be equal, before and after."""
+    note: str = ""
+
+    @property
+    def site(self) -> str:
+        """ "rule@node". Pass it in `disable` to turn off just this rewrite."""
+        return site_name(self.rule, self.history.scope, self.root)
+
+    @property
+    def scope(self) -> tuple[str, ...]:
+        """The way down to the subgraph or function in which it happened. Empty for the model itself."""
+        return self.history.scope
+
+    @property
+    def before(self) -> Graph:
+        return self.old.model()
+
+    @property
+    def after(self) -> Graph:
+        return self.new.model()
+
+    @property
+    def old(self) -> Snapshot:
+        """Like `before`, but cheap, and of the step's own scope."""
+        return self.history.at(self.position - 1)
+
+    @property
+    def new(self) -> Snapshot:
+        return self.history.at(self.position)
+
+    @property
+    def entry(self) -> Entry:
+        return self.history.entries[self.position - 1]
+
+    @property
+    def removed(self) -> list[str]:
+        """The nodes that it deleted or left dead."""
+        changes, died, _ = self.entry
+        return [*died, *(name for name, node in changes.items() if node is None)]
+
+    @property
+    def added(self) -> list[str]:
+        old = self.old
+        return [name for name in self.entry.changes if old.get(name) is None]
+
+    @property
+    def changed(self) -> list[str]:
+        """The nodes that stay, with another op, other inputs or another shape."""
+        old, (changes, died, _) = self.old, self.entry
+        pairs = ((old.get(name), node) for name, node in changes.items() if name not in died)
+        return [
+            a.name for a, b in pairs if a and b and not (a.is_written_like(b) and _shapes(a) == _shapes(b))
+        ]
+
+    @property
+    def op(self) -> str:
+        """The op of its root."""
+        node = self.old.get(self.root)
+        return node.op if node else ""
+
+    @property
+    def explanation(self) -> str:
+        """A sentence about this very site."""
+        removed, added = {*self.removed}, {*self.added}
+        sentences = []
+        for old, new in self.replaced[:3]:
+            was = formula(_term(self.old, old, removed | {old.node}), 3)
+            now = formula(_term(self.new, new, added | {old.node}), 3)
+            if was != now:
+                sentences.append(f"{short_name(repr(old))} = {was} becomes {now}.")
+        return " ".join(filter(None, [*sentences, self.note])) or f"{short_name(self.root)} is rewritten."
+
+    def __repr__(self) -> str:
+        return f"<Step {self.index}, {self.rule.name}: {self.explanation}>"
+
+
+def site_name(rule: Rule, scope: Sequence[str], root: str) -> str:
+    return f"{rule.name}@{' > '.join([*scope, root])}"
+
+
+def _shapes(node: Node) -> list[object]:
+    return [type[:2] for type in node.types]
+
+
+def _term(snapshot: Snapshot, ref: Ref, inside: Collection[str], depth: int = 4) -> Term:
+    """The value as a formula over the nodes that are not `inside` the change."""
+    node = snapshot.get(ref.node)
+    assert node is not None
+    if node.kind is Const and (node.name in inside or node.params["tensor"].size == 1):
+        return Expr(Const, (), node.params, node.types)
+    if node.name not in inside or node.kind.is_source or not depth:
+        return Placed(node, ref.port)
+    args = [_term(snapshot, arg, inside, depth - 1) for arg in node.args[:6] if arg.node]
+    expr = Expr(node.kind, tuple(args), node.params, node.types)
+    expr.label = short_name(node.name)
+    return expr.output(ref.port)

@@ -1,0 +1,169 @@
+"""How a rule sees the graph: as terms that it can walk, up through `args` and down through `users`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from vizopt.engine.workspace import EFFECTS, FREE, Workspace
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import CONTROL, Node, Ref
+from vizopt.ir.types import UNKNOWN, Type
+from vizopt.ops.kind import Kind
+from vizopt.ops.term import Expr, Term
+
+
+class Placed(Term):
+    """A term that already has a node. Two are equal when they are the same output of the same node."""
+
+    __slots__ = ("kind", "node", "params", "port")
+    kind: Kind
+    params: Mapping[str, Any]
+
+    def __init__(self, node: Node, port: int = 0) -> None:
+        self.node, self.port, self.kind, self.params = node, port, node.kind, node.params
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(self.node.name, self.port)
+
+    @property
+    def type(self) -> Type:
+        types = self.node.types
+        return types[self.port] if self.port < len(types) else UNKNOWN
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Placed) and self.node.name == other.node.name and self.port == other.port
+
+    def __hash__(self) -> int:
+        return hash(self.node.name) + self.port
+
+    def __repr__(self) -> str:
+        return short_name(repr(self.ref))
+
+
+class Value(Placed):
+    """One output of a live node, read-only."""
+
+    __slots__ = ("_workspace",)
+
+    def __init__(self, workspace: Workspace, node: Node, port: int = 0) -> None:
+        self.node, self.port, self.kind, self.params = node, port, node.kind, node.params
+        self._workspace = workspace
+
+    @property
+    def args(self) -> tuple[Value, ...]:
+        """The operands."""
+        workspace, inputs = self._workspace, self.node.inputs
+        nodes = workspace.nodes
+        return tuple([Value(workspace, nodes[inputs[i][0]], inputs[i][1]) for i in self.node.operands])
+
+    @property
+    def has_constant_args(self) -> bool:
+        nodes, inputs = self._workspace.nodes, self.node.inputs
+        for i in self.node.operands:  # asked of every node, so it makes no Values
+            producer = nodes[inputs[i][0]]
+            if not producer.kind.is_source or producer.types[0].value is None:
+                return False
+        return True
+
+    @property
+    def inputs(self) -> tuple[Value | None, ...]:
+        """The operands, and the inputs that hold parameters or captures. None for an empty one."""
+        return tuple(self._at(*ref) if ref.node else None for ref in self.node.inputs)
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        """All the outputs of the same node."""
+        return tuple(self._at(self.name, port) for port in range(len(self.node.types)))
+
+    @property
+    def users(self) -> tuple[Value, ...]:
+        """The nodes that read this value. There may be thousands: ask `is_shared` or `user` if that will do."""
+        return tuple(map(self._at, self._readers(self.port)))
+
+    @property
+    def user(self) -> Value | None:
+        """The only node that reads it, unless it is shared."""
+        readers = self._readers(self.port)
+        return self._at(next(iter(readers))) if readers and not self.is_shared else None
+
+    @property
+    def has_readers(self) -> bool:
+        """Does any node read any output of its node, rather than only wait for it?"""
+        return any(port != CONTROL for port in self._workspace.readers.get(self.node.name, ()))
+
+    @property
+    def is_output(self) -> bool:
+        """Does something outside the graph need its node, by name?"""
+        return self.node.name in self._workspace.pinned
+
+    @property
+    def is_shared(self) -> bool:
+        """Is it an output, or read by more than one node? Then it outlives a rewrite of one of its users."""
+        return len(self._readers(self.port)) > 1 or self.is_output
+
+    @property
+    def twin(self) -> Value | None:
+        """An earlier node of the same kind, with the same inputs and parameters."""
+        name = self._workspace.twin(self.node)
+        return None if name is None or name == self.node.name else self._at(name)
+
+    @property
+    def controls(self) -> tuple[Value, ...]:
+        """The nodes that it waits for."""
+        return tuple(map(self._at, self.node.controls))
+
+    @property
+    def waiters(self) -> tuple[Value, ...]:
+        """The nodes that wait for it."""
+        return tuple(map(self._at, self._readers(CONTROL)))
+
+    @property
+    def follows_effects(self) -> bool:
+        """Is it, or does it come after, a side effect or a branch? If not, waiting for it changes nothing."""
+        return self._workspace.upstream.get(self.node.name, FREE) >= EFFECTS
+
+    def body(self, name: str) -> Graph | None:
+        """The subgraph or function of this name."""
+        bodies = self.node.bodies
+        return bodies[name] if name in bodies else self._workspace.functions.get(name)
+
+    def op(self, *args: Any, **params: Any) -> Expr:
+        """The same op on other operands, with the given parameters changed."""
+        expr = Expr.of(self.kind, args, {**self.params, **params})
+        expr.like = self.node
+        return expr
+
+    def reading(self, swaps: Mapping[Value, Term]) -> Expr:
+        """An exact copy of its node that reads other values of the same dtypes and ranks."""
+        return copy_of(self.node, [arg and swaps.get(arg, arg) for arg in self.inputs])
+
+    def can_write(self, term: Term) -> bool:
+        """Has the graph's dialect an op for the outermost node of `term`? For a rule that has a second choice."""
+        return isinstance(term, Expr) and self._workspace.dialect.write(term) is not None
+
+    def _at(self, name: str, port: int = 0) -> Value:
+        return Value(self._workspace, self._workspace.nodes[name], port)
+
+    def _readers(self, port: int) -> Mapping[str, None]:
+        return self._workspace.readers.get(self.node.name, {}).get(port, {})
+
+
+def copy_of(node: Node, inputs: Sequence[Term | None]) -> Expr:
+    """A term for any node, an opaque one too, with other inputs. Its control inputs are not copied."""
+    expr = Expr(node.kind, tuple(inputs), node.params, node.types)
+    expr.like, expr.verbatim = node, True
+    return expr
+
+
+def short_name(name: str, limit: int = 32) -> str:
+    """The end of a long name, which is the part that tells it from its neighbours."""
+    if len(name) <= limit:
+        return name
+    tail = name[-limit:]
+    return "…" + (tail[tail.index("/") :] if "/" in tail[:-8] else tail)

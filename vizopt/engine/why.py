@@ -1,0 +1,122 @@
+"""Why a node was not rewritten. Rules are pure, so they can simply be asked again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+
+from vizopt.engine.pipeline import Pipeline
+from vizopt.engine.plan import Plan
+from vizopt.engine.proposal import Decline
+from vizopt.engine.rule import UNSAFE, Rule
+from vizopt.engine.site import Scope
+from vizopt.engine.step import site_name
+
+NEARBY = 40
+"""A pattern is rooted at its last node, so this many nodes downstream are asked too."""
+
+
+@dataclass(frozen=True)
+class Reason:
+    """One rule's answer."""
+
+    rule: Rule
+    root: str
+    """The node at which the rule was tried."""
+    text: str
+    culprit: str | None = None
+    """The node that stands in the way."""
+    would_fire: bool = False
+
+    def __repr__(self) -> str:
+        return f"{self.rule.name}: {self.text}"
+
+
+@dataclass(frozen=True)
+class WhyNot(Sequence[Reason]):
+    """The rules that declined at a node, and those that would fire there but are off."""
+
+    node: str
+    reasons: tuple[Reason, ...]
+    remark: str = ""
+
+    def __getitem__(self, index: int) -> Reason:  # type: ignore[override]
+        return self.reasons[index]
+
+    def __len__(self) -> int:
+        return len(self.reasons)
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, [self.remark, *map(repr, self.reasons)]))
+
+    def _repr_html_(self) -> str:
+        cell = '<td style="text-align:left">'
+        rows = "".join(
+            f"<tr>{cell}<code>{r.rule.name}</code></td>{cell}{escape(r.text)}</td></tr>" for r in self
+        )
+        return f"<p><b>Why not <code>{escape(self.node)}</code>?</b> {escape(self.remark)}</p><table>{rows}</table>"
+
+
+def why_not(scope: Scope, pipeline: Pipeline, name: str, path: Sequence[str] = ()) -> WhyNot:
+    """Asks every rule, on or off, about a live node. `path` says where a nested graph sits."""
+    workspace, rules = scope.workspace, pipeline.rules
+    reasons = []
+    for root in _downstream(scope, name):
+        for rule, outcome in scope.attempts(rules, workspace.nodes[root]):
+            where = "" if root == name else f" (tried at {root})"
+            if isinstance(outcome, Plan):
+                if root == name or _bypasses(scope, outcome, name):
+                    text = _why_off(rule, pipeline, site_name(rule, path, root)) + where
+                    reasons.append(Reason(rule, root, text, would_fire=True))
+            elif not isinstance(outcome, Decline):
+                if root == name:
+                    reasons.append(Reason(rule, root, str(outcome)))
+            elif name in (root, outcome.culprit) or _is_private_operand(scope, name, root):
+                reasons.append(Reason(rule, root, outcome.reason + where, outcome.culprit))
+    node = workspace.nodes[name]
+    if reasons:
+        remark = ""
+    elif node.kind.has_effects and not node.kind.passes_through:
+        remark = f"vizopt does not know enough about this {node.op} to rewrite it."
+    else:
+        remark = f"No rule's pattern matches this {node.op}."
+    return WhyNot(name, tuple(sorted(reasons, key=lambda reason: not reason.would_fire)), remark)
+
+
+def opportunities(scope: Scope, rules: Iterable[Rule]) -> Iterator[tuple[Rule, Plan]]:
+    """Every rewrite that is possible now."""
+    rules = list(rules)
+    for node in scope.workspace.live():
+        yield from ((rule, plan) for rule, plan in scope.attempts(rules, node) if isinstance(plan, Plan))
+
+
+def _downstream(scope: Scope, name: str) -> list[str]:
+    names = [name]
+    for current in names:
+        names += [user for user in scope.workspace.users(current)[:NEARBY] if user not in names]
+        if len(names) >= NEARBY:
+            break
+    return names[:NEARBY]
+
+
+def _is_private_operand(scope: Scope, name: str, root: str) -> bool:
+    workspace = scope.workspace
+    return workspace.users(name) == [root] and not workspace.nodes[name].kind.is_source
+
+
+def _bypasses(scope: Scope, plan: Plan, name: str) -> bool:
+    """Would the plan leave this node with no reader?"""
+    gone = {old.node for old, _ in plan.replaced} - plan.changes.keys()
+    if any(ref.node == name for node in plan.changes.values() if node for ref in node.edges):
+        return False
+    return all(user in gone or user in plan.changes for user in scope.workspace.users(name))
+
+
+def _why_off(rule: Rule, pipeline: Pipeline, site: str) -> str:
+    if site in pipeline.skipped_sites:
+        return "would fire, but this site is turned off"
+    if rule in pipeline.enabled:
+        return "can fire here"
+    label = "unsafe and " if rule.numerics == UNSAFE else "aggressive and " if rule.aggressive else ""
+    return f"would fire, but it is {label}off: try enable=[{rule.name!r}]"

@@ -1,0 +1,167 @@
+"""The one mutable thing: the current nodes of a graph that is being rewritten, and who reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import Node
+from vizopt.ir.order import reachable
+
+FREE, CONTROLLED, EFFECTS, FLOW = range(4)
+"""What lies upstream of a node, itself included: nothing, a control edge, a side effect, or v1 control flow."""
+
+
+class Workspace:
+    """Dead nodes stay in `nodes` until they are pruned, but are in no other index: they never count as users."""
+
+    def __init__(self, graph: Graph, functions: Mapping[str, Graph] | None = None) -> None:
+        self.graph = graph
+        self.dialect = graph.dialect
+        self.functions = graph.functions if functions is None else functions
+        self.nodes = dict(graph.nodes)
+        self.pinned = graph.roots
+        self.outputs = set(graph.outputs.values())
+        live = reachable(self.nodes, self.pinned)
+        self.dead = {name: None for name in self.nodes if name not in live}
+        self.readers: dict[str, dict[int, dict[str, None]]] = {}
+        """Node -> port -> the live nodes that read it. Dicts keep an order that no hash seed changes."""
+        self.ghosts: dict[str, list[str]] = {}
+        """Node -> the dead nodes that read it."""
+        self.taken = {*self.nodes, *graph.outputs}
+        """Every name that there has been."""
+        self.stems: dict[str, str] = {}
+        """A new node -> the original node after which it is named."""
+        self.depth: dict[str, int] = {}
+        """Roughly topological: a new node gets the depth of the one that it replaces."""
+        self.upstream: dict[str, int] = {}
+        self._twins: dict[Hashable, dict[str, None]] | None = None
+        self._suffixes: dict[str, int] = {}
+        depth = self.depth
+        for node in graph:
+            depth[node.name] = 1 + max([depth.get(name, 0) for name, _ in node.edges], default=0)
+            if node.name in live:
+                self._link(node)
+            else:
+                self._haunt(node)
+
+    def live(self) -> list[Node]:
+        """The live nodes, roughly producers first."""
+        return [node for name, node in self.nodes.items() if name not in self.dead]
+
+    def is_live(self, name: str) -> bool:
+        return name in self.nodes and name not in self.dead
+
+    def users(self, name: str) -> list[str]:
+        """The live nodes that read any output of a node, or wait for it."""
+        return [user for readers in self.readers.get(name, {}).values() for user in readers]
+
+    def fresh_name(self, wanted: str, reserved: Mapping[str, object]) -> str:
+        """`wanted`, with a number if there ever was a node of that name."""
+        name, number = wanted, self._suffixes.get(wanted, 0)
+        while name in self.taken or name in reserved:
+            if name in self.taken and number:
+                self._suffixes[wanted] = number
+            number += 1
+            name = f"{wanted}_{number}"
+        return name
+
+    def twin(self, node: Node) -> str | None:
+        """The first live node that computes the same thing in the same way, which may be `node` itself."""
+        if self._twins is None:
+            self._twins = {}
+            for other in self.live():
+                self._register(other)
+        return next(iter(self._twins.get(_recipe(node), ())), None)
+
+    def commit(self, changes: Mapping[str, Node | None]) -> list[str]:
+        """Adds, changes and deletes nodes. Gives the names of those that nothing needs any more."""
+        nodes, orphans = self.nodes, []
+        for name, node in changes.items():
+            if name in nodes and name not in self.dead:
+                orphans += self._unlink(nodes[name])
+            if node is None:
+                del nodes[name]
+                self.dead.pop(name, None)
+                self.ghosts.pop(name, None)
+            else:
+                nodes[name] = node
+                self.taken.add(name)
+                self._link(node)
+        died = []
+        while orphans:
+            name = orphans.pop()
+            if name not in self.readers and name not in self.pinned and self.is_live(name):
+                self.dead[name] = None
+                died.append(name)
+                orphans += self._unlink(nodes[name])
+                self._haunt(nodes[name])
+        return died
+
+    def refresh_upstream(self, ordered: Iterable[Node]) -> None:
+        """Commits never lower what is recorded further down. This does, given nodes with producers first."""
+        self.upstream.clear()
+        for node in ordered:
+            self._note_upstream(node)
+
+    def _note_upstream(self, node: Node) -> None:
+        upstream, kind = self.upstream, node.kind
+        level = (
+            FLOW if kind.is_flow else EFFECTS if kind.has_effects else CONTROLLED if node.controls else FREE
+        )
+        if upstream:
+            level = max(level, max([upstream.get(name, FREE) for name, _ in node.edges], default=FREE))
+        if level:
+            upstream[node.name] = level
+        else:
+            upstream.pop(node.name, None)
+
+    def _link(self, node: Node) -> None:
+        readers, user = self.readers, node.name
+        for name, port in node.edges:
+            try:
+                readers[name][port][user] = None
+            except KeyError:
+                readers.setdefault(name, {})[port] = {user: None}
+        if self.dialect.has_control_edges:
+            self._note_upstream(node)
+        if self._twins is not None:
+            self._register(node)
+
+    def _unlink(self, node: Node) -> list[str]:
+        """Gives the nodes that thereby lost their last reader."""
+        readers, orphans = self.readers, []
+        for name, port in dict.fromkeys(node.edges):
+            ports = readers[name]
+            del ports[port][node.name]
+            if not ports[port]:
+                del ports[port]
+                if not ports:
+                    del readers[name]
+                    orphans.append(name)
+        if self._twins is not None and (recipe := _recipe(node)) is not None:
+            twins = self._twins[recipe]
+            del twins[node.name]
+            if not twins:
+                del self._twins[recipe]
+        return orphans
+
+    def _register(self, node: Node) -> None:
+        if self._twins is not None and (recipe := _recipe(node)) is not None:
+            self._twins.setdefault(recipe, {})[node.name] = None
+
+    def _haunt(self, node: Node) -> None:
+        for name, _ in node.edges:
+            self.ghosts.setdefault(name, []).append(node.name)
+
+
+def _recipe(node: Node) -> Hashable:
+    """Equal for two nodes that differ only in name. None for a node that is one of a kind."""
+    kind = node.kind
+    if kind.has_effects or kind.is_random or (kind.is_source and "tensor" not in node.params):
+        return None
+    args = node.args
+    if kind.commutative and len(args) == 2 and args[1] < args[0]:
+        args = args[::-1]
+    params = frozenset(node.params.items()) if node.params else None
+    return kind, args, params, node.controls and frozenset(node.controls), node.ports, node.device

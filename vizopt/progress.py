@@ -1,0 +1,32 @@
+"""A progress bar, in a terminal or a notebook, that appears only once the work proves to be long."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any
+
+PATIENCE = 2.0
+"""Seconds. Quick work does not even pay for importing tqdm."""
+
+
+@contextmanager
+def progress(title: str, unit: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Yields a function to call after each unit of work."""
+    deadline, done = monotonic() + PATIENCE, 0
+    bar: Any = None
+
+    def advance(*_: object) -> None:
+        nonlocal bar, done
+        done += 1
+        if bar is not None:
+            bar.update()
+        elif monotonic() > deadline:
+            from tqdm.auto import tqdm
+
+            bar = tqdm(desc=title, unit=f" {unit}", total=total, initial=done, leave=False, disable=None)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,0 +1,27 @@
+"""Common subexpressions."""
+
+from vizopt.engine.pattern import symbols
+from vizopt.engine.proposal import Proposal, because, require
+from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.value import Value
+from vizopt.ops import Const, Exp, Neg
+from vizopt.ops.term import constant
+
+x = symbols("x")
+
+
+@rule(numerics=EXACT, summary="duplicate {op} merged")
+def merge_duplicates(value: Value) -> Proposal:
+    """f(x), f(x) -> one f(x): the same op on the same inputs gives the same result, unless it is random or has
+    state. Constants must have equal bytes."""
+    twin = value.twin
+    if twin is None:
+        return None
+    require(not (value.is_output and value.kind is Const), "a constant that is an output keeps its own node")
+    what = "holds the same bytes" if value.kind is Const else "already computes it"
+    return because(twin.outputs, f"{twin} {what}.") if twin.outputs else None
+
+
+_exp = Exp(x)
+merge_duplicates.example(Exp(x) + Exp(x), becomes=_exp + _exp)
+merge_duplicates.example((Neg(constant(2.0)), constant(2.0)), declines="is an output")

@@ -1,0 +1,108 @@
+"""Computing now what does not depend on the inputs."""
+
+import numpy as np
+
+from vizopt.engine.pattern import symbols
+from vizopt.engine.proposal import Proposal, decline, require
+from vizopt.engine.rule import EXACT, ROUNDING, rule
+from vizopt.engine.value import Value
+from vizopt.ir import dtypes
+from vizopt.ir.tensor import Array, Tensor
+from vizopt.limits import FOLD_GROWTH_BYTES
+from vizopt.ops import Cast, Dequantize, Range, Resize, Transpose
+from vizopt.ops.term import constant
+
+x = symbols("x")
+
+CORRECTLY_ROUNDED = {
+    "Add",
+    "Sub",
+    "Mul",
+    "Div",
+    "Neg",
+    "Abs",
+    "Square",
+    "Cast",
+    "Floor",
+    "Ceil",
+    "Round",
+    "Relu",
+}
+"""IEEE 754 fixes these results. For Exp or MatMul, numpy and a runtime may differ in the last bit."""
+
+
+@rule(numerics=EXACT, summary="constant {op} folded")
+def fold_constants(op: Value) -> Proposal:
+    """f(constants) -> constant: it would give the same result on every run, so compute it once, now."""
+    return _folded(op) if _reads_only_constants(op) and not _may_round_differently(op) else None
+
+
+@rule(numerics=ROUNDING, summary="constant {op} folded")
+def fold_float_functions(op: Value) -> Proposal:
+    """Exp(constant) -> constant: as `fold_constants`, for the functions and long sums whose last bit depends on
+    who computes them."""
+    return _folded(op) if _reads_only_constants(op) and _may_round_differently(op) else None
+
+
+def _reads_only_constants(op: Value) -> bool:
+    kind = op.kind
+    if kind.is_source or kind.passes_through or not kind.is_pure or kind.run is None or not op.node.types:
+        return False
+    return op.has_constant_args
+
+
+def _may_round_differently(op: Value) -> bool:
+    kind, args = op.kind, op.args
+    only_selects = kind.family in ("shape", "layout", "logic", "transpose") and kind not in (Range, Resize)
+    if only_selects or (kind.name in CORRECTLY_ROUNDED and len(args) <= 2):
+        return False
+    return any(arg.is_float for arg in args)
+
+
+def _folded(op: Value) -> Proposal:
+    tensors = [arg.type.value for arg in op.args if arg.type.value is not None]
+    require(op.kind is not Dequantize, "folding it would undo the quantization")
+    require(all(t.dtype in dtypes.PLAIN for t in (*tensors, *op.node.types)), "only plain numbers are folded")
+    if op.kind is Cast and op.is_integer and op.args[0].is_float:
+        limits, array = np.iinfo(op.to), tensors[0].array
+        fits = np.isfinite(array).all() and (
+            not array.size or limits.min <= float(array.min()) <= float(array.max()) < limits.max
+        )
+        require(fits, "the value does not fit the integer type, and runtimes disagree on what happens then")
+    if op.type.value is not None:  # inference has computed it already
+        return constant(op.type.value)
+    if op.kind.elementwise and op.type.is_static and all(t.is_splat or t.size == 1 for t in tensors):
+        (one,) = _computed(op, [np.asarray(t.array.flat[:1]) for t in tensors])
+        return constant(Tensor.of(np.broadcast_to(one.reshape(()), op.shape or ())))
+    require(all(type.is_static for type in op.node.types), "the size of its result is not known in advance")
+    size = sum(Tensor(type.dtype or "", type.shape or (), tuple).nbytes for type in op.node.types)
+    freed = sum(
+        t.nbytes for arg, t in dict(zip(op.args, tensors)).items() if not arg.is_shared and not t.is_splat
+    )
+    require(size - freed <= FOLD_GROWTH_BYTES, f"the result would add {size - freed:,} bytes to the model")
+    require(
+        all(t.nbytes <= 64 * FOLD_GROWTH_BYTES for t in tensors if t.is_splat),
+        "its operand is too large to expand",
+    )
+    return [constant(Tensor.of(array)) for array in _computed(op, [t.array for t in tensors])]
+
+
+def _computed(op: Value, arrays: list[Array]) -> list[Array]:
+    try:
+        return op.kind.compute(arrays, op.params)
+    except (ArithmeticError, LookupError, ValueError) as error:
+        decline(f"it would fail: {error}")
+
+
+fold_constants.example(x * (constant(2.0) + constant(3.0)), becomes=x * 5.0)
+fold_constants.example(x + Cast(constant(np.inf), to="int32").astype("float32"), declines="does not fit")
+fold_constants.example(lambda: constant([1, 2]) / constant([1, 0]), declines="it would fail")
+
+
+def _tied_weights() -> object:
+    weights = constant(np.arange(200 * 100, dtype=np.float32).reshape(200, 100), name="weights")
+    return Transpose(weights), weights
+
+
+fold_constants.example(_tied_weights, declines="would add 80,000 bytes")
+fold_float_functions.example(x * constant(4.0) ** 0.5, becomes=x * 2.0)
