@@ -1,0 +1,13 @@
+"""TensorFlow's GraphDef, MetaGraph and SavedModel, read and written without TensorFlow."""
+
+from vizopt.formats.tensorflow.loading import load
+from vizopt.formats.tensorflow.meaning import TensorFlow
+from vizopt.formats.tensorflow.saving import save, serialize
+from vizopt.ops.dialect import Dialect
+
+__all__ = ["dialect", "load", "save", "serialize"]
+
+
+def dialect() -> Dialect:
+    """For a graph that did not come from a TensorFlow model."""
+    return TensorFlow()

@@ -1,0 +1,190 @@
+"""Reads a TensorFlow model into a graph."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from vizopt.analysis.infer import assemble
+from vizopt.errors import VizoptError
+from vizopt.formats.tensorflow import freezing, functions, metagraph, nodes, protos
+from vizopt.formats.tensorflow.attrs import Stored
+from vizopt.formats.tensorflow.meaning import TensorFlow
+from vizopt.formats.tensorflow.metagraph import Origin
+from vizopt.formats.tensorflow.signatures import MAX_PORTS
+from vizopt.formats.tensorflow.tensors import REFS, read_tensor
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import Node, Ref
+from vizopt.ir.tensor import Tensor
+from vizopt.limits import MAX_NODES
+
+LARGE_BYTES = 4096
+"""Constants from this size on are moved out of their message."""
+
+
+def load(source: Any, *, freeze: bool = False, signature: str | None = None) -> Graph:
+    """Reads a file or a SavedModel folder, one of the three messages, a concrete function or a `tf.Graph`."""
+    if isinstance(source, Path):
+        return _load_file(source, freeze, signature)
+    if not hasattr(source, "structured_outputs") or hasattr(source, "as_graph_def"):
+        if freeze:
+            raise VizoptError(freezing.WHAT_FREEZES)
+        message = source.as_graph_def() if hasattr(source, "as_graph_def") else source
+        return _read(*_detached(protos.copy_of(message)), "graph", signature)
+    metagraph.signature_key(None, signature)
+    function = freezing.frozen_function(source) if freeze else source
+    message, weights = _detached(protos.copy_of(function.graph.as_graph_def(add_shapes=True)))
+    graph = _read(message, weights, source.graph.name, fetched=[tensor.name for tensor in function.outputs])
+    if function.captured_inputs:
+        note = (
+            "The variables and tensors that the function captures are inputs. Pass freeze=True to store them."
+        )
+        return replace(graph, notes=(*graph.notes, note))
+    return graph
+
+
+def _load_file(path: Path, freeze: bool, signature: str | None) -> Graph:
+    file = metagraph.model_file(path).absolute()
+    message, weights = _detached(protos.parse(file.read_bytes()))
+    folder = file.parent if file.name in metagraph.MODEL_FILES else None
+    name = (folder.name if folder else file.stem) or "graph"
+    if freeze:
+        if folder is None or not isinstance(message, protos.SavedModel):
+            raise VizoptError(freezing.WHAT_FREEZES)
+        graph_def, fetched = freezing.frozen_model(folder, metagraph.meta_graph_in(message), signature)
+        return _read(*_detached(protos.copy_of(graph_def)), name, fetched=fetched)
+    graph = _read(message, weights, name, signature)
+    prefix = folder / "variables" / "variables" if folder else file.with_suffix("")
+    has_checkpoint = not isinstance(message, protos.GraphDef) and metagraph.checkpoint_files(prefix)
+    origin = replace(graph.source, folder=folder, checkpoint=prefix if has_checkpoint else None)
+    return replace(graph, source=origin)
+
+
+def _detached(message: Any) -> tuple[Any, dict[str, bytes]]:
+    """The message without the bytes of its large constants, and those by node.
+
+    protobuf copies bytes at every access, so a weight that stayed inside would be in memory twice.
+    """
+    graph_def = metagraph.graph_def_in(message)
+    count = len(graph_def.node) + sum(len(function.node_def) for function in graph_def.library.function)
+    if count > MAX_NODES:
+        raise VizoptError(f"The model has {count:,} nodes, and vizopt opens at most {MAX_NODES:,}.")
+    weights = {}
+    for node in graph_def.node:
+        if node.op == "Const" and "value" in node.attr:
+            tensor = node.attr["value"].tensor
+            content = tensor.tensor_content
+            if len(content) >= LARGE_BYTES and read_tensor(tensor, content) is not None:
+                weights[node.name] = content
+                tensor.ClearField("tensor_content")
+    return protos.copy_of(message) if weights else message, weights  # only a copy lets go of cleared bytes
+
+
+def _read(
+    message: Any,
+    weights: Mapping[str, bytes],
+    name: str,
+    signature: str | None = None,
+    fetched: Sequence[str] = (),
+) -> Graph:
+    meta, graph_def = metagraph.meta_graph_in(message), metagraph.graph_def_in(message)
+    if not graph_def.node:
+        raise VizoptError("The graph has no nodes.")
+    op_defs = [*(meta.meta_info_def.stripped_op_list.op if meta else ())]
+    op_defs += [function.signature for function in graph_def.library.function]
+    dialect = TensorFlow(graph_def.versions.producer, op_defs)
+    keep = functions.read_library(graph_def.library, dialect)
+    by_name = _read_nodes(graph_def, weights, dialect)
+    if (key := metagraph.signature_key(meta, signature)) is not None:
+        fetched = metagraph.tensor_names(meta.signature_def[key].outputs)
+    if meta is not None:
+        keep |= metagraph.named_nodes(meta) & by_name.keys()
+        keep |= metagraph.named_functions(meta) & dialect.functions.keys()
+        for fed in metagraph.fed_nodes(meta) & by_name.keys():
+            by_name[fed].source.is_fed = True
+    sinks = _count_ports(by_name, dialect, refs := [nodes.parse_ref(text) for text in fetched])
+    nodes.mark_gradient_wrappers(
+        by_name, [*refs, *(Ref(kept, 1) for kept in keep), *(Ref(s, 1) for s in sinks)]
+    )
+    outputs = {repr(ref): ref for ref in refs}
+    graph = assemble(
+        by_name.values(), outputs, dialect, back_edges=nodes.back_edges(by_name.values()), name=name
+    )
+    for sink in map(graph.nodes.__getitem__, sinks):
+        if not sink.types or sink.types[0].dtype in REFS:
+            keep.add(sink.name)
+        elif not fetched:
+            ports = range(1 if sink.kind.is_flow else len(sink.types))
+            outputs.update((repr(Ref(sink.name, port)), Ref(sink.name, port)) for port in ports)
+    keep.update(node.name for node in graph if "_grappler_do_not_remove" in node.attrs)
+    return replace(
+        graph,
+        outputs=outputs,
+        keep=frozenset(keep),
+        functions=dict(dialect.functions),
+        notes=_notes(graph, graph_def, dialect),
+        source=Origin(message, graph.nodes, frozenset(dialect.functions)),
+    )
+
+
+def _read_nodes(graph_def: Any, weights: Mapping[str, bytes], dialect: TensorFlow) -> dict[str, Node]:
+    by_name: dict[str, Node] = {}
+    ops: dict[str, str] = {}  # one string for each op
+    for index, proto in enumerate(graph_def.node):
+        name, op = proto.name, proto.op
+        if not name or not op:
+            raise VizoptError(f"Node {name or index!r} has no {'op' if name else 'name'}.")
+        if name in by_name:
+            raise VizoptError(f"Two nodes are named {name!r}.")
+        texts = proto.input[:]
+        if "" in texts:
+            raise VizoptError(f"Node {name!r} has an empty input.")
+        inputs, controls = nodes.parse_edges(texts)
+        stored = Stored(proto, weights.get(name))
+        calls = functions.calls_of(proto, dialect.functions) if dialect.functions else ()
+        op = ops.setdefault(op, op)
+        by_name[name] = Node(name, op, inputs, controls, stored, 1, proto.device, stored, calls=calls)
+    return by_name
+
+
+def _count_ports(by_name: dict[str, Node], dialect: TensorFlow, fetched: Iterable[Ref]) -> list[str]:
+    """Sets each node's number of outputs, and gives the nodes that nothing consumes."""
+    consumed: set[str] = set()
+    highest: dict[str, tuple[int, str]] = {}
+    for reader in [*by_name.values(), Node("", "", tuple(fetched))]:
+        consumed.update(reader.controls)
+        for name, port in reader.inputs:
+            consumed.add(name)
+            if name not in highest or port > highest[name][0]:
+                highest[name] = port, reader.name
+    for name, node in by_name.items():
+        known = dialect.port_count(node)
+        port, reader_name = highest.get(name, (-1, ""))
+        if port >= (MAX_PORTS if known is None else known):
+            who = f"Node {reader_name!r}" if reader_name else "The signature"
+            raise VizoptError(
+                f"{who} reads output {port} of {name!r}, but this {node.op} has no such output."
+            )
+        ports = max(port + 1, 1) if known is None else known
+        if ports != 1:
+            by_name[name] = node._replace(ports=ports)
+    return [name for name in by_name if name not in consumed]
+
+
+def _notes(graph: Graph, graph_def: Any, dialect: TensorFlow) -> tuple[str, ...]:
+    variables = [node.name for node in graph if node.op in metagraph.VARIABLE_OPS]
+    undecoded = [n.name for n in graph if n.op == "Const" and not isinstance(n.attrs.get("value"), Tensor)]
+    names = (function.signature.name for function in graph_def.library.function)
+    verbatim = [name for name in names if name not in dialect.functions]
+    notes = {
+        "Variables stay opaque, so their values are not folded ({}). "
+        "To make constants of a SavedModel's, load it with freeze=True.": variables,
+        "Constants stay opaque if numpy lacks their dtype or their values do not fill their shape ({}).": undecoded,
+        "Functions with open dtypes, unknown ops or unclear edges are saved as they are, "
+        "and neither drawn nor rewritten ({}).": verbatim,
+    }
+    return tuple(note.format(_some(found)) for note, found in notes.items() if found)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

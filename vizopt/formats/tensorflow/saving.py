@@ -1,0 +1,196 @@
+"""Writes a graph as a GraphDef, a MetaGraph or a SavedModel."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from vizopt.errors import VizoptError
+from vizopt.formats.atomic import replacing
+from vizopt.formats.tensorflow import functions, metagraph, nodes, protos, tensors
+from vizopt.formats.tensorflow.meaning import PRODUCER
+from vizopt.formats.tensorflow.metagraph import Origin
+from vizopt.formats.tensorflow.protos import GraphDef, MetaGraphDef, SavedModel
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import Ref
+
+MAX_BYTES = 2**31 - 1
+"""protobuf reads no larger message."""
+_COMPANIONS = ("assets", "assets.extra", "debug", "keras_metadata.pb")
+_SAVED_MODEL_ENTRIES = {*metagraph.MODEL_FILES, *_COMPANIONS, "variables", "fingerprint.pb"}
+
+
+def save(graph: Graph, path: Path) -> None:
+    """`.pb` and `.pbtxt` are a GraphDef, `.meta` is a MetaGraph, and anything else a SavedModel folder."""
+    suffix = "" if path.is_dir() else path.suffix.lower()
+    if suffix in (".pb", ".pbtxt"):
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            is_text = suffix == ".pbtxt"
+            file.writelines(
+                [protos.as_text(GraphDef.FromString(serialize(graph)))] if is_text else _pieces(graph)
+            )
+    elif suffix == ".meta":
+        _save_meta_graph(graph, path)
+    else:
+        _save_folder(graph, path)
+
+
+def serialize(graph: Graph) -> bytes:
+    """The graph as a binary GraphDef."""
+    return b"".join(_pieces(graph))
+
+
+def _pieces(graph: Graph) -> Iterator[bytes]:
+    """A GraphDef, a node at a time, so that the weights are never all copied at once."""
+    total = 0
+    for proto in _node_defs(graph):
+        data = proto.SerializeToString(deterministic=True)
+        total += len(data)
+        if total > MAX_BYTES:
+            raise VizoptError("The graph is larger than 2 GB, which is more than a GraphDef can hold.")
+        yield _node_header(len(data))
+        yield data
+    yield _without_nodes(graph).SerializeToString(deterministic=True)
+
+
+def _node_header(length: int) -> bytes:
+    """The tag of `GraphDef.node`, and a length at seven bits to the byte."""
+    header = [0x0A]
+    while length > 0x7F:
+        header.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*header, length])
+
+
+def _node_defs(graph: Graph) -> Iterator[Any]:
+    aliases = {name: ref for name, ref in graph.outputs.items() if nodes.parse_ref(name) != ref}
+    fetched = [ref.node for name, ref in graph.outputs.items() if name not in aliases]
+    renamed = nodes.legal_names(graph, [*graph.inputs, *fetched])
+
+    def spell(ref: Ref) -> str:
+        name = renamed.get(ref.node, ref.node)
+        return f"{name}:{ref.port}" if ref.port else name
+
+    yield from nodes.node_defs(graph, graph, graph.source.loaded if graph.source else {}, renamed, spell)
+    for name, ref in aliases.items():  # TensorFlow knows an output only by the name of its node
+        nodes.require_legal(name)
+        if name in graph:
+            raise VizoptError(f"The output {name!r} has the name of another node. Rename one of them.")
+        proto = nodes.identity(name, graph.type_of(ref))
+        proto.input.append(spell(ref))
+        yield proto
+
+
+def _without_nodes(graph: Graph) -> Any:
+    origin: Origin | None = graph.source
+    rest = GraphDef()
+    if origin is None:
+        rest.versions.producer = PRODUCER
+        return rest
+    was = metagraph.graph_def_in(origin.message)
+    rest.version = was.version
+    for field in ("versions", "library", "debug_info"):
+        if was.HasField(field):
+            getattr(rest, field).CopyFrom(getattr(was, field))
+            getattr(rest, field).SetInParent()
+    if origin.mapped:
+        del rest.library.function[:]
+        for proto in was.library.function:
+            name = proto.signature.name
+            if name in graph.functions:
+                rest.library.function.append(functions.function_def(graph.functions[name]))
+            elif name not in origin.mapped:
+                rest.library.function.append(proto)
+    return rest
+
+
+def _wrapped(graph: Graph) -> Any:
+    """The graph in the SavedModel or MetaGraphDef that it came in, or else in a new MetaGraphDef."""
+    origin: Origin | None = graph.source
+    if origin is None or isinstance(origin.message, GraphDef):
+        if variable := next((node for node in graph if node.op in metagraph.VARIABLE_OPS), None):
+            raise VizoptError(
+                f"The graph came without values for its variables (such as {variable.name!r}), "
+                "so it cannot be a SavedModel or a MetaGraph. Save it as a .pb file."
+            )
+        message = MetaGraphDef()
+    else:
+        message = protos.copy_of(origin.message)
+        _require_complete(graph, origin, metagraph.meta_graph_in(message))
+    metagraph.meta_graph_in(message).graph_def.ParseFromString(serialize(graph))
+    return message
+
+
+def _require_complete(graph: Graph, origin: Origin, meta: Any) -> None:
+    needed = (
+        metagraph.named_nodes(meta) & origin.loaded.keys() | metagraph.named_functions(meta) & origin.mapped
+    )
+    if missing := sorted(needed - graph.nodes.keys() - graph.functions.keys()):
+        raise VizoptError(
+            f"The model's signatures, saver or collections need {missing[0]!r}, which was cut away. "
+            "Save the graph as a .pb file, or load it without `outputs`."
+        )
+    if origin.checkpoint and not metagraph.checkpoint_files(origin.checkpoint):
+        raise VizoptError(
+            f"The model's variables are no longer at {origin.checkpoint}. Put them back to save it."
+        )
+
+
+def _make_servable(meta: Any, graph: Graph) -> None:
+    """Adds the tag and the signature without which a SavedModel cannot be loaded and called."""
+    if not meta.meta_info_def.tags:
+        meta.meta_info_def.tags.append(metagraph.SERVE)
+    if meta.signature_def:
+        return
+    signature = meta.signature_def[metagraph.DEFAULT_SIGNATURE]
+    signature.method_name = "tensorflow/serving/predict"
+    required = {name: Ref(name) for name in graph.inputs if not graph[name].inputs}
+    for infos, ends in ((signature.inputs, required), (signature.outputs, graph.outputs)):
+        for name, ref in ends.items():
+            type, (node, port) = graph.type_of(ref), nodes.parse_ref(name)
+            infos[name].name = f"{node}:{port}"
+            infos[name].dtype = tensors.DTYPE_NUMBERS.get(type.dtype or "", 0)
+            tensors.write_shape(type.shape, infos[name].tensor_shape)
+
+
+def _checkpoint(graph: Graph) -> dict[str, Path]:
+    """The files with the variables, by what follows their prefix."""
+    prefix = graph.source.checkpoint if graph.source else None
+    return (
+        {file.name[len(prefix.name) :]: file for file in metagraph.checkpoint_files(prefix)} if prefix else {}
+    )
+
+
+def _save_meta_graph(graph: Graph, path: Path) -> None:
+    meta = metagraph.meta_graph_in(_wrapped(graph))
+    if graph.source is None or isinstance(graph.source.message, GraphDef):
+        _make_servable(meta, graph)
+    with ExitStack() as moves:  # no file is moved into place until all are written
+        moves.enter_context(replacing(path)).write_bytes(meta.SerializeToString(deterministic=True))
+        for ending, file in _checkpoint(graph).items():
+            shutil.copyfile(file, moves.enter_context(replacing(path.with_name(path.stem + ending))))
+
+
+def _save_folder(graph: Graph, path: Path) -> None:
+    present = {entry.name for entry in path.iterdir()} if path.is_dir() else set()
+    if present and (present - _SAVED_MODEL_ENTRIES or present.isdisjoint(metagraph.MODEL_FILES)):
+        example = min(present - _SAVED_MODEL_ENTRIES or present)
+        raise VizoptError(
+            f"Saving a SavedModel would replace this folder, and {example!r} in it. Choose another."
+        )
+    message = _wrapped(graph)
+    if not isinstance(message, SavedModel):
+        _make_servable(message, graph)
+        message = SavedModel(saved_model_schema_version=1, meta_graphs=[message])
+    folder = graph.source.folder if graph.source else None
+    with replacing(path) as temporary:
+        (temporary / "variables").mkdir(parents=True)
+        (temporary / metagraph.MODEL_FILES[0]).write_bytes(message.SerializeToString(deterministic=True))
+        for ending, file in _checkpoint(graph).items():
+            shutil.copyfile(file, temporary / "variables" / f"variables{ending}")
+        for name in _COMPANIONS if folder else ():  # not fingerprint.pb, which is that of the old graph
+            if (folder / name).is_dir():
+                shutil.copytree(folder / name, temporary / name, copy_function=shutil.copyfile)
+            elif (folder / name).is_file():
+                shutil.copyfile(folder / name, temporary / name)
