@@ -89,7 +89,7 @@ def run_node(node: Node, arrays: Sequence[Any], model: Graph) -> list[Any]:
         return args or [default.array]  # type: ignore[union-attr]
     if kind is If or kind is Call:
         key = node.params["function"] if kind is Call else node.params["branches"][not args.pop(0).all()]
-        body = node.bodies[key] if key in node.bodies else model.functions[key]
+        body = node.bodies[key] if key in node.bodies else model.dialect.called(node, model.functions[key])
         captured = zip(node.captures, arrays[len(arrays) - len(node.captures) :])
         return _outputs(body, dict([*zip(body.inputs, args), *captured]), model)
     if kind.run is None:

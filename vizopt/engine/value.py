@@ -130,8 +130,10 @@ class Value(Placed):
 
     def body(self, name: str) -> Graph | None:
         """The subgraph or function of this name."""
-        bodies = self.node.bodies
-        return bodies[name] if name in bodies else self._workspace.functions.get(name)
+        if name in self.node.bodies:
+            return self.node.bodies[name]
+        function = self._workspace.functions.get(name)
+        return None if function is None else self._workspace.dialect.called(self.node, function)
 
     def op(self, *args: Any, **params: Any) -> Expr:
         """The same op on other operands, with the given parameters changed."""

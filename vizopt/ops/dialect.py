@@ -49,6 +49,10 @@ class Dialect:
         """A node that is kept and never rewritten, with what can still be said of its types."""
         return Reading(ops.Opaque, tuple(range(len(types))), EMPTY, (UNKNOWN,) * node.ports)
 
+    def called(self, node: Node, function: Graph) -> Graph:
+        """The function as this call sees it. ONNX's functions can take attributes from their calls."""
+        return function
+
     def write(self, expr: Expr) -> Written | None:
         """One node that means `expr`, or None if the dialect has no such op for these types."""
         return Written(expr.kind.name, tuple(range(len(expr.args))), expr.params)

@@ -1,0 +1,197 @@
+"""Types for the nodes that no shape function of ours covers: control flow, calls and opaque ops."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+from onnx import NodeProto, TensorProto, checker, defs, helper, numpy_helper, shape_inference
+
+from vizopt.analysis.infer import infer
+from vizopt.formats.onnx import schemas
+from vizopt.formats.onnx.records import domain_of, has_references
+from vizopt.formats.onnx.types import outline, read_type, write_type
+from vizopt.ir import dims, dtypes
+from vizopt.ir.dims import Dim, Poly
+from vizopt.ir.graph import Graph, type_in
+from vizopt.ir.node import Node
+from vizopt.ir.types import UNKNOWN, Type
+
+Types = Sequence[Type]
+
+
+def _with_dims(type: Type, change: Callable[[Any], Dim | None]) -> Type:
+    """The type with each symbolic size changed, wherever it occurs."""
+
+    def changed(sizes: Any) -> Any:
+        return sizes and tuple([change(size) if isinstance(size, Poly) else size for size in sizes])
+
+    items = type.items and tuple([_with_dims(item, change) for item in type.items])
+    return Type(type.dtype, changed(type.shape), type.value, changed(type.contents), items)
+
+
+def _symbolic_dims(types: Types) -> list[Poly]:
+    found: dict[Poly, None] = {}
+    for type in types:
+        _with_dims(type, found.setdefault)
+    return list(found)
+
+
+def _seen_from_outside(results: Types, outer: Types) -> list[Type]:
+    """A size that arose inside a body may differ from one run of it to the next."""
+    known = set().union(*map(dims.symbols_in, _symbolic_dims(outer)))
+    return [_with_dims(type, lambda dim: dim if dims.symbols_in(dim) <= known else None) for type in results]
+
+
+def _joined(a: Type, b: Type) -> Type:
+    """What is true of both."""
+    if a.dtype != b.dtype:
+        return Type(a.dtype or b.dtype)
+    if a.shape is None or b.shape is None or a.rank != b.rank:
+        return Type(a.dtype)
+    return Type(a.dtype, tuple([x if x == y else None for x, y in zip(a.shape, b.shape)]))
+
+
+def _outputs(body: Graph) -> list[Type]:
+    return [body.type_of(ref) for ref in body.outputs.values()]
+
+
+def _inferred(body: Graph, types: Types) -> list[Type]:
+    """The types of a body's outputs for inputs of these types."""
+    declared = dict(zip(body.inputs, types))
+    fed = (node._replace(attrs={"declared": declared[node.name]}) if node.name in declared else node for node in body)
+    nodes = infer(fed, body.dialect)
+    return [type_in(nodes, ref) for ref in body.outputs.values()]
+
+
+def results_for(function: Graph, types: Types, memo: dict[Any, Any]) -> list[Type]:
+    """The types of a call's results."""
+    # An unknown size is named after a node, and the function may have a node of the same name.
+    unknowns = sorted(set().union(*map(dims.unknowns_in, _symbolic_dims(types))))
+    aliases = {name: dims.unknown(f"#{i}") for i, name in enumerate(unknowns)}
+    originals = {str(alias): dims.symbol(name) for name, alias in aliases.items()}
+    small = [type if type.is_small else type.plain for type in types]
+    args = tuple([_with_dims(type, lambda dim: dims.substitute(dim, aliases)) for type in small])
+    if (function, args) not in memo:
+        memo[function, args] = _seen_from_outside(_inferred(function, args), args)
+    results = [_with_dims(type, lambda dim: dims.substitute(dim, originals)) for type in memo[function, args]]
+    return [type.plain for type in results]
+
+
+def if_types(node: Node, types: Types) -> tuple[Type, ...]:
+    branches = [_seen_from_outside(_outputs(node.bodies[key]), types) for key in ("then_branch", "else_branch")]
+    condition = types[0].value
+    if condition is not None and condition.size == 1:
+        return tuple([type.plain for type in branches[not condition.uniform]])
+    return tuple(map(_joined, *branches))
+
+
+def _loop_types(body: Graph, types: Types, count: int) -> list[Type]:
+    """A carried value keeps what it has on entry only if one more iteration provably keeps it too."""
+    carried = [Type(type.dtype, type.shape) for type in types[2 : 2 + count]]
+    counters = [body.nodes[name].types[0] for name in body.inputs[:2]]
+    is_innermost = not any(node.op in ("Loop", "Scan") for node in body.walk())  # or the work would multiply
+    for _ in range(3 if is_innermost else 0):
+        results = _seen_from_outside(_inferred(body, [*counters, *carried]), types)[1:]
+        before, carried = carried, list(map(_joined, carried, results))
+        if carried == before:
+            break
+    else:
+        results = _seen_from_outside(_outputs(body), types)[1:]
+        carried = list(map(_joined, carried, results))
+    # After no iterations at all, a stacked output need not have the sizes of its slices.
+    return [*carried, *[_stacked(outline(type), 0, None) for type in results[count:]]]
+
+
+def _stacked(type: Type, axis: int, length: Dim | None) -> Type:
+    if type.shape is None:
+        return Type(type.dtype)
+    axis %= len(type.shape) + 1
+    return Type(type.dtype, (*type.shape[:axis], length, *type.shape[axis:]))
+
+
+def _scan_types(node: Node, types: Types) -> list[Type]:
+    body = node.bodies["body"]
+    count = len(body.inputs) - node.attrs["num_scan_inputs"]
+    states, slices, length = [type.plain for type in types[:count]], [], None
+    for type, axis in zip_longest(types[count : len(body.inputs)], node.attrs.get("scan_input_axes", ())):
+        shape = list(type.shape or ())
+        if shape:
+            length = shape.pop((axis or 0) % len(shape))
+        slices.append(Type(type.dtype, tuple(shape) if type.shape else None))
+    results = _seen_from_outside(_inferred(body, [*states, *slices]), types)
+    axes = [*node.attrs.get("scan_output_axes", ()), *[0] * len(results)]
+    return [*states, *[_stacked(type, axis, length) for type, axis in zip(results[count:], axes)]]
+
+
+def _control_types(node: Node, types: Types, opset: int) -> list[Type]:
+    body, own = node.bodies.get("body"), len(types) - len(node.captures)
+    if body is None or len(body.inputs) != own or has_references(node):
+        return []
+    if node.op == "Loop" and own >= 2:
+        return _loop_types(body, types, own - 2)
+    scanned = node.attrs.get("num_scan_inputs")
+    if node.op == "Scan" and opset >= 9 and isinstance(scanned, int) and 0 < scanned <= own:
+        return _scan_types(node, types) if len(node.attrs.get("scan_input_axes", ())) <= scanned else []
+    return []
+
+
+def _onnx_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) -> list[Type]:
+    """What onnx's own inference says. It hands the names of our symbolic sizes through."""
+    domain = domain_of(proto)
+    schema = schemas.schema(proto.op_type, opsets[domain], domain) if domain in opsets else None
+    if schema is None or opsets[""] > schemas.INSTALLED_OPSET:
+        return []
+    named = {name: type for name, type in zip(proto.input, types) if name}
+    protos = {name: write_type(type, name_unknowns=True) for name, type in named.items()}
+    if not all(type.WhichOneof("value") for type in protos.values()):
+        return []
+    values: dict[str, TensorProto] = {
+        name: numpy_helper.from_array(type.value.array)
+        for name, type in named.items()
+        if type.value is not None and type.is_small and type.dtype in dtypes.PLAIN
+    }
+    imports = [helper.make_opsetid(*item) for item in opsets.items()]
+    try:
+        found = shape_inference.infer_node_outputs(schema, proto, protos, values, opset_imports=imports)
+    except (checker.ValidationError, shape_inference.InferenceError, defs.SchemaError, ValueError, RuntimeError):
+        return []
+    ours = {str(dim): dim for dim in _symbolic_dims(types)}
+    results = [read_type(found[name]) if name in found else UNKNOWN for name in proto.output]
+    return [_with_dims(type, lambda dim: ours.get(str(dim))) for type in results]
+
+
+def _sized_by_inputs(node: Node, types: Types) -> list[Type]:
+    """Resize and Pad by amounts that are computed from shapes, which onnx's inference cannot follow."""
+    x, listed = types[0], types[-1].contents or ()
+    if x.shape is None or "axes" in node.attrs:
+        return []
+    is_stretched = node.attrs.get("keep_aspect_ratio_policy", "stretch") == "stretch"
+    if node.op == "Resize" and len(types) == 4 and len(listed) == x.rank and is_stretched:
+        return [Type(x.dtype, listed)]
+    amounts: Any = types[1].contents
+    if node.op == "Pad" and len(types) < 4 and amounts and len(amounts) == 2 * len(x.shape):
+        sides = zip(x.shape, amounts, amounts[len(x.shape) :])
+        return [Type(x.dtype, tuple([None if None in side else sum(side) for side in sides]))]
+    return []
+
+
+def opaque_types(node: Node, types: Types, opsets: Mapping[str, int]) -> tuple[Type, ...]:
+    """What can be inferred, and beyond that the dtype and the rank that the file declares."""
+    proto = node.source and node.source.proto
+    if not isinstance(proto, NodeProto):
+        return (node.attrs.get("declared", UNKNOWN),) * node.ports
+    if node.bodies:
+        found = _control_types(node, types, opsets[""])
+    elif has_references(node):
+        found = []
+    else:
+        found = _sized_by_inputs(node, types) if node.op in ("Resize", "Pad") and len(types) > 1 else []
+        found = found or _onnx_types(proto, types, opsets)
+    results = []
+    for name, type in zip(proto.output[: node.ports], [*found, *[UNKNOWN] * node.ports]):
+        if type.shape is None and name in node.source.declared:
+            declared = outline(read_type(node.source.declared[name].type))
+            # Exporters declare the rank that a loop's value had in the one run that they traced.
+            type = Type(type.dtype or declared.dtype, None if node.bodies else declared.shape)
+        results.append(type)
+    return tuple(results)

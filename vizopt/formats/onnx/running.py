@@ -1,0 +1,105 @@
+"""Evaluates opaque nodes. Standard ONNX ops have no outside effects, and no others are run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
+
+import numpy as np
+from onnx import ModelProto, NodeProto, helper
+
+from vizopt import ops
+from vizopt.analysis.evaluate import trace
+from vizopt.errors import CannotEvaluate
+from vizopt.formats.onnx import functions, schemas
+from vizopt.formats.onnx.records import domain_of, nested_nodes
+from vizopt.formats.onnx.storage import as_bytes
+from vizopt.formats.onnx.writer import write_model
+from vizopt.ir import dtypes
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import ABSENT, Node, Ref
+from vizopt.ir.types import UNKNOWN
+
+if TYPE_CHECKING:
+    from vizopt.formats.onnx.dialects import OnnxDialect
+
+
+def run(node: Node, arrays: Sequence[Any], dialect: OnnxDialect) -> list[Any]:
+    if node.calls and not node.bodies:
+        function = functions.bound(node, dialect)
+        return _outputs(function, dict(zip(function.inputs, arrays)), dialect)
+    if node.op == "Loop" and "body" in node.bodies:
+        return _loop(node, arrays, dialect)
+    return _by_reference(node, arrays, dialect)
+
+
+def _outputs(body: Graph, inputs: dict[str, Any], dialect: OnnxDialect) -> list[Any]:
+    wanted = {ref.node for ref in body.outputs.values()}
+    model = replace(body, functions=dialect.functions)
+    values = {node.name: results for node, results in trace(body, inputs, model) if node.name in wanted}
+    return [values[name][port] for name, port in body.outputs.values()]
+
+
+def _loop(node: Node, arrays: Sequence[Any], dialect: OnnxDialect) -> list[Any]:
+    """onnx's own Loop joins the stacked outputs along the wrong axis, and needs a condition."""
+    body, own = node.bodies["body"], len(arrays) - len(node.captures)
+    limit, condition, *carried = arrays[:own]
+    captured = dict(zip(node.captures, arrays[own:]))
+    running = np.array(True) if condition is None else condition
+    slices = []
+    for turn in count() if limit is None else range(limit.item()):
+        if not running.all():
+            break
+        counter = np.full([1] * (body.type_of(Ref(body.inputs[0])).rank or 0), turn, np.int64)
+        running, *results = _outputs(body, dict(zip(body.inputs, [counter, running, *carried])) | captured, dialect)
+        slices.append(results[len(carried) :])
+        carried = results[: len(carried)]
+    if slices:
+        return [*carried, *map(np.stack, zip(*slices))]
+    empty = node.types[len(carried) :]
+    return [*carried, *[np.empty((0,) * (t.rank or 1), dtypes.to_numpy(t.dtype or "float32")) for t in empty]]
+
+
+def _by_reference(node: Node, arrays: Sequence[Any], dialect: OnnxDialect) -> list[Any]:
+    from onnx.reference import ReferenceEvaluator  # slow to import
+
+    about = f"{node.op} (node {node.name!r})"
+    proto = node.source and node.source.proto
+    domain = domain_of(proto) if isinstance(proto, NodeProto) else ""
+    op = proto.op_type if isinstance(proto, NodeProto) else node.op
+    if domain not in dialect.opsets or schemas.schema(op, dialect.opsets[domain], domain) is None:
+        raise CannotEvaluate(f"There is no numpy kernel for {about}.")
+    model = _alone(node, dialect)
+    given = [array for array, ref in zip(arrays, node.inputs) if ref.node]
+    feeds = {info.name: list(a) if isinstance(a, tuple) else a for info, a in zip(model.graph.input, given)}
+    try:
+        with np.errstate(all="ignore"):
+            results = ReferenceEvaluator(model).run(None, feeds)
+    except Exception as error:  # it raises whatever numpy does, and its own errors share no base
+        raise CannotEvaluate(f"onnx's reference evaluator cannot run {about}: {error}") from error
+    values = iter([tuple(r) if isinstance(r, list) else r if r is None else np.asarray(r) for r in results])
+    return [next(values) if _is_named(node, port) else None for port in range(node.ports)]
+
+
+def _is_named(node: Node, port: int) -> bool:
+    return node.source is None or bool(node.source.proto.output[port])
+
+
+def _alone(node: Node, dialect: OnnxDialect) -> ModelProto:
+    """A model of just this node."""
+    refs = [Ref(f"input {i}") if ref.node else ABSENT for i, ref in enumerate(node.inputs)]
+    inputs = {name: Node(name, "Input", kind=ops.Input, params={"declared": UNKNOWN}) for name, _ in refs if name}
+    nodes = {**inputs, "op": node._replace(name="op", inputs=tuple(refs))}
+    outputs = {f"output {port}": Ref("op", port) for port in range(node.ports) if _is_named(node, port)}
+    graph = Graph(nodes, tuple(inputs), outputs, dialect, functions=dialect.functions if node.bodies else {})
+    model = ModelProto.FromString(as_bytes(*write_model(graph)))
+    for proto, _ in nested_nodes(model.graph):
+        # Seeded by name, so that a node draws the same numbers before and after a rewrite.
+        schema = schemas.schema(proto.op_type, dialect.opset) if not domain_of(proto) else None
+        if schema and "seed" in schema.attributes and all(a.name != "seed" for a in proto.attribute):
+            seed = crc32(node.name.encode()) % 2**20
+            proto.attribute.append(helper.make_attribute("seed", seed if proto.op_type == "Dropout" else float(seed)))
+    return model

@@ -1,0 +1,66 @@
+"""Raises a model's opset."""
+
+from typing import Any, cast
+
+from onnx import ModelProto, checker, helper, inliner, shape_inference, version_converter
+
+from vizopt import ops
+from vizopt.errors import VizoptError
+from vizopt.formats.onnx import schemas
+from vizopt.formats.onnx.reader import read_model
+from vizopt.formats.onnx.records import domain_of
+from vizopt.formats.onnx.writer import write_model
+from vizopt.ir.graph import Graph
+
+_FAILURES = (
+    RuntimeError, ValueError, version_converter.ConvertError, checker.ValidationError,
+    shape_inference.InferenceError,
+)  # fmt: skip
+
+
+def with_opset(graph: Graph, opset: int) -> Graph:
+    """The converter sees only stubs of the large weights, so the two graphs share them."""
+    schemas.check_opset(opset)
+    current = cast(Any, graph.dialect).opset
+    if opset == current:
+        return graph
+    if opset < current:
+        raise VizoptError(f"{graph.name} has opset {current}, which can be raised but not lowered to {opset}.")
+    model, weights = write_model(graph)
+    if current < 13 <= opset:
+        _mark_last_axes(model, graph)
+    try:
+        # The converter leaves functions behind at the old opset.
+        flat = inliner.inline_local_functions(model) if model.functions else model
+        converted = version_converter.convert_version(flat, opset)
+    except _FAILURES as error:
+        raise VizoptError(f"{graph.name} cannot be converted from opset {current} to {opset}: {error}") from None
+    _adopt(model, converted, opset)
+    return read_model(model, weights)
+
+
+def _mark_last_axes(model: ModelProto, graph: Graph) -> None:
+    """Unless it sees that a Softmax is over the last axis, the converter wraps it in Flatten and Reshape."""
+    written = [node for node in graph if node.op in ("Softmax", "LogSoftmax")]
+    protos = [p for p in model.graph.node if p.op_type in ("Softmax", "LogSoftmax") and not domain_of(p)]
+    for node, proto in zip(written, protos):
+        rank = node.types[0].rank
+        if node.kind is not ops.Opaque and rank and node.params["axis"] == rank - 1:
+            proto.ClearField("attribute")
+            proto.attribute.append(helper.make_attribute("axis", -1))
+
+
+def _adopt(model: ModelProto, converted: ModelProto, opset: int) -> None:
+    """Takes the converted nodes, and keeps the declarations and the metadata, which the converter alters."""
+    stored = {tensor.name for tensor in model.graph.initializer}
+    if model.ir_version < 4:  # from version 4 on, a listed initializer could be overridden
+        for i in reversed(range(len(model.graph.input))):
+            if model.graph.input[i].name in stored:
+                del model.graph.input[i]
+    model.graph.ClearField("node")
+    model.graph.node.extend(converted.graph.node)
+    model.graph.initializer.extend(t for t in converted.graph.initializer if t.name not in stored)
+    model.ClearField("functions")
+    model.ClearField("opset_import")
+    model.opset_import.extend(converted.opset_import)
+    model.ir_version = max(model.ir_version, schemas.ir_version(opset))
