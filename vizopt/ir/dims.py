@@ -7,7 +7,8 @@ Polynomials are kept in a normal form, so `a == b` means "equal for every size" 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from math import prod
+from functools import lru_cache
+from math import gcd, prod
 from typing import TypeAlias
 
 ENDLESS = 2**31 - 1
@@ -40,9 +41,11 @@ class Poly:
         return hash(self.terms)
 
     def __add__(self, other: Dim) -> Dim:
-        return _collect([*self.terms, *_terms(other)])
+        return self if other == 0 else _collect([*self.terms, *_terms(other)])
 
     def __mul__(self, other: Dim) -> Dim:
+        if other == 1:
+            return self
         return _collect((tuple(sorted(m + n)), a * b) for m, a in self.terms for n, b in _terms(other))
 
     __radd__, __rmul__ = __add__, __mul__
@@ -145,7 +148,7 @@ def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    return prod(dims)  # type: ignore[arg-type]
+    return prod(dims)
 
 
 def is_nonnegative(dim: Dim) -> bool:
@@ -157,19 +160,43 @@ def is_nonnegative(dim: Dim) -> bool:
 
 def at_least(a: Dim, b: Dim) -> bool:
     """Is `a >= b` for every size?"""
-    if is_nonnegative(a - b):
+    if isinstance(a, int) and isinstance(b, int):
+        return a >= b
+    if (isinstance(a, int) and a >= ENDLESS) or (isinstance(b, int) and b <= -ENDLESS):
         return True
-    if isinstance(a, int) != isinstance(b, int) and (a if isinstance(a, int) else -b) >= ENDLESS:  # type: ignore[operator]
+    return _never_negative(a - b, 4)
+
+
+@lru_cache(maxsize=4096)
+def _never_negative(dim: Dim, depth: int) -> bool:
+    """Like `is_nonnegative`, but it may put a bound in place of a min, a max or a quotient, `depth` times."""
+    if is_nonnegative(dim):
         return True
-    small, large = as_atom(b), as_atom(a)
-    if small is not None and small.function is minimum:
-        return any(at_least(a, operand) for operand in small.operands)
-    return large is not None and large.function is maximum and any(at_least(x, b) for x in large.operands)
+    for monomial, factor in _terms(dim) if depth else ():
+        if len(monomial) != 1:
+            continue
+        function, operands = monomial[0].function, monomial[0].operands
+        rest = dim - Poly(((monomial, factor),))
+        if function is minimum or function is maximum:
+            needs = all if (function is minimum) == (factor > 0) else any
+            if needs(_never_negative(rest + factor * operand, depth - 1) for operand in operands):
+                return True
+        elif function is floor_div and isinstance(by := operands[1], int) and by > 0:
+            # (x - by + 1)/by <= x//by <= x/by, and a whole number above -1 is not negative.
+            bound = operands[0] - (by - 1) if factor > 0 else operands[0]
+            if _never_negative(rest * by + factor * bound + (by - 1), depth - 1):
+                return True
+    return False
 
 
 def differ(a: Dim, b: Dim) -> bool:
     """Is `a != b` for every size?"""
-    return is_nonnegative(a - b - 1) or is_nonnegative(b - a - 1)
+    gap = a - b
+    if not isinstance(gap, Poly):
+        return gap != 0
+    if dict(gap.terms).get((), 0) % gcd(*[factor for monomial, factor in gap.terms if monomial]):
+        return True  # as an even number differs from an odd one
+    return _never_negative(gap - 1, 4) or _never_negative(-gap - 1, 4)
 
 
 def exact_div(a: Dim, b: Dim) -> Dim | None:
@@ -204,6 +231,8 @@ def floor_div(a: Dim, b: Dim) -> Dim:
     if isinstance(rest, int):
         return whole
     offset = dict(rest.terms).get((), 0)
+    if (common := gcd(b, *[factor for monomial, factor in rest.terms if monomial])) > 1:
+        return whole + floor_div(_collect((m, factor // common) for m, factor in rest.terms), b // common)
     inner = as_atom(rest - offset)
     if inner is not None and inner.function is floor_div:
         top, bottom = inner.operands

@@ -220,7 +220,9 @@ def _cast_elements(x: Type, *, to: str | None) -> list[Any] | None:
 )
 def CastLike(x: Type, like: Type) -> Type:
     """Converts `x` to the dtype of `like`."""
-    return _converted(x, like.dtype)
+    if like.dtype is None:
+        return _converted(x, None)
+    return Cast.result_types([x], {"to": like.dtype})[0]  # only its dtype matters, so `like` may be large
 
 
 @kind("layout", describe=lambda *, to: f"to {dtypes.short(to)}")

@@ -144,8 +144,7 @@ def broadcast(x: Iterable[Any], y: Iterable[Any], fewer_dims: bool = True) -> Br
         return Broadcast(first, flat, flat, (1,), flat, (1,), (), ())
     output = _broadcast_pair(first, second)
     axes = [
-        _Axis(size, (a, b), (_repeats(a, b), _repeats(b, a)))
-        for size, (a, b) in zip(output, _aligned(first, second))
+        _Axis(size, (a, b), (_repeats(a, b), _repeats(b, a))) for size, (a, b) in zip(output, _aligned(first, second))
     ]
     view = (_merged(axes) if fewer_dims else axes) or [_Axis(1, (1, 1), (True, True))]
     return Broadcast(

@@ -72,9 +72,7 @@ Relu = unary("Relu", "max(x, 0).", "activation", REALS, lambda x: np.maximum(x, 
 Tanh = unary("Tanh", "The hyperbolic tangent.", "activation", INEXACT, np.tanh, slope=1)
 Sigmoid = _activation("Sigmoid", "1 / (1 + exp(-x)).", _sigmoid, slope=1)
 Softplus = _activation("Softplus", "log(1 + exp(x)).", _softplus, slope=1)
-Softsign = _activation(
-    "Softsign", "x / (1 + |x|).", lambda x: x / (1 + np.abs(x))
-)  # no slope: NaN at infinity
+Softsign = _activation("Softsign", "x / (1 + |x|).", lambda x: x / (1 + np.abs(x)))  # no slope: NaN at infinity
 HardSwish = _activation("HardSwish", "x * clip(x/6 + 1/2, 0, 1).", lambda x: x * np.clip(x / 6 + 0.5, 0, 1))
 Mish = _activation("Mish", "x * tanh(softplus(x)).", lambda x: x * np.tanh(_softplus(x)))
 

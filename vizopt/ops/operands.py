@@ -29,9 +29,7 @@ def shared_dim(sizes: Iterable[Dim | None]) -> Dim | None:
     known = {size for size in sizes if size is not None}
     if len(known) <= 1:
         return known.pop() if known else None
-    ranked = sorted(
-        known, key=lambda d: (not isinstance(d, int), len(dims.unknowns_in(d)), len(str(d)), str(d))
-    )
+    ranked = sorted(known, key=lambda d: (not isinstance(d, int), len(dims.unknowns_in(d)), len(str(d)), str(d)))
     for other in ranked[1:]:
         if dims.differ(ranked[0], other):
             raise ShapeError(f"the sizes {ranked[0]} and {other} must be equal")

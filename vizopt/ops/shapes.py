@@ -201,9 +201,7 @@ def Squeeze(x: Type, *, axes: Axes | None = None) -> Type:
 def _(x: Type, *, axes: Axes | None) -> dict[str, Any]:
     if axes is not None:
         return {"axes": tuple(sorted(axes_in(axes, x.rank)))}
-    if x.shape is None or not all(
-        size == 1 or (size is not None and dims.differ(size, 1)) for size in x.shape
-    ):
+    if x.shape is None or not all(size == 1 or (size is not None and dims.differ(size, 1)) for size in x.shape):
         return {}
     return {"axes": tuple([axis for axis, size in enumerate(x.shape) if size == 1])}
 
@@ -227,7 +225,7 @@ def _(x: Type, *, axes: Axes) -> dict[str, Any]:
 
 @kind("layout", moves_data=True, describe=_silent)
 def BroadcastTo(x: Type, target: Type, *, both_ways: bool = False) -> Type:
-    """Repeats `x` to fill a shape. With `both_ways`, as in ONNX's Expand, a 1 in the target keeps the axis."""
+    """Repeats `x` to fill a shape. With `both_ways`, as in ONNX's Expand, a 1 there keeps the axis."""
     wanted = sizes(target, "the target shape")
     joint = broadcast_shapes(x.shape, wanted)
     if both_ways or wanted is None or joint is None:

@@ -61,7 +61,7 @@ def _(x: Type, starts: Type, ends: Type, *, axes: Ints | None, steps: Ints | Non
 
 @Slice.kernel
 def _(x: Array, starts: Array, ends: Array, *, axes: Ints | None, steps: Ints | None) -> Array:
-    index = [slice(None)] * x.ndim
+    index: list[Any] = [slice(None)] * x.ndim
     axes, steps = axes or tuple(range(starts.size)), steps or (1,) * starts.size
     for axis, start, end, step in zip(axes, starts.flat, ends.flat, steps, strict=True):
         index[axis] = slice(_within(int(start), x.shape[axis], step), int(end), step)
@@ -87,7 +87,7 @@ def Crop(x: Type, begin: Type, size: Type) -> Type:
     return Type(x.dtype, tuple(map(_cropped, range(len(shape)), shape, *bounds)))
 
 
-def _cropped(axis: int, whole: Any, begin: Any, size: Any) -> Dim | None:
+def _cropped(axis: int, whole: Any, begin: Any, size: Any) -> Any:
     rest = None if whole is None or begin is None else whole - begin
     length = rest if size == -1 else size
     for margin in (begin, length, None if rest is None or length is None else rest - length):
@@ -99,10 +99,10 @@ def _cropped(axis: int, whole: Any, begin: Any, size: Any) -> Dim | None:
 
 @Crop.kernel
 def _(x: Array, begin: Array, size: Array) -> Array:
-    index = []
+    index: list[Any] = []
     for axis, (whole, start, count) in enumerate(zip(x.shape, begin.flat, size.flat, strict=True)):
         index.append(slice(int(start), int(start) + _cropped(axis, whole, int(start), int(count))))
-    return x[(*index, ...)]  # type: ignore[arg-type]
+    return x[(*index, ...)]
 
 
 @kind("layout", moves_data=True)
@@ -142,9 +142,7 @@ def _(*, strides: Ints, **masks: int) -> str:
     return f"[{index_text(['i'] * len(strides), ['j'] * len(strides), strides, masks)}]"
 
 
-def index_text(
-    begin: Iterable[Any] | None, end: Iterable[Any] | None, strides: Ints, masks: Mapping[str, Any]
-) -> str:
+def index_text(begin: Iterable[Any] | None, end: Iterable[Any] | None, strides: Ints, masks: Mapping[str, Any]) -> str:
     """A strided slice as Python writes it: "1:, ::2". `masks` may be all of its parameters."""
     bits = [masks.get(name, 0) for name in MASKS]
 
@@ -173,9 +171,7 @@ def subscript(term: Term, index: Any) -> Term:
         else:
             row, flags = (item, item + 1 if _is_index(item) else None, None), {"shrink_axis_mask": True}
         if not all(part is None or _is_index(part) for part in row):
-            raise ShapeError(
-                f"An index is made of ints, slices, None and `...`. For {item!r}, use `ops.Gather`."
-            )
+            raise ShapeError(f"An index is made of ints, slices, None and `...`. For {item!r}, use `ops.Gather`.")
         rows.append((row[0] or 0, row[1] or 0, 1 if row[2] is None else row[2]))
         for name, is_set in flags.items():
             masks[name] |= is_set << i

@@ -188,7 +188,7 @@ def _cut(size: Dim | None, span: Span) -> _Cut:
     # A formula such as `H-2` hides that a size is never negative, so a symbol stands in for it.
     known = size if size is not None and dims.is_nonnegative(size) else _SIZE
     low, high = (0, known) if stride > 0 else (-1, known - 1)
-    length = 0 if known == 0 else None
+    length: Dim | None = 0 if known == 0 else None
     if begin is not None and end is not None:
         mirrored = (begin, end) if stride > 0 else (-1 - begin, -1 - end)
         length = dims.ceil_div(_distance(known, *mirrored), abs(stride))
