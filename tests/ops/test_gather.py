@@ -97,9 +97,7 @@ def test_sequences(sizes, keepdims):
     assert inferred(ops.SequenceAt, type, index=-1) == type.items[-1]
     assert ops.SequenceAt.compute([sequence], {"index": -1})[0] is sequence[-1]
     join = {"axis": -1, "new_axis": sizes is None and not keepdims}
-    assert inferred(ops.ConcatFromSequence, inferred(ops.SequenceConstruct, *type.items), **join) == f32(
-        "B", 4, 5
-    )
+    assert inferred(ops.ConcatFromSequence, inferred(ops.SequenceConstruct, *type.items), **join) == f32("B", 4, 5)
     rebuilt = ops.SequenceConstruct.compute(sequence, {})
     np.testing.assert_array_equal(ops.ConcatFromSequence.compute(rebuilt, join)[0], X)
 

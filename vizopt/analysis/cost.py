@@ -90,9 +90,7 @@ class Cost:
         }
         flops, moved = _work(nodes.values())
         assumed = tuple(name for name in self.symbols if name not in given)
-        return replace(
-            self, flops=flops, bytes_moved=moved, nodes=nodes, symbols=(), sizes=given, assumed=assumed
-        )
+        return replace(self, flops=flops, bytes_moved=moved, nodes=nodes, symbols=(), sizes=given, assumed=assumed)
 
     @property
     def notes(self) -> list[str]:
@@ -103,9 +101,7 @@ class Cost:
         if self.symbols or self.assumed:
             notes.append(f"taking {', '.join(self.symbols or self.assumed)} as 1")
         if reasons := Counter(self.uncounted.values()):
-            listed = [
-                f"{reason} ×{count}" if count > 1 else reason for reason, count in reasons.most_common(5)
-            ]
+            listed = [f"{reason} ×{count}" if count > 1 else reason for reason, count in reasons.most_common(5)]
             notes.append(f"not counted: {', '.join(listed)}{', …' if len(reasons) > len(listed) else ''}")
         return notes
 
@@ -115,9 +111,7 @@ class Cost:
 
     def _repr_html_(self) -> str:
         total = self.at()
-        dearest = sorted(
-            total.nodes.items(), key=lambda item: (item[1].flops, item[1].bytes_moved), reverse=True
-        )
+        dearest = sorted(total.nodes.items(), key=lambda item: (item[1].flops, item[1].bytes_moved), reverse=True)
         rows = [["", *(label for label, _ in FIGURES.values())], ["total", *_amounts(total)]]
         rows += [[name, *_amounts(own)] for name, own in dearest[:SHOWN_NODES] if own.ops]
         html = [
@@ -208,9 +202,7 @@ class _Counting:
             function = self.functions[name]
             bound = {**function.nodes, **{arg: capture(arg, t) for arg, t in zip(function.inputs, types)}}
             self.running.append(name)
-            self.calls[name, types] = self.body(
-                replace(function, nodes=infer(bound.values(), function.dialect))
-            )
+            self.calls[name, types] = self.body(replace(function, nodes=infer(bound.values(), function.dialect)))
             self.running.pop()
         return self.calls[name, types]
 
@@ -261,9 +253,7 @@ def _moved(node: Node, operands: Sequence[Type]) -> Dim | None:
 def _bytes(types: Iterable[Type]) -> Dim | None:
     total: Dim = 0
     for type in types:
-        count, width = (
-            (type.size, dtypes.itemsize(type.dtype)) if type.items is None else (_bytes(type.items), 1)
-        )
+        count, width = (type.size, dtypes.itemsize(type.dtype)) if type.items is None else (_bytes(type.items), 1)
         if count is None or width is None:
             return None
         total += count * width
@@ -302,6 +292,4 @@ def change(before: int, after: int, unit: str = "") -> str:
 def changes(before: Cost, after: Cost) -> dict[str, str]:
     """The `change` of each figure, by its label. Sizes that are still symbols count as 1."""
     old, new = before.at(), after.at()
-    return {
-        label: change(getattr(old, name), getattr(new, name), unit) for name, (label, unit) in FIGURES.items()
-    }
+    return {label: change(getattr(old, name), getattr(new, name), unit) for name, (label, unit) in FIGURES.items()}

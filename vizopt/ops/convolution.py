@@ -81,9 +81,7 @@ def Conv(
     _check_groups(outputs, groups)
     if filters == "HWIM":
         same_size(inputs, shapes[1][-2], "the channels of the image and of the filter")
-    elif per_group is not None and (
-        filters == "OIHW" or (isinstance(inputs, int) and isinstance(per_group, int))
-    ):
+    elif per_group is not None and (filters == "OIHW" or (isinstance(inputs, int) and isinstance(per_group, int))):
         same_size(inputs, per_group * groups, "the channels of the image and of the filter")
     check_vector(bias, outputs, "the bias")
     places = [move.count(n) for move, n in zip(windows.slides(window, strides, dilations, pads), spatial)]
@@ -130,9 +128,7 @@ def _(
     for start in range(0, rows, step):
         band = result[:, :, start : start + step]
         columns = seen[(*[slice(None)] * rows_axis, slice(start, start + step))]
-        band[...] = (matrices @ columns.reshape(batch, groups, cells, prod(band.shape[2:]))).reshape(
-            band.shape
-        )
+        band[...] = (matrices @ columns.reshape(batch, groups, cells, prod(band.shape[2:]))).reshape(band.shape)
     return _finished(result, bias, x, channels_last)
 
 
@@ -281,6 +277,4 @@ def _scaled(w: Array, factors: Array, filters: str, channel: str) -> Array:
     else:  # each group's rows get that group's factors
         by_group = factors.reshape(-1, per_group)
         table = by_group.repeat(whole // len(by_group), axis=0)
-    return narrowed(
-        w * (table.T if filters.startswith("HW") else table.reshape(*table.shape, *[1] * len(window))), w
-    )
+    return narrowed(w * (table.T if filters.startswith("HW") else table.reshape(*table.shape, *[1] * len(window))), w)

@@ -106,14 +106,10 @@ _SUBSCRIPTS = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 def _subscripts(equation: str) -> tuple[list[str], str]:
     """The labels of each operand and of the result, with "." for an ellipsis."""
     left, arrow, right = equation.replace(" ", "").partition("->")
-    check(
-        all(map(_SUBSCRIPTS.fullmatch, [*left.split(","), right])), f"{equation!r} is not an einsum equation"
-    )
+    check(all(map(_SUBSCRIPTS.fullmatch, [*left.split(","), right])), f"{equation!r} is not an einsum equation")
     left, right = left.replace("...", "."), right.replace("...", ".")
     if not arrow:
-        right = "".join(
-            sorted(label for label in set(left) - {","} if label == "." or left.count(label) == 1)
-        )
+        right = "".join(sorted(label for label in set(left) - {","} if label == "." or left.count(label) == 1))
     check(len(set(right)) == len(right), f"the result of {equation!r} repeats a label")
     check(set(right) <= {*left, "."}, f"the result of {equation!r} has a label that no operand has")
     return left.split(","), right

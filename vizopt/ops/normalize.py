@@ -98,9 +98,7 @@ def _standardized(x: Array, first_axis: int, epsilon: float) -> Array:
 
 
 @kind("normalize", normalize=canonical_axis, describe=_axis_only)
-def LayerNorm(
-    x: Type, scale: Type, bias: Type | None = None, *, axis: int = -1, epsilon: float = 1e-5
-) -> Type:
+def LayerNorm(x: Type, scale: Type, bias: Type | None = None, *, axis: int = -1, epsilon: float = 1e-5) -> Type:
     """Gives `x` mean 0 and variance 1 over `axis` and all axes after it, then scales and shifts it."""
     dtype = dtype_of(x, scale, bias)
     check_float(dtype)
@@ -136,9 +134,7 @@ def InstanceNorm(x: Type, scale: Type, bias: Type, *, epsilon: float = 1e-5) -> 
     """Gives each channel (axis 1) of each sample mean 0 and variance 1, then scales and shifts it."""
     dtype = dtype_of(x, scale, bias)
     check_float(dtype)
-    check(
-        x.rank is None or x.rank >= 3, "it needs a batch axis, a channel axis and at least one spatial axis"
-    )
+    check(x.rank is None or x.rank >= 3, "it needs a batch axis, a channel axis and at least one spatial axis")
     channels = None if x.shape is None else x.shape[1]
     check_vector(scale, channels, "the scale")
     check_vector(bias, channels, "the bias")

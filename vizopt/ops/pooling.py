@@ -94,9 +94,7 @@ def AveragePool(
 
 
 @AveragePool.kernel
-def _(
-    x: Array, *, window: Sizes, ceil_mode: bool, channels_last: bool, count_pads: bool, **slide: Any
-) -> Array:
+def _(x: Array, *, window: Sizes, ceil_mode: bool, channels_last: bool, count_pads: bool, **slide: Any) -> Array:
     image, moves = windows.to_channels_first(widened(x), channels_last), windows.slides(window, **slide)
     totals = _fold(np.add, image, moves, 0, ceil_mode)
     counts = np.ones((), image.dtype)
@@ -123,9 +121,5 @@ def _global_pool(name: str, doc: str, reduction: Kind) -> Kind:
     return Kind(name, infer, doc, "reduce", run=run, count_flops=per_input_element(1))
 
 
-GlobalAveragePool = _global_pool(
-    "GlobalAveragePool", "The mean of each channel. Spatial axes become 1.", ReduceMean
-)
-GlobalMaxPool = _global_pool(
-    "GlobalMaxPool", "The maximum of each channel. Spatial axes become 1.", ReduceMax
-)
+GlobalAveragePool = _global_pool("GlobalAveragePool", "The mean of each channel. Spatial axes become 1.", ReduceMean)
+GlobalMaxPool = _global_pool("GlobalMaxPool", "The maximum of each channel. Spatial axes become 1.", ReduceMax)

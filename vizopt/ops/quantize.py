@@ -40,9 +40,7 @@ def _check(x: Type, scale: Type, zero: Type | None, axis: int | None, stored: st
     for name, operand in (("the scale", scale), ("the zero point", zero)):
         if operand is not None and operand.shape is not None and not _is_per_tensor(operand):
             check(axis is not None, f"without an axis, {name} must be one number")
-            check_vector(
-                operand, None if x.shape is None else x.shape[axis_in(axis or 0, len(x.shape))], name
-            )
+            check_vector(operand, None if x.shape is None else x.shape[axis_in(axis or 0, len(x.shape))], name)
 
 
 def _spread(vector: Array, axis: int | None, rank: int) -> Array:

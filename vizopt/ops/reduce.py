@@ -45,9 +45,7 @@ def _canonical_axes(x: Type, *, axes: Axes | int | None, keepdims: bool) -> dict
     return {"axes": (axes,) if isinstance(axes, int) else axes, "keepdims": bool(keepdims)}
 
 
-def _reduction(
-    name: str, doc: str, reduce: Callable[..., Any], *, flops: int = 1, takes: str = "numbers"
-) -> Kind:
+def _reduction(name: str, doc: str, reduce: Callable[..., Any], *, flops: int = 1, takes: str = "numbers") -> Kind:
     """`reduce` is called like `numpy.sum`. `takes` is "numbers", "booleans" or "either"."""
 
     def infer(x: Type, *, axes: Axes | None = None, keepdims: bool = False) -> Type:
@@ -103,9 +101,7 @@ ReduceMin = _reduction("ReduceMin", "The smallest element.", _min, takes="either
 ReduceAll = _reduction("ReduceAll", "Is every element true?", np.all, takes="booleans")
 ReduceAny = _reduction("ReduceAny", "Is any element true?", np.any, takes="booleans")
 ReduceL1 = _reduction("ReduceL1", "The sum of magnitudes.", lambda x, **where: abs(x).sum(**where), flops=2)
-ReduceL2 = _reduction(
-    "ReduceL2", "The Euclidean length.", lambda x, **where: np.sqrt(_sum_square(x, **where)), flops=2
-)
+ReduceL2 = _reduction("ReduceL2", "The Euclidean length.", lambda x, **where: np.sqrt(_sum_square(x, **where)), flops=2)
 ReduceSumSquare = _reduction("ReduceSumSquare", "The sum of squares.", _sum_square, flops=2)
 ReduceLogSumExp = _reduction("ReduceLogSumExp", "log(sum(exp(x))).", _log_sum_exp, flops=4)
 
@@ -129,9 +125,7 @@ ReduceProd.symbolic(_over_dimensions(np.prod))
 
 
 def _arg_reduction(name: str, doc: str, find: Callable[..., Any]) -> Kind:
-    def infer(
-        x: Type, *, axis: int = 0, keepdims: bool = False, to: str = "int64", last: bool = False
-    ) -> Type:
+    def infer(x: Type, *, axis: int = 0, keepdims: bool = False, to: str = "int64", last: bool = False) -> Type:
         check(to in dtypes.INTEGERS, f"indices are integers, not {to}")
         return Type(to, _reduced(x.shape, (axis,), keepdims))
 
@@ -140,9 +134,7 @@ def _arg_reduction(name: str, doc: str, find: Callable[..., Any]) -> Kind:
         return np.asarray(x.shape[axis] - 1 - found if last else found).astype(dtypes.to_numpy(to))
 
     doc += " Of several that are equal it is the first, unless `last` is set."
-    return Kind(
-        name, infer, doc, "reduce", run=run, normalize=canonical_axis, count_flops=per_input_element(1)
-    )
+    return Kind(name, infer, doc, "reduce", run=run, normalize=canonical_axis, count_flops=per_input_element(1))
 
 
 ArgMax = _arg_reduction("ArgMax", "The index of the largest element along `axis`.", np.argmax)
