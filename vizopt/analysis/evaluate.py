@@ -25,7 +25,7 @@ def evaluate(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 def checked_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The inputs as arrays of the declared dtypes."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     sizes: dict[dims.Dim, int] = {}
     for name, value in inputs.items():
         if name not in graph.inputs:

@@ -34,7 +34,7 @@ def resolve(node: Node, types: Sequence[Type], dialect: Dialect) -> Node:
     except ShapeError:
         kind, operands, params, results = dialect.opaque(node, types)
     settled = [_settle(result, node, port, kind is Input) for port, result in enumerate(results or ())]
-    return Node(*node[:-4], kind, operands, params or EMPTY, tuple(settled))  # type: ignore[call-arg]
+    return Node(*node[:-4], kind, operands, params or EMPTY, tuple(settled))
 
 
 def _settle(type: Type, node: Node, port: object, is_input: bool) -> Type:

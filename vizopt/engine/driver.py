@@ -30,9 +30,7 @@ CROWD = 16
 """The users of a node with more users than this are left to the confirming sweep."""
 
 
-def drive(
-    graph: Graph, pipeline: Pipeline, options: Options, on_step: Callable[[Step], object] | None = None
-) -> Run:
+def drive(graph: Graph, pipeline: Pipeline, options: Options, on_step: Callable[[Step], object] | None = None) -> Run:
     """`on_step` sees each step as it is made, and may raise to cancel the run."""
     driver = _Driver(pipeline, on_step, FUEL_PER_NODE * (10 + sum(1 for _ in graph.walk())))
     start = graph if options.opset is None else graph.dialect.with_opset(graph, options.opset)
@@ -122,11 +120,7 @@ class _Driver:
         stack: dict[str, None] = {}
         while True:
             if worklist.seen < len(touched):
-                news = [
-                    n
-                    for n in touched[worklist.seen :]
-                    if n not in dead and n in nodes and worklist[nodes[n].kind]
-                ]
+                news = [n for n in touched[worklist.seen :] if n not in dead and n in nodes and worklist[nodes[n].kind]]
                 stack.update(dict.fromkeys(reversed(dict.fromkeys(news))))
                 worklist.seen = len(touched)
             if not stack:
@@ -151,9 +145,7 @@ class _Driver:
         olds += [nodes[name] for name in step.entry.died]
         news = [node for node in plan.changes.values() if node]
         # A producer that lost a reader may now be unshared, which is news for its other users.
-        around = dict.fromkeys(
-            [plan.root.name, *plan.changes, *[name for old in olds for name, _ in old.inputs]]
-        )
+        around = dict.fromkeys([plan.root.name, *plan.changes, *[name for old in olds for name, _ in old.inputs]])
         touched += around
         for name in around:
             for users in readers[name].values() if name in readers else ():
@@ -211,11 +203,7 @@ def _with_body(node: Node, key: str, body: Graph) -> Node:
     """The node with a new body, and without the captures that no body reads any more."""
     bodies = {**node.bodies, key: body}
     own = len(node.inputs) - len(node.captures)
-    kept = {
-        name: ref
-        for name, ref in zip(node.captures, node.inputs[own:])
-        if any(name in b for b in bodies.values())
-    }
+    kept = {name: ref for name, ref in zip(node.captures, node.inputs[own:]) if any(name in b for b in bodies.values())}
     return node._replace(bodies=bodies, captures=tuple(kept), inputs=(*node.inputs[:own], *kept.values()))
 
 

@@ -89,10 +89,7 @@ class Emitter:
         if written is None:
             return None
         inputs = tuple(
-            [
-                ABSENT if i is None else args[i] if isinstance(i, int) else self._hold(i)
-                for i in written.inputs
-            ]
+            [ABSENT if i is None else args[i] if isinstance(i, int) else self._hold(i) for i in written.inputs]
         )
         ports = len(expr.types or ())
         node = Node(

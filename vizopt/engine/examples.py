@@ -34,9 +34,7 @@ def run_alone(rule: Rule, graph: Graph, pass_name: str = "example") -> Run:
 def near_misses(rule: Rule, graph: Graph) -> list[tuple[str, Decline]]:
     """Each node at which the rule declines, and why."""
     scope = Scope(graph, [])
-    outcomes = (
-        (node.name, outcome) for node in scope.workspace.live() for _, outcome in scope.attempts([rule], node)
-    )
+    outcomes = ((node.name, outcome) for node in scope.workspace.live() for _, outcome in scope.attempts([rule], node))
     return [(name, outcome) for name, outcome in outcomes if isinstance(outcome, Decline)]
 
 
@@ -50,10 +48,6 @@ def _built(terms: Any, example: Example) -> Graph:
     for name in (name for term in terms for name in symbols_of(term)):
         if isinstance(example.inputs, Mapping) and name not in example.inputs:
             raise VizoptError(f"The example gives no type for {name!r}.")
-        inputs[name] = input_of(
-            name, example.inputs[name] if isinstance(example.inputs, Mapping) else example.inputs
-        )
+        inputs[name] = input_of(name, example.inputs[name] if isinstance(example.inputs, Mapping) else example.inputs)
     memo: dict[Term, Expr] = {}
-    return build(
-        *(substitute(term, inputs, memo) if isinstance(term, Term) else constant(term) for term in terms)
-    )
+    return build(*(substitute(term, inputs, memo) if isinstance(term, Term) else constant(term) for term in terms))

@@ -42,9 +42,7 @@ class History:
         self._deaths: dict[str, int] = {}
         self._readers: dict[str, dict[str, None]] = {}
 
-    def record(
-        self, changes: Mapping[str, Node | None], died: Sequence[str] = (), shell: Graph | None = None
-    ) -> int:
+    def record(self, changes: Mapping[str, Node | None], died: Sequence[str] = (), shell: Graph | None = None) -> int:
         """Gives the position after the entry."""
         if shell is None:
             shell = self.entries[-1].shell if self.entries else self.base
@@ -133,9 +131,7 @@ class Snapshot:
         versions: dict[str, Node | None] = dict(self.history.base.nodes)
         for entry in self.history.entries[: self.position]:
             versions.update(entry.changes)
-        ordered, _ = topological(
-            {name: node for name, node in versions.items() if node}, self.history.back_edges
-        )
+        ordered, _ = topological({name: node for name, node in versions.items() if node}, self.history.back_edges)
         return replace(self.shell, nodes={node.name: node for node in ordered})
 
     def model(self) -> Graph:

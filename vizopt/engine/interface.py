@@ -21,11 +21,7 @@ def cut_down(graph: Graph, names: Iterable[str], known: Mapping[str, Ref]) -> Gr
     outputs: dict[str, Ref] = {}
     targets = set()
     for name in names:
-        ref = (
-            graph.outputs.get(name)
-            or known.get(name)
-            or _ref(graph, name, [*graph.outputs, *known, *graph.nodes])
-        )
+        ref = graph.outputs.get(name) or known.get(name) or _ref(graph, name, [*graph.outputs, *known, *graph.nodes])
         if graph[ref.node].types:
             outputs[name] = ref
         else:
@@ -37,9 +33,7 @@ def cut_down(graph: Graph, names: Iterable[str], known: Mapping[str, Ref]) -> Gr
     needed = reachable(graph.nodes, {ref.node for ref in outputs.values()} | (keep & graph.nodes.keys()))
     nodes = {name: node for name, node in graph.nodes.items() if name in needed}
     inputs = tuple(name for name in graph.inputs if name in needed)
-    return replace(
-        graph, nodes=nodes, inputs=inputs, outputs=outputs, keep=frozenset(keep), spare=frozenset()
-    )
+    return replace(graph, nodes=nodes, inputs=inputs, outputs=outputs, keep=frozenset(keep), spare=frozenset())
 
 
 def _ref(graph: Graph, name: str, candidates: list[str]) -> Ref:
@@ -56,15 +50,16 @@ def _ref(graph: Graph, name: str, candidates: list[str]) -> Ref:
 def pin_shapes(graph: Graph, shapes: Mapping[str, Any]) -> Graph:
     """The graph with narrower input types. A key is an input, with a shape, or a symbol, with a size."""
     declared = {name: graph.type_of(Ref(name)) for name in graph.inputs}
-    symbols = {
-        name for type in declared.values() for dim in type.shape or () for name in dims.symbols_in(dim)
-    }
+    symbols = {name for type in declared.values() for dim in type.shape or () for name in dims.symbols_in(dim)}
     sizes: dict[str, dims.Dim] = {}
     for key, wanted in shapes.items():
         if key in declared:
             declared[key] = Type(declared[key].dtype, _narrowed(key, declared[key], as_shape(wanted), sizes))
         elif key in symbols:
-            (sizes[key],) = as_shape([wanted]) or ()
+            size = as_shape(wanted if isinstance(wanted, list | tuple) else [wanted]) or ()
+            if len(size) != 1 or size[0] is None:
+                raise VizoptError(f"{key!r} is one dimension, so it takes one size, not {wanted!r}.")
+            sizes[key] = size[0]
         else:
             hint = suggest(key, [*declared, *sorted(symbols)]) or f" The inputs are {', '.join(declared)}."
             raise VizoptError(f"There is no input or dimension named {key!r}.{hint}")
@@ -78,9 +73,7 @@ def pin_shapes(graph: Graph, shapes: Mapping[str, Any]) -> Graph:
     for node in graph:
         if node.kind.is_pure and not pinned[node.name].kind.is_pure:
             types = ", ".join(repr(pinned[name].types[port]) for name, port in node.args)
-            raise VizoptError(
-                f"With these shapes, node {node.name!r} would be {node.op}({types}), which is invalid."
-            )
+            raise VizoptError(f"With these shapes, node {node.name!r} would be {node.op}({types}), which is invalid.")
     return replace(graph, nodes=pinned)
 
 

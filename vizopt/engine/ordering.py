@@ -52,11 +52,7 @@ def placed(
     constants = {name for name, node in new.items() if node.kind is Const} - {name for name, _ in results}
     anchor: tuple[str, ...] = ()
     if constants and workspace.upstream.get(site.name) == FLOW:
-        inside = [
-            name
-            for name in (*controls, *(ref.node for ref in leaves))
-            if workspace.upstream.get(name) == FLOW
-        ]
+        inside = [name for name in (*controls, *(ref.node for ref in leaves)) if workspace.upstream.get(name) == FLOW]
         anchor = tuple(name for name in inside if workspace.nodes[name].kind is not Switch)[:1]
         if not anchor:
             raise Decline("a new constant could not be tied to this branch or loop")
@@ -67,6 +63,5 @@ def placed(
         return () if any(name in new and name not in constants for name, _ in node.inputs) else controls
 
     return {
-        name: node._replace(controls=tuple(dict.fromkeys((*node.controls, *waits(node)))))
-        for name, node in new.items()
+        name: node._replace(controls=tuple(dict.fromkeys((*node.controls, *waits(node))))) for name, node in new.items()
     }

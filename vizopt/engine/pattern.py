@@ -44,9 +44,7 @@ def rewrite(
     dict, each key is the reason to give when its condition fails.
     """
     if not isinstance(before, Expr) or not is_pattern(before):
-        raise VizoptError(
-            f"The left side of {name!r} must be an op on symbols, such as `x + 0`, not {before!r}."
-        )
+        raise VizoptError(f"The left side of {name!r} must be an op on symbols, such as `x + 0`, not {before!r}.")
     known = symbols_of(before)
     conditions = when if isinstance(when, Mapping) else {"its condition does not hold": when} if when else {}
     asks = {reason: list(inspect.signature(test).parameters) for reason, test in conditions.items()}
@@ -73,9 +71,7 @@ def rewrite(
         return None
 
     equation = f"{formula(before)} -> {formula(after)}"
-    return Rule(
-        name, (before.kind,), propose, equation, explanation, numerics, aggressive, pattern=(before, after)
-    )
+    return Rule(name, (before.kind,), propose, equation, explanation, numerics, aggressive, pattern=(before, after))
 
 
 def filled(value: Value, number: Any) -> Term:

@@ -41,11 +41,7 @@ class Options:
                 return f"[{', '.join(map(text, value))}]"
             return value.name if isinstance(value, Rule) else repr(value)
 
-        given = [
-            f"{f.name}={text(getattr(self, f.name))}"
-            for f in fields(self)
-            if getattr(self, f.name) != f.default
-        ]
+        given = [f"{f.name}={text(getattr(self, f.name))}" for f in fields(self) if getattr(self, f.name) != f.default]
         return f"vizopt.optimize({', '.join([graph, *given])})"
 
 
@@ -86,9 +82,7 @@ def select(builtin: Sequence[Pass], options: Options) -> Pipeline:
             elif name in groups:
                 chosen.update(rule for rule in groups[name] if allowed(rule) or not filtered)
             else:
-                raise VizoptError(
-                    f"There is no rule or pass named {name!r}.{suggest(name, [*rules, *groups])}"
-                )
+                raise VizoptError(f"There is no rule or pass named {name!r}.{suggest(name, [*rules, *groups])}")
         return chosen
 
     if options.only is None:
@@ -99,9 +93,7 @@ def select(builtin: Sequence[Pass], options: Options) -> Pipeline:
     sites = frozenset(choice for choice in options.disable if isinstance(choice, str) and "@" in choice)
     expand(site.partition("@")[0] for site in sorted(sites))
     enabled |= expand(options.enable, filtered=True)
-    enabled -= expand(
-        choice for choice in options.disable if not isinstance(choice, str) or choice not in sites
-    )
+    enabled -= expand(choice for choice in options.disable if not isinstance(choice, str) or choice not in sites)
     return Pipeline(passes, frozenset(enabled), sites)
 
 
@@ -111,9 +103,7 @@ def _with_custom(builtin: Sequence[Pass], given: Iterable[Rule]) -> list[Pass]:
     custom = {rule.name: rule for rule in given if rule not in known}
     if not custom:
         return list(builtin)
-    passes = [
-        Pass(p.name, [rule for rule in p.rules if rule.name not in custom], p.description) for p in builtin
-    ]
+    passes = [Pass(p.name, [rule for rule in p.rules if rule.name not in custom], p.description) for p in builtin]
     passes.insert(1, Pass(CUSTOM, list(custom.values()), "Your own rules."))
     return passes
 

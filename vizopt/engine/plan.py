@@ -110,9 +110,7 @@ class Plan:
             _require_rewritable(value)
         emitter = self._emitter(value.node, {term: value.name})
         ref = emitter.emit(term)
-        self._adopt(
-            emitter, value.node, ordering.inherited(self.workspace, value.node, emitter.leaves), [ref]
-        )
+        self._adopt(emitter, value.node, ordering.inherited(self.workspace, value.node, emitter.leaves), [ref])
         if self.changes[value.name].types != value.node.types:
             self._stale += self.workspace.users(value.name)
 
@@ -129,7 +127,7 @@ class Plan:
             leaves = dict.fromkeys(refs.values())
             self._leaves.update(leaves)
         else:
-            in_place = {
+            in_place: dict[Term, str] = {
                 term: value.name
                 for value, term in terms.items()
                 if value.is_output and isinstance(term, Expr) and len(term.types or ()) == 1
@@ -151,9 +149,7 @@ class Plan:
     def _require_other_ports_unused(self, site: Value, ports: set[int]) -> None:
         used = set(self.workspace.readers.get(site.name, ()))
         if site.is_output:
-            require(
-                ports == {0}, f"{site} has several outputs, and the graph's users know them by name", site
-            )
+            require(ports == {0}, f"{site} has several outputs, and the graph's users know them by name", site)
             used.update(port for name, port in self.workspace.outputs if name == site.name)
         if not used <= ports | {CONTROL}:
             raise Decline(f"another output of {site} is in use", site)
@@ -161,9 +157,7 @@ class Plan:
     def _require_no_cycle(self, site: Value, leaves: Iterable[Ref]) -> None:
         """A replacement may wrap the node itself, but not read what is computed from it."""
         nodes, depth, name = self.workspace.nodes, self.workspace.depth, site.name
-        stack = [
-            leaf for leaf, _ in leaves if depth[leaf] > depth[name] or (leaf == name and name in self.changes)
-        ]
+        stack = [leaf for leaf, _ in leaves if depth[leaf] > depth[name] or (leaf == name and name in self.changes)]
         seen = set(stack)
         while stack:
             if (current := stack.pop()) == name:
@@ -189,9 +183,7 @@ class Plan:
         if waiters and self.node(new.node).kind is Switch:
             return self._forward(value, new, controls, f"{value} ties other nodes to one branch of a Switch")
         if controls and any(self.node(user).kind.is_flow for user in (*readers, *waiters)):
-            return self._forward(
-                value, new, controls, f"{value} has control edges that its users cannot inherit"
-            )
+            return self._forward(value, new, controls, f"{value} has control edges that its users cannot inherit")
         if value.is_output and (value.kind is not Forward or not (readers or waiters)):
             self._forward(value, new, controls, f"{value} is an output, so it keeps its name")
         same_type = self.type_of(new) == value.type
@@ -212,9 +204,7 @@ class Plan:
         node = value.node
         already = node.kind.passes_through and node.inputs[0] == new
         require(not already and len(node.types) == 1, reason, value)
-        self.update(
-            Node(node.name, "Forward", (new,), controls, device=node.device, kind=Forward, types=node.types)
-        )
+        self.update(Node(node.name, "Forward", (new,), controls, device=node.device, kind=Forward, types=node.types))
 
     def _keep_knowledge(self, new: Ref, old: Type) -> None:
         """Where inference can tell less about the new node than was known of the old, the old holds."""
@@ -283,9 +273,7 @@ class Plan:
         if all(self.node(name).types == workspace.nodes[name].types for name in changed):
             return
         retyped = [
-            n
-            for n, node in self.changes.items()
-            if n in workspace.nodes and node.types != workspace.nodes[n].types
+            n for n, node in self.changes.items() if n in workspace.nodes and node.types != workspace.nodes[n].types
         ]
         stack = [*retyped, *(old.node for old, _ in self.replaced)]
         while stack:

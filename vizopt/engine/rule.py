@@ -82,9 +82,12 @@ class Rule:
         except (OSError, TypeError):
             return f"# Python did not keep the source of {self.name}."
 
+    @property
+    def badges(self) -> str:
+        return f"{self.numerics}, aggressive" if self.aggressive else self.numerics
+
     def __repr__(self) -> str:
-        badges = f"{self.numerics}, aggressive" if self.aggressive else self.numerics
-        return f"<Rule {self.name}: {self.equation} ({badges})>"
+        return f"<Rule {self.name}: {self.equation} ({self.badges})>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
         from vizopt.view.cards import rule_bundle

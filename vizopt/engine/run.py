@@ -78,9 +78,7 @@ class Run(Shown):
         if self._scope.workspace.is_live(name):
             return why_not(self._scope, self.pipeline, name)
         for path, graph in _nested(self.after):
-            if name in graph and (scope := Scope(graph, [], None, self.after.functions)).workspace.is_live(
-                name
-            ):
+            if name in graph and (scope := Scope(graph, [], None, self.after.functions)).workspace.is_live(name):
                 return why_not(scope, self.pipeline, name, path)
         if step := next((step for step in self.steps if name in step.removed), None):
             return WhyNot(name, (), f"Step {step.index} ({step.rule.name}) removed it: {step.explanation}")
@@ -89,9 +87,7 @@ class Run(Shown):
         known = [node.name for graph in (self.before, self.after) for node in graph.walk()]
         raise VizoptError(f"This run has no node {node!r}.{suggest(node, known)}")
 
-    def check(
-        self, inputs: Mapping[str, Any] | str | PathLike[str] | None = None, *, seed: int = 0
-    ) -> Report:
+    def check(self, inputs: Mapping[str, Any] | str | PathLike[str] | None = None, *, seed: int = 0) -> Report:
         """A verdict on every step, and on the outputs. `inputs` is a dict or an .npz file; else they are made."""
         from vizopt.check.run import check_run
 

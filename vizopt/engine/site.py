@@ -53,11 +53,7 @@ class Scope:
         except Decline:
             raise
         except Exception as error:
-            what = (
-                "built an invalid graph"
-                if isinstance(error, VizoptError)
-                else f"raised {type(error).__name__}"
-            )
+            what = "built an invalid graph" if isinstance(error, VizoptError) else f"raised {type(error).__name__}"
             raise Stop(f"Rule {rule.name!r} {what} at node {value.name!r}: {error}") from error
 
     def attempts(self, rules: Iterable[Rule], node: Node) -> Iterator[tuple[Rule, Plan | Decline | Stop]]:
@@ -116,17 +112,13 @@ class Scope:
         if not gone and not unused:
             return None
         if unused:
-            shell = replace(
-                shell, functions={name: f for name, f in shell.functions.items() if name in called}
-            )
+            shell = replace(shell, functions={name: f for name, f in shell.functions.items() if name in called})
         self.history.record(changes, (), shell)
         notes = [_deleted(names, what) for names, what in ((gone, "node"), (unused, "function")) if names]
         return self._note(PRUNE, pass_name, "", (), " ".join(notes))
 
     def _note(self, rule: Rule, pass_name: str, root: str, replaced: list | tuple, note: str) -> Step:
-        step = Step(
-            len(self.steps), rule, pass_name, root, self.history, len(self.history.entries), replaced, note
-        )
+        step = Step(len(self.steps), rule, pass_name, root, self.history, len(self.history.entries), replaced, note)
         self.steps.append(step)
         return step
 

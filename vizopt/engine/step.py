@@ -78,9 +78,7 @@ class Step(Shown):
         """The nodes that stay, with another op, other inputs or another shape."""
         old, (changes, died, _) = self.old, self.entry
         pairs = ((old.get(name), node) for name, node in changes.items() if name not in died)
-        return [
-            a.name for a, b in pairs if a and b and not (a.is_written_like(b) and _shapes(a) == _shapes(b))
-        ]
+        return [a.name for a, b in pairs if a and b and not (a.is_written_like(b) and _shapes(a) == _shapes(b))]
 
     @property
     def op(self) -> str:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from vizopt.engine.workspace import EFFECTS, FREE, Workspace
+from vizopt.ir.dims import Dim
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import CONTROL, Node, Ref
 from vizopt.ir.types import UNKNOWN, Type
@@ -134,6 +136,19 @@ class Value(Placed):
             return self.node.bodies[name]
         function = self._workspace.functions.get(name)
         return None if function is None else self._workspace.dialect.called(self.node, function)
+
+    def is_only_caller(self, function: str) -> bool:
+        """Does nothing else in the model need this function? Inside a subgraph or function, one cannot tell."""
+        workspace = self._workspace
+        if function not in workspace.graph.functions or function in workspace.graph.keep:
+            return False
+        calls = (name for name in workspace.calls() if name == function)
+        return len(list(islice(calls, 2))) == 1
+
+    def input_with(self, size: Dim) -> Value | None:
+        """The graph's first input that has an axis of this symbolic size."""
+        name = self._workspace.input_sizes.get(size)
+        return None if name is None else self._at(name)
 
     def op(self, *args: Any, **params: Any) -> Expr:
         """The same op on other operands, with the given parameters changed."""

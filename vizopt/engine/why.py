@@ -52,9 +52,7 @@ class WhyNot(Sequence[Reason]):
 
     def _repr_html_(self) -> str:
         cell = '<td style="text-align:left">'
-        rows = "".join(
-            f"<tr>{cell}<code>{r.rule.name}</code></td>{cell}{escape(r.text)}</td></tr>" for r in self
-        )
+        rows = "".join(f"<tr>{cell}<code>{r.rule.name}</code></td>{cell}{escape(r.text)}</td></tr>" for r in self)
         return f"<p><b>Why not <code>{escape(self.node)}</code>?</b> {escape(self.remark)}</p><table>{rows}</table>"
 
 

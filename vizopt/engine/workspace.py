@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
 
-from vizopt.ir.graph import Graph
-from vizopt.ir.node import Node
+from vizopt.ir.dims import Dim, Poly
+from vizopt.ir.graph import Graph, type_in
+from vizopt.ir.node import Node, Ref
 from vizopt.ir.order import reachable
 
 FREE, CONTROLLED, EFFECTS, FLOW = range(4)
@@ -55,6 +57,25 @@ class Workspace:
     def users(self, name: str) -> list[str]:
         """The live nodes that read any output of a node, or wait for it."""
         return [user for readers in self.readers.get(name, {}).values() for user in readers]
+
+    @cached_property
+    def input_sizes(self) -> Mapping[Dim, str]:
+        """A symbolic size -> the first input that has an axis of that size."""
+        shapes = [(name, type_in(self.nodes, Ref(name)).shape or ()) for name in reversed(self.graph.inputs)]
+        return {size: name for name, shape in shapes for size in shape if isinstance(size, Poly)}
+
+    def calls(self) -> Iterator[str]:
+        """A function's name for each place that calls it, here or in a function that can be reached from here."""
+        graphs: list[Iterable[Node]] = [(node for name, node in self.nodes.items() if name not in self.dead)]
+        seen = set()
+        for nodes in graphs:
+            for node in nodes:
+                graphs += node.bodies.values()
+                for name in node.calls:
+                    yield name
+                    if name in self.functions and name not in seen:
+                        seen.add(name)
+                        graphs.append(self.functions[name])
 
     def fresh_name(self, wanted: str, reserved: Mapping[str, object]) -> str:
         """`wanted`, with a number if there ever was a node of that name."""
@@ -106,9 +127,7 @@ class Workspace:
 
     def _note_upstream(self, node: Node) -> None:
         upstream, kind = self.upstream, node.kind
-        level = (
-            FLOW if kind.is_flow else EFFECTS if kind.has_effects else CONTROLLED if node.controls else FREE
-        )
+        level = FLOW if kind.is_flow else EFFECTS if kind.has_effects else CONTROLLED if node.controls else FREE
         if upstream:
             level = max(level, max([upstream.get(name, FREE) for name, _ in node.edges], default=FREE))
         if level:

@@ -96,7 +96,7 @@ class Term:
         return ops.Transpose(self)
 
     def transpose(self, *perm: Any) -> Term:
-        return ops.Transpose(self, perm=(perm[0] if len(perm) == 1 and np.ndim(perm[0]) else perm) or None)
+        return ops.Transpose(self, perm=tuple(perm[0] if len(perm) == 1 and np.ndim(perm[0]) else perm) or None)
 
     def reshape(self, *shape: Any) -> Term:
         return ops.Reshape(self, np.array(shape[0] if len(shape) == 1 else shape, np.int64).reshape(-1))
@@ -217,7 +217,7 @@ class Symbol(Term):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    kind = property(lambda self: ops.Input)
+    kind: Any = property(lambda self: ops.Input)  # type: ignore[has-type]
     args = property(lambda self: ())
     params = property(lambda self: {})
     type = property(lambda self: UNKNOWN)
@@ -235,7 +235,8 @@ def is_pattern(term: Term) -> bool:
 def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Expr:
     """A constant. Python floats become float32 unless a dtype is given; arrays keep theirs."""
     if not isinstance(value, Tensor):
-        array = np.array(value) if not isinstance(value, np.ndarray) else value
+        is_frozen = isinstance(value, np.ndarray) and not value.flags.writeable
+        array = value if is_frozen else np.array(value)  # a copy, since graphs never change
         if dtype is None and array.dtype == np.float64 and not isinstance(value, np.ndarray | np.generic):
             dtype = "float32"
         if array.dtype == object and not all(isinstance(item, str | bytes) for item in array.flat):
@@ -304,6 +305,4 @@ def _frozen(value: Any) -> Any:
 def _with_symbols(type: Type) -> Type:
     if type.shape is None or None not in type.shape:
         return type
-    return type._replace(
-        shape=tuple(dims.unknown(str(next(_serial))) if d is None else d for d in type.shape)
-    )
+    return type._replace(shape=tuple(dims.unknown(str(next(_serial))) if d is None else d for d in type.shape))

@@ -17,7 +17,8 @@ def merge_duplicates(value: Value) -> Proposal:
     twin = value.twin
     if twin is None:
         return None
-    require(not (value.is_output and value.kind is Const), "a constant that is an output keeps its own node")
+    is_bare = value.kind is Const or value.kind.passes_through
+    require(not (value.is_output and is_bare), "it is an output, which needs a node of its own anyway")
     what = "holds the same bytes" if value.kind is Const else "already computes it"
     return because(twin.outputs, f"{twin} {what}.") if twin.outputs else None
 

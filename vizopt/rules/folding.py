@@ -62,7 +62,7 @@ def _may_round_differently(op: Value) -> bool:
 def _folded(op: Value) -> Proposal:
     tensors = [arg.type.value for arg in op.args if arg.type.value is not None]
     require(op.kind is not Dequantize, "folding it would undo the quantization")
-    require(all(t.dtype in dtypes.PLAIN for t in (*tensors, *op.node.types)), "only plain numbers are folded")
+    require({t.dtype for t in tensors} | {t.dtype for t in op.node.types} <= dtypes.PLAIN, "only plain numbers are folded")
     if op.kind is Cast and op.is_integer and op.args[0].is_float:
         limits, array = np.iinfo(op.to), tensors[0].array
         fits = np.isfinite(array).all() and (
@@ -76,9 +76,7 @@ def _folded(op: Value) -> Proposal:
         return constant(Tensor.of(np.broadcast_to(one.reshape(()), op.shape or ())))
     require(all(type.is_static for type in op.node.types), "the size of its result is not known in advance")
     size = sum(Tensor(type.dtype or "", type.shape or (), tuple).nbytes for type in op.node.types)
-    freed = sum(
-        t.nbytes for arg, t in dict(zip(op.args, tensors)).items() if not arg.is_shared and not t.is_splat
-    )
+    freed = sum(t.nbytes for arg, t in dict(zip(op.args, tensors)).items() if not arg.is_shared and not t.is_splat)
     require(size - freed <= FOLD_GROWTH_BYTES, f"the result would add {size - freed:,} bytes to the model")
     require(
         all(t.nbytes <= 64 * FOLD_GROWTH_BYTES for t in tensors if t.is_splat),
