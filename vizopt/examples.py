@@ -61,9 +61,7 @@ def attention(layers: int = 1) -> Graph:
     rng = np.random.default_rng(0)
     h = placeholder("tokens", ["batch", "length", 16])
     for layer in (f"layer{i}" for i in range(1, layers + 1)):
-        q, k, v = (
-            _heads(_dense(rng, h, f"{layer}/{name}"), f"{layer}/{name}") for name in ("query", "key", "value")
-        )
+        q, k, v = (_heads(_dense(rng, h, f"{layer}/{name}"), f"{layer}/{name}") for name in ("query", "key", "value"))
         scores = (q @ k.transpose(0, 1, 3, 2).named(f"{layer}/key/flip")).named(f"{layer}/scores")
         weights = ops.Softmax((scores / 2.0).named(f"{layer}/scaled")).named(f"{layer}/softmax")
         mixed = (weights @ v).named(f"{layer}/mix").transpose(0, 2, 1, 3).named(f"{layer}/merge/transpose")
@@ -87,9 +85,7 @@ def _dense(rng: np.random.Generator, x: Term, scope: str) -> Term:
 
 def _reshaped(x: Term, tail: list[int], scope: str) -> Term:
     leading = ops.Gather(ops.Shape(x).named(f"{scope}/shape"), [0, 1]).named(f"{scope}/leading")
-    return ops.Reshape(x, ops.Concat(leading, tail, axis=0).named(f"{scope}/target")).named(
-        f"{scope}/reshape"
-    )
+    return ops.Reshape(x, ops.Concat(leading, tail, axis=0).named(f"{scope}/target")).named(f"{scope}/reshape")
 
 
 def _heads(x: Term, scope: str) -> Term:

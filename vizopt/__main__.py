@@ -1,0 +1,3 @@
+from vizopt.cli import main
+
+raise SystemExit(main())

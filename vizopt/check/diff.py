@@ -1,0 +1,201 @@
+"""What any optimizer did to a model, told as a run whose steps are the places that changed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from vizopt.check.matching import Fingerprints, match
+from vizopt.engine.history import History
+from vizopt.engine.pipeline import Options, Pipeline
+from vizopt.engine.rule import Rule
+from vizopt.engine.run import Run
+from vizopt.engine.step import Step
+from vizopt.engine.value import short_name
+from vizopt.formats.files import as_graph
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import Node, Ref
+from vizopt.ops import Const
+
+if TYPE_CHECKING:
+    from vizopt.check.report import Report
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diff(Run):
+    """Two graphs and their differences. In `after`, a node that was merely renamed has its old name again."""
+
+    other: Graph = field(kw_only=True)
+
+    @property
+    def after(self) -> Graph:
+        return self.other
+
+    def check(self, inputs: Mapping[str, Any] | str | PathLike[str] | None = None, *, seed: int = 0) -> Report:
+        """Runs both graphs. If their outputs differ, the report names the first tensor that diverges."""
+        from vizopt.check.compare import check_graphs
+
+        pairs = [
+            (Ref(old.name, port), Ref(old.name, port))
+            for old in self.before
+            if old.name in self.other and not old.kind.is_source
+            for port, (was, now) in enumerate(zip(old.types, self.other[old.name].types))
+            if was[:2] == now[:2]
+        ]
+        return check_graphs(self.before, self.other, pairs, inputs, seed=seed)
+
+    @property
+    def headline(self) -> str:
+        names = " -> ".join(dict.fromkeys([self.before.name, self.other.name]))
+        count = len(self.steps)
+        places = f"changed in {count:,} place{'' if count == 1 else 's'}" if count else "no change"
+        return f"{names}: {self.before.ops.total():,} -> {self.other.ops.total():,} ops, {places}"
+
+    def __repr__(self) -> str:
+        return f"<Diff {self.headline}>"
+
+
+def diff(a: Any, b: Any) -> Diff:
+    """Explains how `b` differs from `a`. Each is a graph, or anything that `load` takes.
+
+    Nodes are matched by name and by structure, so renaming is no change. The result can be printed, drawn,
+    explored and checked like a run.
+    """
+    before, other = as_graph(a), as_graph(b)
+    prints = Fingerprints()
+    after = _renamed(other, match(before, other, prints), before)
+    redone = {n.name for n in after if n.name in before and prints.own(n, after) != prints.own(before[n.name], before)}
+    rewired = {n.name for n in after if n.name in before and _wiring(n) != _wiring(before[n.name])}
+    history, steps = History(before), []
+    present, rules = set(before.nodes), dict[str, Rule]()
+    for index, region in enumerate(_regions(before, after, redone, rewired)):
+        changes = {name: after.nodes.get(name) for name in region}
+        present.update(changes)
+        present.difference_update(name for name, node in changes.items() if node is None)
+        position = history.record(changes, (), _shell(before, after, present))
+        rule = _rule(before, after, region, redone, rewired)
+        root = next((name for name in reversed(region) if name in before and name not in after), region[-1])
+        note = _note(before, after, region)
+        steps.append(Step(index, rules.setdefault(rule.summary, rule), "diff", root, history, position, note=note))
+    return Diff(before, tuple(steps), history.now, Pipeline((), frozenset()), Options(), other=after)
+
+
+def _renamed(graph: Graph, pairs: Mapping[str, str], before: Graph) -> Graph:
+    """Matched nodes get their old names, and no other node has one of those."""
+    names = {"": "", **pairs}
+    taken = {*before.nodes, *graph.nodes}
+    for node in graph:
+        if node.name not in names:
+            name = node.name
+            while node.name in before and name in taken:
+                name += "_"
+            taken.add(name)
+            names[node.name] = name
+
+    def moved(ref: Ref) -> Ref:
+        return Ref(names[ref.node], ref.port)
+
+    nodes = [
+        n._replace(name=names[n.name], inputs=tuple(map(moved, n.inputs)), controls=tuple(map(names.get, n.controls)))  # type: ignore[arg-type]
+        for n in graph
+    ]
+    return replace(
+        graph,
+        nodes={node.name: node for node in nodes},
+        inputs=tuple(names[name] for name in graph.inputs),
+        outputs={name: moved(ref) for name, ref in graph.outputs.items()},
+        keep=frozenset(names.get(name, name) for name in graph.keep),
+    )
+
+
+def _wiring(node: Node) -> object:
+    return node.inputs, set(node.controls)
+
+
+def _regions(before: Graph, after: Graph, redone: set[str], rewired: set[str]) -> list[list[str]]:
+    """The connected groups of touched nodes, in the order of the graph.
+
+    A node that was only rewired ends a region, and a shared constant joins none: or all would be one.
+    """
+    order = list(dict.fromkeys([*before.nodes, *after.nodes]))
+    one_sided = before.nodes.keys() ^ after.nodes.keys()
+    touched = one_sided | redone | rewired
+    leader = {name: name for name in touched}
+
+    def find(name: str) -> str:
+        while leader[name] != name:
+            leader[name] = leader[leader[name]]
+            name = leader[name]
+        return name
+
+    reworked = set(redone)
+    readers: dict[str, list[str]] = {}
+    for graph in (before, after):
+        for node in graph:
+            for name, _ in node.edges:
+                if name in touched and graph[name].kind is Const and (name in redone or node.name in touched):
+                    readers.setdefault(name, []).append(node.name)
+                    reworked.add(node.name)
+                    leader.setdefault(node.name, node.name)
+    for graph in (before, after):
+        for node in graph:
+            for name, _ in node.edges if node.name in leader else ():
+                if name not in readers and (name in one_sided or (name in reworked and node.name in one_sided)):
+                    leader[find(name)] = find(node.name)
+    regions: dict[str, list[str]] = {}
+    for name in order:
+        if name in leader and name not in readers:
+            regions.setdefault(find(name), []).append(name)
+    rank = {name: index for index, name in enumerate(regions)}
+    for name, users in readers.items():  # a constant is there for its first reader, and until its last
+        homes = sorted((find(user) for user in users if find(user) in rank), key=rank.__getitem__) or [name]
+        regions.setdefault(homes[0 if name in after else -1], []).insert(0, name)
+    return list(regions.values())
+
+
+def _shell(before: Graph, after: Graph, present: set[str]) -> Graph:
+    outputs = {name: ref for g in (before, after) for name, ref in g.outputs.items() if ref.node in present}
+    inputs = tuple(name for name in dict.fromkeys([*before.inputs, *after.inputs]) if name in present)
+    return replace(after, outputs=outputs, inputs=inputs)
+
+
+def _counted(nodes: Iterable[Node], limit: int = 4) -> str:
+    counts = sorted(Counter(node.op for node in nodes).items(), key=lambda item: (-item[1], item[0]))
+    parts = [op if count == 1 else f"{count} {op}" for op, count in counts[:limit]]
+    return " + ".join(parts + ["…"] * (len(counts) > limit))
+
+
+def _rule(before: Graph, after: Graph, region: list[str], redone: set[str], rewired: set[str]) -> Rule:
+    """Describes a region, alike for regions that changed alike."""
+    old = [node for node in map(before.nodes.get, region) if node and node.kind is not Const]
+    new = [node for node in map(after.nodes.get, region) if node and node.kind is not Const]
+    swapped = {node.name for node in old if node.name in after and after[node.name].op != node.op}
+    gone = _counted(node for node in old if node.name not in after or node.name in swapped)
+    come = _counted(node for node in new if node.name not in before or node.name in swapped)
+    changed = _counted(node for node in new if node.name in redone - swapped)
+    if gone or come:
+        title = f"{gone} became {come}" if gone and come else f"{gone} removed" if gone else f"{come} added"
+    elif changed:
+        title = f"{changed} changed"
+    elif len(region) > len(old):
+        title = f"constants of {_counted(new)} changed" if new else "unused constant added or removed"
+    else:
+        title = f"{_counted(node for node in new if node.name in rewired)} rewired"
+    equation = f"{_counted(old) or 'nothing'} -> {_counted(new) or 'nothing'}"
+    return Rule("difference", (), lambda value: None, equation, "One place where the graphs differ.", summary=title)
+
+
+def _note(before: Graph, after: Graph, region: list[str]) -> str:
+    groups = {
+        "Removed": [name for name in region if name not in after],
+        "Added": [name for name in region if name not in before],
+        "Changed": [name for name in region if name in before and name in after],
+    }
+    return " ".join(
+        f"{verb}: {', '.join(map(short_name, names[-3:]))}{f' and {len(names) - 3:,} more' if names[3:] else ''}."
+        for verb, names in groups.items()
+        if names
+    )
