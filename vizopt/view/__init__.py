@@ -1,0 +1,1 @@
+"""Pictures: what to show, where it goes, and how it is written."""

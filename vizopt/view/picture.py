@@ -1,0 +1,198 @@
+"""`draw`, and the pictures that it makes."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vizopt.engine.history import History, Snapshot
+from vizopt.engine.run import Run
+from vizopt.engine.step import Step
+from vizopt.errors import VizoptError, suggest
+from vizopt.formats.atomic import replacing
+from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
+from vizopt.view import export, frames
+from vizopt.view.marks import Drawing, Text
+from vizopt.view.options import Options
+from vizopt.view.sheets import BORDER, Sheet, compose, stacked
+from vizopt.view.svg import svg
+from vizopt.view.text import counted, in_font
+
+if TYPE_CHECKING:
+    from graphviz import Digraph
+
+STEPS_IN_ONE_IMAGE = 12
+STEPS_IN_A_GIF = 200
+GROUPS_IN_SUMMARY = 8
+STEADY_BOXES = 30
+"""An animation with no more boxes than this in all keeps one layout throughout."""
+
+
+def draw(shown: Any, **options: Any) -> Picture:
+    """A picture of a graph, a step or a run. `docs/pictures.md` lists the options."""
+    return Picture(shown, options)
+
+
+class Picture:
+    """Shows itself in a notebook, and saves itself in several formats."""
+
+    def __init__(self, shown: Graph | Step | Run, given: Mapping[str, Any]) -> None:
+        if not isinstance(shown, Graph | Step | Run):
+            raise VizoptError(f"A picture is of a graph, a step or a run, not of a {type(shown).__name__}.")
+        self._shown, self._given = shown, given
+        self._options = _fitted(Options.of(given), shown)
+        self._steps: list[Step] = []
+        if isinstance(shown, Run) and self._options.steps is not None:
+            self._steps = self._options.chosen_steps(shown)
+
+    @cached_property
+    def svg(self) -> str:
+        return svg(self._one_image(self._sheets), self._options.theme)
+
+    @cached_property
+    def png(self) -> bytes:
+        return export.png(self._one_image(self._sheets, in_font), self._options.theme)
+
+    @property
+    def digraph(self) -> Digraph:
+        """A new `graphviz.Digraph` with the same boxes and edges."""
+        from vizopt.view.dot import digraph
+
+        return digraph([*map(self._step_sheet, self._steps)] or self._sheets, self._options.theme)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes .svg, .png, .pdf, .dot, .gif or .html, as the suffix says."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in PICTURE_SUFFIXES:
+            hint = suggest(suffix, PICTURE_SUFFIXES)
+            raise VizoptError(f"A picture is saved as {', '.join(PICTURE_SUFFIXES)}, not as {suffix!r}.{hint}")
+        if self._options.toggles is not None and suffix != ".html":
+            raise VizoptError("`toggles` works only in an .html file.")
+        content = self._content(suffix)
+        with replacing(path) as new:
+            new.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def __repr__(self) -> str:
+        return f"<Picture of {repr(self._shown)[1:-1]}>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
+        """An untrusted notebook shows only the PNG."""
+        sheets, shown, theme = self._sheets, self._shown, self._options.theme
+        if isinstance(shown, Run) and not self._steps and self._options.title is True:
+            sheets = [sheets[0]._replace(remarks=[*sheets[0].remarks, *_summary(shown)])]
+        drawing = self._one_image(sheets, in_font)
+        bundle = {
+            "image/svg+xml": svg(self._one_image(sheets), theme),
+            "image/png": b64encode(export.small_png(drawing, theme)).decode(),
+            "text/plain": str(shown) if isinstance(shown, Run) else repr(shown),
+        }
+        return bundle, {"image/png": {"width": round(drawing.width)}}
+
+    def _content(self, suffix: str) -> str | bytes:
+        theme = self._options.theme
+        if suffix == ".html":
+            from vizopt.view.html import page
+
+            return page(self._shown, **self._given)
+        if suffix == ".pdf":
+            return export.pdf((compose(sheet.respelled(in_font)) for sheet in self._pages()), theme)
+        if suffix == ".gif":
+            return export.gif([compose(sheet.respelled(in_font), 2) for sheet in self._animation()], theme)
+        return self.svg if suffix == ".svg" else self.png if suffix == ".png" else self.digraph.source
+
+    def _one_image(self, sheets: Sequence[Sheet], spell: Callable[[str], str] | None = None) -> Drawing:
+        drawings = [compose(sheet.respelled(spell) if spell else sheet) for sheet in sheets]
+        if (hidden := len(self._steps) - len(sheets)) > 0:
+            note = f"{counted(hidden, 'more step')}. A PDF has a page for each."
+            drawings.append(Drawing(320, 30, [Text(BORDER, 14, note, 12, "muted")]))
+        return stacked(drawings)
+
+    @cached_property
+    def _sheets(self) -> list[Sheet]:
+        shown, style, around = self._shown, self._options.style, self._options.around
+        if isinstance(shown, Step) or self._steps:
+            steps = [shown] if isinstance(shown, Step) else self._steps[:STEPS_IN_ONE_IMAGE]
+            return [*map(self._step_sheet, steps)]
+        if isinstance(shown, Graph):
+            frame = frames.around_frame(shown, around, style) if around else frames.graph_frame(shown, style)
+            return [self._sheet(frame, (), f"{shown.name}: {counted(shown.ops.total(), 'op')}")]
+        frame = frames.compared_around(shown, around, style) if around else frames.overview_frame(shown, (), style)
+        sides = (("Before", shown.before), ("After", shown.after))
+        headings = [f"{word}: {counted(graph.ops.total(), 'op')}" for word, graph in sides]
+        remarks = [f"Stopped early. {shown.error}"] if shown.error else []
+        return [self._sheet(frame, headings, shown.headline, remarks)]
+
+    def _step_sheet(self, step: Step) -> Sheet:
+        frame = frames.step_frame(step, self._options.style)
+        where = f"In {' > '.join(step.scope)}: " if step.scope else ""
+        title = f"Step {step.index}, {step.rule.name}: {step.rule.equation}"
+        return self._sheet(frame, ("Before", "After"), title, [where + step.explanation])
+
+    def _sheet(self, frame: frames.Frame, headings: Sequence[str], title: str, remarks: Sequence[str] = ()) -> Sheet:
+        options = self._options
+        if options.title is not True:
+            title, remarks = options.title or "", ()
+        return Sheet(frame, headings, title, remarks, options.layout == "compact", options.legend)
+
+    def _pages(self) -> Iterator[Sheet]:
+        """For a run: the whole of it, and then each step."""
+        if not self._steps:
+            yield from self._sheets
+        if isinstance(self._shown, Run) and not self._options.around:
+            yield from map(self._step_sheet, self._steps or self._shown.steps)
+
+    def _animation(self) -> list[Sheet]:
+        shown = self._shown
+        if isinstance(shown, Graph):
+            raise VizoptError("A GIF is of a run or a step. Save a graph as .svg or .png.")
+        steps = [shown] if isinstance(shown, Step) else self._steps or shown.steps
+        if len(steps) > STEPS_IN_A_GIF:
+            raise VizoptError(
+                f"A GIF holds at most {STEPS_IN_A_GIF} steps, and this has {len(steps):,}. "
+                "Choose some, as in steps=range(20), or save it as .html."
+            )
+        sheets = [*map(self._step_sheet, steps)]
+        scenes = [scene for sheet in sheets for scene in sheet.scenes]
+        keys = {key for scene in scenes for key in scene.boxes}
+        if len(keys) > STEADY_BOXES or not sheets:
+            return sheets or self._sheets
+        return [
+            sheet._replace(frame=frames.Frame(scene, scene, sheet.frame.direction, company=scenes), headings=())
+            for sheet in sheets
+            for scene in sheet.scenes
+        ]
+
+
+def _fitted(options: Options, shown: Graph | Step | Run) -> Options:
+    """Refuses options that mean nothing for this subject, and names that it does not have."""
+    if options.steps is not None and not isinstance(shown, Run):
+        raise VizoptError("`steps` chooses among the steps of a run, as in run.draw(steps=range(2, 5)).")
+    has_steps = isinstance(shown, Step) or options.steps is not None
+    if options.around is not None and has_steps:
+        raise VizoptError("A step is drawn around its change. Use `highlight` to bring another node into it.")
+    if isinstance(shown, Graph) and options.style.radius is not None and options.around is None:
+        raise VizoptError("`radius` needs a centre, as in graph.draw(around='relu', radius=2).")
+    sides: list[Snapshot]
+    if isinstance(shown, Step):
+        sides, made = [shown.old, shown.new], set()
+    elif isinstance(shown, Run):
+        sides = [History(shown.before).now, History(shown.after).now]
+        made = {name for step in shown.steps for name in step.entry.changes} if options.style.highlight else set()
+    else:
+        sides, made = [History(shown).now], set()
+    if options.around is not None:
+        options = replace(options, around=frames.node_named(options.around, sides))
+    names = [name if name in made else frames.node_named(name, sides) for name in options.style.highlight]
+    return replace(options, style=replace(options.style, highlight=names))
+
+
+def _summary(run: Run) -> list[str]:
+    lines = [f"{len(group.steps):,} × {group.title}" for group in run.groups[:GROUPS_IN_SUMMARY]]
+    if rest := run.groups[GROUPS_IN_SUMMARY:]:
+        lines.append(f"and {counted(sum(len(group.steps) for group in rest), 'other step')}")
+    return lines or ["No rule fired."]

@@ -1,0 +1,64 @@
+"""Measuring and shortening text. One bundled font does the measuring, so every machine gets the same picture."""
+
+import re
+import unicodedata
+from functools import cache, lru_cache
+
+from font_roboto import font_files
+
+FONT_FILES = {False: font_files["Roboto"], True: font_files["RobotoBold"]}
+"""By boldness."""
+FONT_FAMILY = "Roboto,Helvetica,Arial,sans-serif"
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@cache
+def _advances(bold: bool) -> dict[int, float]:
+    """In thousandths of the font size, by code point."""
+    from reportlab.pdfbase.ttfonts import TTFontFile
+
+    return TTFontFile(FONT_FILES[bold]).charWidths
+
+
+@lru_cache(maxsize=8192)
+def width(text: str, size: float, bold: bool = False) -> float:
+    """A character that the font lacks is taken to be square, as most of them are."""
+    advances = _advances(bold)
+    return sum(advances.get(ord(character), 1000) for character in text) * size / 1000
+
+
+def clip(text: str, limit: int) -> str:
+    """One line of at most `limit` characters."""
+    text = "".join(" " if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text[: limit + 1])
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def wrap(text: str, size: float, room: float, bold: bool = False, most: int = 4) -> list[str]:
+    """At most `most` lines, each at most `room` wide."""
+    lines, rest = [], " ".join(clip(text, 2000).split())
+    while rest and len(lines) < most:
+        end, used = 0, 0.0
+        while end < len(rest) and (used := used + width(rest[end], size, bold)) <= room:
+            end += 1
+        if end < len(rest) and (space := rest.rfind(" ", 0, end + 1)) > 0:
+            end = space
+        lines.append(rest[: end or 1])
+        rest = rest[end or 1 :].lstrip()
+    return [*lines[:-1], lines[-1][:-2] + "…"] if rest else lines
+
+
+def in_font(text: str) -> str:
+    """The text with escapes for the characters that the bundled font lacks, which would be empty boxes."""
+    known = _advances(False)
+    return "".join(c if ord(c) in known else c.encode("unicode_escape").decode() for c in text)
+
+
+def xml(text: str) -> str:
+    """Safe in an element and in an attribute."""
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace('"', "&quot;")
+    return _NOT_XML.sub("\ufffd", text).replace("\n", "&#10;").replace("\r", "&#13;").replace("\t", "&#9;")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
