@@ -26,7 +26,7 @@ PASSES = (
     ),
     Pass(
         "shapes",
-        rules_in("dimensions reshapes slices arrangements casts"),
+        rules_in("dimensions reshapes slices lookups arrangements casts"),
         "Works out shapes in advance, and merges ops that only move data.",
     ),
     Pass(
