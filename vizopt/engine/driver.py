@@ -120,8 +120,9 @@ class _Driver:
         stack: dict[str, None] = {}
         while True:
             if worklist.seen < len(touched):
-                news = [n for n in touched[worklist.seen :] if n not in dead and n in nodes and worklist[nodes[n].kind]]
-                stack.update(dict.fromkeys(reversed(dict.fromkeys(news))))
+                for name in reversed(dict.fromkeys(touched[worklist.seen :])):
+                    if name not in dead and name in nodes and worklist[nodes[name].kind]:
+                        stack[name] = None
                 worklist.seen = len(touched)
             if not stack:
                 return
@@ -139,19 +140,21 @@ class _Driver:
                     break
 
     def fire(self, scope: Scope, rule: Rule, pass_name: str, plan: Plan, touched: list[str]) -> None:
-        nodes, readers = scope.workspace.nodes, scope.workspace.readers
-        olds = [nodes[name] for name in plan.changes if name in nodes]
+        nodes, readers, dead = scope.workspace.nodes, scope.workspace.readers, scope.workspace.dead
+        growth = 0
+        for name, node in plan.changes.items():
+            growth += _weight(node) - _weight(nodes.get(name))
         step = scope.step(rule, pass_name, plan)
-        olds += [nodes[name] for name in step.entry.died]
-        news = [node for node in plan.changes.values() if node]
-        # A producer that lost a reader may now be unshared, which is news for its other users.
-        around = dict.fromkeys([plan.root.name, *plan.changes, *[name for old in olds for name, _ in old.inputs]])
-        touched += around
-        for name in around:
-            for users in readers[name].values() if name in readers else ():
-                if len(users) <= CROWD:
-                    touched += users
-        self.age(scope, step, plan, shrank=_weight(news) < _weight(olds))
+        for name in step.entry.died:
+            growth -= _weight(nodes[name])
+        # A node that lost a reader may now be unshared, which is news for its other users.
+        for name in dict.fromkeys([plan.root.name, *plan.changes, *scope.loosened]):
+            if name not in dead:
+                touched.append(name)
+                for users in readers[name].values() if name in readers else ():
+                    if len(users) <= CROWD:
+                        touched += users
+        self.age(scope, step, plan, shrank=growth < 0)
         if self.on_step:
             self.on_step(step)
 
@@ -207,8 +210,8 @@ def _with_body(node: Node, key: str, body: Graph) -> Node:
     return node._replace(bodies=bodies, captures=tuple(kept), inputs=(*node.inputs[:own], *kept.values()))
 
 
-def _weight(nodes: list[Node]) -> int:
-    return sum([1 + len(node.inputs) + len(node.controls) for node in nodes])
+def _weight(node: Node | None) -> int:
+    return 1 + len(node.inputs) + len(node.controls) if node else 0
 
 
 def _named(rules: tuple[str, ...]) -> str:

@@ -191,7 +191,10 @@ class Plan:
             if name == new.node:
                 continue
             user = self.node(name)
-            inputs = tuple([new if ref == old else ref for ref in user.inputs])
+            inputs = user.inputs
+            for _ in range(inputs.count(old)):
+                index = inputs.index(old)
+                inputs = (*inputs[:index], new, *inputs[index + 1 :])
             waits = user.controls
             if controls or name in waiters:
                 waits = tuple(dict.fromkeys([new.node if n == old.node else n for n in (*waits, *controls)]))

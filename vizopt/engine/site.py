@@ -42,6 +42,8 @@ class Scope:
         self.workspace = Workspace(graph, functions)
         self.history = History(graph, place)
         self.steps = steps
+        self.loosened: list[str] = []
+        """The nodes that lost a reader in the latest commit."""
 
     def plan(self, rule: Rule, pass_name: str, value: Value) -> Plan | None:
         """What the rule would do here. Raises Decline for a near miss, and Stop for a faulty rule."""
@@ -67,16 +69,15 @@ class Scope:
                 except (Decline, Stop) as miss:
                     yield rule, miss
 
-    def commit(self, plan: Plan) -> list[str]:
-        """Carries out a plan, without making a step of it. Gives the nodes that died."""
+    def commit(self, plan: Plan) -> None:
+        """Carries out a plan, without making a step of it."""
         workspace = self.workspace
         for name, stem in plan.stems.items():
             if name in plan.changes:
                 workspace.stems[name] = stem
                 workspace.depth[name] = workspace.depth[plan.root.name]
-        died = workspace.commit(plan.changes)
+        died, self.loosened = workspace.commit(plan.changes)
         self.history.record(plan.changes, died)
-        return died
 
     def step(self, rule: Rule, pass_name: str, plan: Plan) -> Step:
         self.commit(plan)

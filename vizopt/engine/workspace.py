@@ -37,13 +37,15 @@ class Workspace:
         self.depth: dict[str, int] = {}
         """Roughly topological: a new node gets the depth of the one that it replaces."""
         self.upstream: dict[str, int] = {}
-        self._twins: dict[Hashable, dict[str, None]] | None = None
+        self._twins: dict[Hashable, dict[str, None]] = {}
+        self._recipes: dict[str, Hashable] = {}
+        self._unsorted: dict[str, None] = {}
         self._suffixes: dict[str, int] = {}
         depth = self.depth
         for node in graph:
             depth[node.name] = 1 + max([depth.get(name, 0) for name, _ in node.edges], default=0)
             if node.name in live:
-                self._link(node)
+                self._relink(node.name, None, node, [])
             else:
                 self._haunt(node)
 
@@ -89,35 +91,37 @@ class Workspace:
 
     def twin(self, node: Node) -> str | None:
         """The first live node that computes the same thing in the same way, which may be `node` itself."""
-        if self._twins is None:
-            self._twins = {}
-            for other in self.live():
-                self._register(other)
-        return next(iter(self._twins.get(_recipe(node), ())), None)
+        for name in self._unsorted:  # put off until now, since most versions of a node are never asked about
+            if self.is_live(name) and (recipe := _recipe(self.nodes[name])) is not None:
+                self._recipes[name] = recipe
+                self._twins.setdefault(recipe, {})[name] = None
+        self._unsorted.clear()
+        twins = self._twins.get(self._recipes[node.name] if node.name in self._recipes else _recipe(node))
+        return next(iter(twins)) if twins else None
 
-    def commit(self, changes: Mapping[str, Node | None]) -> list[str]:
-        """Adds, changes and deletes nodes. Gives the names of those that nothing needs any more."""
-        nodes, orphans = self.nodes, []
+    def commit(self, changes: Mapping[str, Node | None]) -> tuple[list[str], list[str]]:
+        """Adds, changes and deletes nodes. Gives those that nothing needs any more, and those that lost a reader."""
+        nodes, dead, readers = self.nodes, self.dead, self.readers
+        loosened: list[str] = []
         for name, node in changes.items():
-            if name in nodes and name not in self.dead:
-                orphans += self._unlink(nodes[name])
+            self._relink(name, None if name in dead else nodes.get(name), node, loosened)
             if node is None:
                 del nodes[name]
-                self.dead.pop(name, None)
+                dead.pop(name, None)
                 self.ghosts.pop(name, None)
             else:
+                if name not in nodes:
+                    self.taken.add(name)
+                    loosened.append(name)  # such as the constant for an output that nothing reads
                 nodes[name] = node
-                self.taken.add(name)
-                self._link(node)
         died = []
-        while orphans:
-            name = orphans.pop()
-            if name not in self.readers and name not in self.pinned and self.is_live(name):
-                self.dead[name] = None
+        for name in loosened:
+            if name not in readers and name not in self.pinned and name in nodes and name not in dead:
+                dead[name] = None
                 died.append(name)
-                orphans += self._unlink(nodes[name])
+                self._relink(name, nodes[name], None, loosened)
                 self._haunt(nodes[name])
-        return died
+        return died, loosened
 
     def refresh_upstream(self, ordered: Iterable[Node]) -> None:
         """Commits never lower what is recorded further down. This does, given nodes with producers first."""
@@ -135,39 +139,37 @@ class Workspace:
         else:
             upstream.pop(node.name, None)
 
-    def _link(self, node: Node) -> None:
-        readers, user = self.readers, node.name
-        for name, port in node.edges:
-            try:
-                readers[name][port][user] = None
-            except KeyError:
-                readers.setdefault(name, {})[port] = {user: None}
-        if self.dialect.has_control_edges:
-            self._note_upstream(node)
-        if self._twins is not None:
-            self._register(node)
-
-    def _unlink(self, node: Node) -> list[str]:
-        """Gives the nodes that thereby lost their last reader."""
-        readers, orphans = self.readers, []
-        for name, port in dict.fromkeys(node.edges):
+    def _relink(self, user: str, old: Node | None, new: Node | None, loosened: list[str]) -> None:
+        """Updates the indexes for one node. Notes in `loosened` the nodes that it no longer reads."""
+        readers = self.readers
+        dropped, added = old.edges if old else (), new.edges if new else ()
+        if dropped and added:  # usually all but one stay, and there may be thousands
+            was, now = set(dropped), set(added)
+            dropped, added = tuple(sorted(was - now)), tuple(sorted(now - was))
+        for name, port in added:
+            ports = readers.setdefault(name, {})
+            if port in ports:
+                ports[port][user] = None
+            else:
+                ports[port] = {user: None}
+        for name, port in dict.fromkeys(dropped):
             ports = readers[name]
-            del ports[port][node.name]
+            del ports[port][user]
+            loosened.append(name)
             if not ports[port]:
                 del ports[port]
                 if not ports:
                     del readers[name]
-                    orphans.append(name)
-        if self._twins is not None and (recipe := _recipe(node)) is not None:
+        if old and user in self._recipes:
+            recipe = self._recipes.pop(user)
             twins = self._twins[recipe]
-            del twins[node.name]
+            del twins[user]
             if not twins:
                 del self._twins[recipe]
-        return orphans
-
-    def _register(self, node: Node) -> None:
-        if self._twins is not None and (recipe := _recipe(node)) is not None:
-            self._twins.setdefault(recipe, {})[node.name] = None
+        if new:
+            self._unsorted[user] = None
+            if self.dialect.has_control_edges and (self.upstream or new.controls or new.kind.has_effects):
+                self._note_upstream(new)
 
     def _haunt(self, node: Node) -> None:
         for name, _ in node.edges:
