@@ -84,7 +84,7 @@ def _places(old: int, new: int, scale: float | None, coordinates: str) -> Array:
     if new == 1 and coordinates in ("align_corners", "pytorch_half_pixel"):
         return cells
     if coordinates == "align_corners":
-        return cells * (old - 1) / (length - 1)
+        return cells * (old - 1) / (new - 1)
     offset = old / 2 * (1 - new / length) if coordinates == "half_pixel_symmetric" else 0
     return offset + (cells + 0.5) / ratio - 0.5
 
