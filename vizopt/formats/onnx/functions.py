@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from onnx import FunctionProto
+from onnx import FunctionProto, NodeProto
 
 from vizopt.formats.onnx.inference import results_for
 from vizopt.formats.onnx.records import has_references, nested_nodes
@@ -41,14 +41,20 @@ def bound(call: Node, dialect: OnnxDialect) -> Graph:
         return function
     key = call.op, omitted, tuple(a.SerializeToString() for a in call.source.proto.attribute)
     if key not in dialect.memo:
-        proto = FunctionProto()
-        proto.CopyFrom(scope.proto)
-        values = {a.name: a for a in (*scope.proto.attribute_proto, *call.source.proto.attribute)}
-        for node, _ in list(nested_nodes(proto)):
-            node.input[:] = ["" if name in omitted else name for name in node.input]
-            _bind_attributes(node, values)
+        proto = specialized(scope.proto, call.source.proto, omitted)
         dialect.memo[key] = dialect.read_function(proto, scope.model, cast("OnnxDialect", function.dialect))
     return dialect.memo[key]
+
+
+def specialized(function: FunctionProto, call: NodeProto, omitted: Container[str] = ()) -> FunctionProto:
+    """A copy with the call's attributes, or their defaults, in place of the references."""
+    proto = FunctionProto()
+    proto.CopyFrom(function)
+    values = {attribute.name: attribute for attribute in (*function.attribute_proto, *call.attribute)}
+    for node, _ in list(nested_nodes(proto)):
+        node.input[:] = ["" if name in omitted else name for name in node.input]
+        _bind_attributes(node, values)
+    return proto
 
 
 def _bind_attributes(node: Any, values: dict[str, Any]) -> None:

@@ -84,6 +84,8 @@ def _read_pool(node: Node, types: Types) -> Params:
     params = {**_read_slide(node), "window": attrs.get("kernel_shape"), "ceil_mode": bool(attrs.get("ceil_mode"))}
     if node.op == "AveragePool":
         params["count_pads"] = bool(attrs.get("count_include_pad"))
+        # Where the last window hangs over the end, onnx counts the missing cells and onnxruntime does not.
+        need(not (params["count_pads"] and params["ceil_mode"]))
     return params
 
 

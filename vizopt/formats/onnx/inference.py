@@ -14,7 +14,9 @@ from vizopt.ir import dims, dtypes
 from vizopt.ir.dims import Dim, Poly
 from vizopt.ir.graph import Graph, type_in
 from vizopt.ir.node import Node
+from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import UNKNOWN, Type
+from vizopt.ops import Slice
 
 Types = Sequence[Type]
 
@@ -175,6 +177,15 @@ def _sized_by_inputs(node: Node, types: Types) -> list[Type]:
     return []
 
 
+def _old_slice_types(node: Node, types: Types) -> list[Type]:
+    """Before opset 10 the bounds are attributes, so it is no Slice of ours, but it still cuts shapes apart."""
+    try:
+        args = [types[0], *[Type.of(Tensor.of(node.attrs[name], "int64")) for name in ("starts", "ends")]]
+        return list(Slice.result_types(args, Slice.bind(args, {"axes": node.attrs.get("axes")})))
+    except (KeyError, TypeError, ValueError):
+        return []
+
+
 def opaque_types(node: Node, types: Types, opsets: Mapping[str, int]) -> tuple[Type, ...]:
     """What can be inferred, and beyond that the dtype and the rank that the file declares."""
     proto = node.source and node.source.proto
@@ -184,6 +195,8 @@ def opaque_types(node: Node, types: Types, opsets: Mapping[str, int]) -> tuple[T
         found = _control_types(node, types, opsets[""])
     elif has_references(node):
         found = []
+    elif node.op == "Slice" and opsets[""] < 10 and types:
+        found = _old_slice_types(node, types)
     else:
         found = _sized_by_inputs(node, types) if node.op in ("Resize", "Pad") and len(types) > 1 else []
         found = found or _onnx_types(proto, types, opsets)

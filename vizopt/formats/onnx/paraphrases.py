@@ -185,6 +185,10 @@ def _(x: Term, begin: Term, size: Term) -> Term:
     return ops.Slice(x, begin, ops.Where(size < 0, _ints(_END), begin + size))
 
 
+def _around(index: Any) -> Span:
+    return Span(index, _END if index == -1 else index + 1)
+
+
 @_of(ops.StridedSlice)
 def _(x: Term, begin: Term, end: Term, *, strides: Any, **masks: int) -> Term | None:
     """Slices, then drops the indexed axes, then adds the new ones."""
@@ -194,7 +198,8 @@ def _(x: Term, begin: Term, end: Term, *, strides: Any, **masks: int) -> Term | 
     at = index.index(...) if ... in index else len(index)
     index[at : at + 1] = [Span()] * (x.rank - sum(isinstance(entry, Span | Pick) for entry in index))
     by_axis = list(enumerate(entry for entry in index if entry is not None))
-    spans = {a: Span(e.at, e.at + 1 or _END) if isinstance(e, Pick) else e for a, e in by_axis if e != Span()}
+    spans: dict[int, Any]
+    spans = {a: _around(e.at) if isinstance(e, Pick) else e for a, e in by_axis if e != Span()}
     for axis, (start, _, step) in spans.items():
         size = (x.shape or ())[axis]
         if step < 0 and isinstance(size, int) and start < -size:  # Python takes nothing, and ONNX one element

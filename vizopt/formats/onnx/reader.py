@@ -33,6 +33,7 @@ def read_model(model: ModelProto, weights: Weights) -> Graph:
         raise VizoptError("It holds no graph, so it is not an ONNX model, or it is truncated.")
     functions = _callees_first(model)
     opsets = {domain_of(o): o.version for holder in (*model.functions, model) for o in holder.opset_import}
+    _check_text(*opsets)
     if not opsets:
         if model.ir_version >= 3 or not model.ir_version:
             raise VizoptError("It names no opset, so its ops have no meaning. Is it truncated?")
@@ -54,7 +55,7 @@ def read_function(proto: FunctionProto, model: ModelProto, dialect: OnnxDialect)
 
 def _notes(model: ModelProto, dialect: OnnxDialect) -> Iterator[str]:
     if dialect.opset < schemas.OLDEST_OPSET:
-        yield f"Opset {dialect.opset} is too old to be rewritten. Optimize with opset={schemas.DEFAULT_OPSET}."
+        yield f"Opset {dialect.opset} is too old for most rules. Optimize with opset={schemas.DEFAULT_OPSET}."
     if dialect.opset > schemas.INSTALLED_OPSET:
         yield f"Opset {dialect.opset} is newer than the installed onnx, so no op is rewritten. Upgrade onnx."
     if model.training_info:
@@ -79,6 +80,7 @@ def _callees_first(model: ModelProto) -> dict[str, FunctionProto]:
     _check_limits(len(model.graph.node), 0)
     protos: dict[str, FunctionProto] = {}
     for proto in model.functions:
+        _check_text(proto.name, proto.domain)
         if protos.setdefault(op_name(proto), proto) is not proto:
             raise VizoptError(f"Two functions are named {op_name(proto)!r}.")
     calls = {name: [op_name(node) for node, _ in nested_nodes(proto)] for name, proto in protos.items()}
@@ -102,6 +104,13 @@ def _check_limits(count: int, depth: int) -> None:
         raise VizoptError(f"It has {count:,} nodes, calls expanded, and the limit is {limits.MAX_NODES:,}.")
     if depth > limits.MAX_NESTING:
         raise VizoptError(f"Its subgraphs and calls nest {depth} deep, and the limit is {limits.MAX_NESTING}.")
+
+
+def _check_text(*names: str | bytes) -> None:
+    """Protobuf hands over as bytes a string that it cannot decode."""
+    if bytes in map(type, names):
+        name = next(name for name in names if isinstance(name, bytes))
+        raise VizoptError(f"The name {name!r} is not UTF-8. Is the file damaged?")
 
 
 @dataclass
@@ -143,7 +152,7 @@ class _Reader:
         outputs = {key: self._find(value, None) for key, value in listed.items()}
         self._drop_side_outputs(outputs)
         scope = Scope(self.model, self.proto, self.nodes, self.values, listed)
-        name = op_name(self.proto) if self.is_function else self.proto.name or "graph"
+        name = op_name(self.proto) if self.is_function else str(self.proto.name) or "graph"
         return assemble(self.nodes.values(), outputs, self.dialect, inputs=inputs, name=name, source=scope)
 
     def _claim(self, wanted: str) -> str:
@@ -163,6 +172,7 @@ class _Reader:
         ]
 
     def _define(self, value: str, ref: Ref) -> None:
+        _check_text(value, ref.node)
         if (first := self.values.setdefault(value, ref)) is not ref:
             raise VizoptError(f"Two values are named {value!r}: those of {first.node!r} and {ref.node!r}.")
 
@@ -173,6 +183,7 @@ class _Reader:
         if not value and reader:
             return ABSENT
         if value not in self.visible:
+            _check_text(value)
             problem = f"Node {reader!r} reads {value!r}" if reader else f"The graph has the output {value!r}"
             raise VizoptError(f"{problem}, which nothing computes.{suggest(value, self.visible)}")
         self.nodes.setdefault(value, capture(value, UNKNOWN))
@@ -226,6 +237,8 @@ class _Reader:
         inputs = [self._find(value, name) for value in proto.input]
         attrs, bodies = {}, {}
         for attribute in proto.attribute:
+            if attribute.name in attrs or attribute.name in bodies:
+                raise VizoptError(f"Node {name!r} has the attribute {attribute.name!r} twice.")
             if attribute.ref_attr_name:
                 attrs[attribute.name] = Reference(attribute.ref_attr_name)
             elif attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
@@ -233,6 +246,7 @@ class _Reader:
                     bodies[key] = _Reader(self.model, graph, self.dialect, self, op).read()
             else:
                 attrs[attribute.name] = self._read_attribute(attribute, name)
+        _check_text(proto.op_type, proto.domain, *attrs, *bodies)
         calls = (op,) if op in self.dialect.functions else ()
         source = Origin(proto, self.declared)
         captures: tuple[str, ...] = ()

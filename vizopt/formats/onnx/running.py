@@ -12,7 +12,7 @@ import numpy as np
 from onnx import ModelProto, NodeProto, helper
 
 from vizopt import ops
-from vizopt.analysis.evaluate import trace
+from vizopt.analysis.evaluate import trace, type_of_value
 from vizopt.errors import CannotEvaluate
 from vizopt.formats.onnx import functions, schemas
 from vizopt.formats.onnx.records import domain_of, nested_nodes
@@ -21,7 +21,6 @@ from vizopt.formats.onnx.writer import write_model
 from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import ABSENT, Node, Ref
-from vizopt.ir.types import UNKNOWN
 
 if TYPE_CHECKING:
     from vizopt.formats.onnx.dialects import OnnxDialect
@@ -72,7 +71,7 @@ def _by_reference(node: Node, arrays: Sequence[Any], dialect: OnnxDialect) -> li
     op = proto.op_type if isinstance(proto, NodeProto) else node.op
     if domain not in dialect.opsets or schemas.schema(op, dialect.opsets[domain], domain) is None:
         raise CannotEvaluate(f"There is no numpy kernel for {about}.")
-    model = _alone(node, dialect)
+    model = _alone(node, arrays, dialect)
     given = [array for array, ref in zip(arrays, node.inputs) if ref.node]
     feeds = {info.name: list(a) if isinstance(a, tuple) else a for info, a in zip(model.graph.input, given)}
     try:
@@ -88,10 +87,14 @@ def _is_named(node: Node, port: int) -> bool:
     return node.source is None or bool(node.source.proto.output[port])
 
 
-def _alone(node: Node, dialect: OnnxDialect) -> ModelProto:
+def _alone(node: Node, arrays: Sequence[Any], dialect: OnnxDialect) -> ModelProto:
     """A model of just this node."""
     refs = [Ref(f"input {i}") if ref.node else ABSENT for i, ref in enumerate(node.inputs)]
-    inputs = {name: Node(name, "Input", kind=ops.Input, params={"declared": UNKNOWN}) for name, _ in refs if name}
+    inputs = {
+        name: Node(name, "Input", kind=ops.Input, params={"declared": type_of_value(array)})
+        for (name, _), array in zip(refs, arrays)
+        if name
+    }
     nodes = {**inputs, "op": node._replace(name="op", inputs=tuple(refs))}
     outputs = {f"output {port}": Ref("op", port) for port in range(node.ports) if _is_named(node, port)}
     graph = Graph(nodes, tuple(inputs), outputs, dialect, functions=dialect.functions if node.bodies else {})

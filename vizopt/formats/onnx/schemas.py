@@ -22,7 +22,7 @@ _NUMBERS = _FLOATS | {"int32", "int64"}
 _KERNELS = [
     (_FLOAT, "Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cosh Elu Erf Gelu GlobalAveragePool"),
     (_FLOAT, "GlobalMaxPool HardSigmoid HardSwish InstanceNormalization LeakyRelu Mish PRelu Selu Sinh Softplus"),
-    (_FLOAT, "Softsign Tan"),
+    (_FLOAT, "QuantizeLinear Softsign Tan"),
     (_FLOATS, "BatchNormalization Ceil Cos DepthToSpace Dropout Exp Floor Gemm IsInf Log LogSoftmax Reciprocal"),
     (_FLOATS, "RMSNormalization Sigmoid Sin Softmax SpaceToDepth Sqrt Sum Tanh"),
     (_FLOATS | {"int8", "uint8"}, "MaxPool"),
@@ -31,7 +31,7 @@ _KERNELS = [
     (_FLOAT | {"bool", "uint8", "int32", "int64"}, "NonZero"),
     (_NUMBERS, "ArgMax ArgMin CumSum Einsum Greater GreaterOrEqual Less LessOrEqual MatMul Pow Range ReduceL1"),
     (_NUMBERS, "ReduceL2 ReduceLogSumExp ReduceMean ReduceProd ReduceSum ReduceSumSquare TopK"),
-    (_NUMBERS | {"bool"}, "Equal Trilu"),
+    (_NUMBERS | {"bool"}, "Equal SplitToSequence Trilu"),
     (_NUMBERS | {"int8"}, "Neg"),
     (_NUMBERS | {"uint8", "string"}, "Where"),
     (_NUMBERS | {"int8", "uint8"}, "ReduceMax ReduceMin"),
@@ -73,7 +73,9 @@ def version(op: str, opset: int, domain: str = "") -> int | None:
 @cache
 def signature(op: str, opset: int) -> Signature | None:
     """None unless it is a standard op in a form that the spellings know."""
-    found = schema(op, opset) if OLDEST_OPSET <= opset <= INSTALLED_OPSET else None
+    found = schema(op, opset) if opset <= INSTALLED_OPSET else None
+    if opset < OLDEST_OPSET and version(op, opset) != version(op, OLDEST_OPSET):
+        return None
     if found is None or found.deprecated or found.since_version > NEWEST_OPSET:
         return None
     return Signature(

@@ -9,7 +9,7 @@ from vizopt import ops
 from vizopt.formats.onnx import images
 from vizopt.formats.onnx.forms import Custom, Form, flag, given, need, number, paired, scalar, unpaired, vector
 from vizopt.formats.onnx.types import CODES, DTYPES
-from vizopt.formats.spelling import Attr, Fixed, Operand
+from vizopt.formats.spelling import REQUIRED, Attr, Fixed, Operand
 from vizopt.ir import dims, dtypes
 from vizopt.ir.node import Node
 from vizopt.ir.tensor import Tensor
@@ -44,12 +44,12 @@ def _broadcasting(expr: Expr) -> Params:
     return {"broadcasts": True}
 
 
-def _dtype(name: str, *default: None) -> Attr:
+def _dtype(name: str, default: Any = REQUIRED) -> Attr:
     def decode(code: int | None) -> str | None:
         need(code is None or code in DTYPES)
         return None if code is None else DTYPES[code]
 
-    return Attr(name, *default, decode=decode, encode=CODES.get)
+    return Attr(name, default, decode, CODES.get)
 
 
 def _write_mod(expr: Expr) -> tuple[Sequence[int], Params]:
@@ -230,20 +230,11 @@ _LAYOUT = [
 ]
 
 
-def _write_one_hot(expr: Expr) -> tuple[Sequence[Any], Params]:
-    """ONNX has `off` and `on` in one tensor, so the op is not read back as this kind."""
-    indices, on, off = expr.args
-    need(expr.wraps and on.value is not None and off.value is not None)
-    need(indices.dtype == "int64" and on.dtype in ("float32", "int64"))
-    return (0, Tensor.of(expr.depth, "int64"), Tensor.of(np.stack([off.value, on.value]))), {"axis": expr.axis}
-
-
 _INDEXING = [
     Form("Gather", ops.Gather, axis=Attr("axis", 0)),
     Form("GatherElements", ops.GatherElements, axis=Attr("axis", 0)),
     Form("GatherND", ops.GatherND, batch_dims=Attr("batch_dims", 0)),
     Form("ScatterND", ops.ScatterND, attrs={"reduction": "none"}),
-    Custom("OneHot", ops.OneHot, None, _write_one_hot, since=11),
     Form("TopK", ops.TopK, before=10, k=Attr("k"), axis=Attr("axis", -1)),
     Form(
         "TopK",

@@ -15,6 +15,7 @@ from vizopt.formats.onnx.weights import LARGE, Weights, is_stub, stubs
 TEXT_SUFFIX = ".onnxtxt"
 MAX_FILE_BYTES = 2**31 - 2**20
 """Protobuf's limit on a message, less room for the lengths that precede the tensors."""
+_TEXT_ERRORS = (parser.ParseError, DecodeError, ValueError, IndexError, RuntimeError)
 _PAGE = 4096
 """Runtimes map external tensors that start on a page, and copy the others."""
 
@@ -23,7 +24,7 @@ def read_file(path: Path) -> ModelProto:
     if path.suffix.lower() == TEXT_SUFFIX:
         try:
             return parser.parse_model(path.read_text("utf-8-sig"))
-        except (parser.ParseError, DecodeError, ValueError, IndexError, RuntimeError) as error:
+        except _TEXT_ERRORS as error:
             raise VizoptError(f"It is not valid ONNX text: {_message(error)}") from None
     try:
         return ModelProto.FromString(path.read_bytes())
@@ -67,7 +68,15 @@ def as_bytes(model: ModelProto, weights: Weights) -> bytes:
 
 
 def _as_text(model: ModelProto) -> str:
-    return printer.to_text(model)
+    text = printer.to_text(model)
+    try:
+        parser.parse_model(text)
+    except _TEXT_ERRORS:
+        raise VizoptError(
+            "ONNX's text syntax cannot hold this model (it lacks sparse, complex and 4-bit tensors, for example). "
+            "Save it as .onnx."
+        ) from None
+    return text
 
 
 def _fits_one_file(model: ModelProto, found: Iterable[TensorProto], weights: Weights) -> bool:

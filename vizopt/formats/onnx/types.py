@@ -27,7 +27,7 @@ def read_type(proto: TypeProto) -> Type:
 def _read_dim(proto: TypeProto) -> Dim | None:
     if proto.HasField("dim_value"):
         return proto.dim_value if proto.dim_value >= 0 else None
-    name = proto.dim_param
+    name = str(proto.dim_param)
     return None if name in ("", "?", "None") or name.startswith("-") else dims.symbol(name)
 
 

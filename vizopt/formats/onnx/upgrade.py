@@ -7,8 +7,9 @@ from onnx import ModelProto, checker, helper, inliner, shape_inference, version_
 from vizopt import ops
 from vizopt.errors import VizoptError
 from vizopt.formats.onnx import schemas
+from vizopt.formats.onnx.functions import specialized
 from vizopt.formats.onnx.reader import read_model
-from vizopt.formats.onnx.records import domain_of
+from vizopt.formats.onnx.records import domain_of, nested_nodes, op_name
 from vizopt.formats.onnx.writer import write_model
 from vizopt.ir.graph import Graph
 
@@ -30,13 +31,27 @@ def with_opset(graph: Graph, opset: int) -> Graph:
     if current < 13 <= opset:
         _mark_last_axes(model, graph)
     try:
-        # The converter leaves functions behind at the old opset.
-        flat = inliner.inline_local_functions(model) if model.functions else model
+        flat = _inlined(model) if model.functions else model  # the converter does not convert functions
         converted = version_converter.convert_version(flat, opset)
     except _FAILURES as error:
         raise VizoptError(f"{graph.name} cannot be converted from opset {current} to {opset}: {error}") from None
     _adopt(model, converted, opset)
     return read_model(model, weights)
+
+
+def _inlined(model: ModelProto) -> ModelProto:
+    """onnx's inliner ignores default attributes, so each call first gets a function with its own filled in."""
+    generic = {op_name(function): function for function in model.functions}
+    holders = [model.graph]
+    for holder in holders:
+        for node, _ in nested_nodes(holder):
+            if op_name(node) in generic:
+                function = specialized(generic[op_name(node)], node)
+                function.name = node.op_type = f"{function.name}_{len(holders)}"
+                holders.append(function)
+    model.ClearField("functions")
+    model.functions.extend(holders[1:])
+    return inliner.inline_local_functions(model)
 
 
 def _mark_last_axes(model: ModelProto, graph: Graph) -> None:

@@ -43,6 +43,8 @@ def write_model(graph: Graph) -> tuple[ModelProto, Weights]:
 def _copy_the_rest(source: Any, target: Any) -> None:
     """Names, versions, documentation and metadata."""
     kept = {about.name: value for about, value in source.ListFields() if about.name not in _REBUILT}
+    # Protobuf gives text that is not UTF-8 as bytes, and does not take it back.
+    kept |= {name: text.decode(errors="replace") for name, text in kept.items() if isinstance(text, bytes)}
     target.MergeFrom(type(source)(**kept))
 
 
