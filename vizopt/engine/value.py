@@ -164,6 +164,11 @@ class Value(Placed):
         """Has the graph's dialect an op for the outermost node of `term`? For a rule that has a second choice."""
         return isinstance(term, Expr) and self._workspace.dialect.write(term) is not None
 
+    def is_spelled_as(self, term: Term) -> bool:
+        """Would the outermost node of `term` be the same op of the dialect as its own node is?"""
+        written = self._workspace.dialect.write(term) if isinstance(term, Expr) else None
+        return written is not None and written.op == self.node.op
+
     def _at(self, name: str, port: int = 0) -> Value:
         return Value(self._workspace, self._workspace.nodes[name], port)
 

@@ -33,8 +33,9 @@ Params = Mapping[str, Any]
 
 _SAME_NAME = """
     Identity Snapshot StopGradient PreventGradient NoOp Sub Mul FloorDiv TruncateDiv Pow Maximum Minimum
-    SquaredDifference Neg Abs Sign Square Sqrt Rsqrt Reciprocal Conj Invert Exp Expm1 Log Log1p Sin Cos Tan Asin
-    Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Erfc Floor Ceil Round Sigmoid Softplus Softsign Relu Elu Selu
+    SquaredDifference Neg Abs Sign Square Sqrt Rsqrt Reciprocal Conj Invert Exp Expm1 Log Log1p
+    Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Erfc Floor Ceil Round
+    Sigmoid Softplus Softsign Relu Elu Selu
     Less LessEqual Greater GreaterEqual IsInf IsFinite Reshape BroadcastTo Fill Range Tile
 """
 _OTHER_NAME = {
@@ -58,11 +59,6 @@ def _gradient_wrapper(node: Node, types: Types) -> Read:
     return (0,), {}
 
 
-def _write_pair(expr: Expr) -> Write:
-    need(expr.broadcasts or same_shape(*(arg.type for arg in expr.args)))
-    return range(len(expr.args)), {}
-
-
 def _write_add_n(expr: Expr) -> Write:
     need(not expr.broadcasts or len(expr.args) == 1 or same_shape(*(arg.type for arg in expr.args)))
     return range(len(expr.args)), {}
@@ -78,6 +74,12 @@ def _write_bias_add(expr: Expr) -> Write:
     x, bias = (arg.shape or () for arg in expr.args)
     need(len(x) >= 2 and bias == x[-1:])
     return (0, 1), {}
+
+
+def _write_layer_bias(expr: Expr) -> Write:
+    """TensorFlow fuses a convolution or a product with a BiasAdd, and not with an AddV2."""
+    need(expr.args[0].kind in (ops.Conv, ops.ConvTranspose, ops.MatMul) and expr.args[-1].is_constant)
+    return _write_bias_add(expr)
 
 
 def _read_select(node: Node, types: Types) -> Read:
@@ -150,9 +152,7 @@ def _read_strided_slice(node: Node, types: Types) -> Read:
 
 
 def _write_strided_slice(expr: Expr) -> Write:
-    return (0, 1, 2, Tensor.of(expr.strides, expr.args[1].dtype)), {
-        mask: expr.params[mask] for mask in _MASKS
-    }
+    return (0, 1, 2, Tensor.of(expr.strides, expr.args[1].dtype)), {mask: expr.params[mask] for mask in _MASKS}
 
 
 def _write_squeeze(expr: Expr) -> Write:
@@ -183,11 +183,7 @@ def _mirror_mode(mode: str) -> str:
 def _counts_from_the_front(types: Types, params: Params) -> bool:
     """TensorFlow takes no negative index."""
     indices = types[1].value
-    return (
-        indices is None
-        or not indices.size
-        or (indices.uniform if indices.is_splat else indices.array.min()) >= 0
-    )
+    return indices is None or not indices.size or (indices.uniform if indices.is_splat else indices.array.min()) >= 0
 
 
 def _read_gather(node: Node, types: Types) -> Read:
@@ -216,9 +212,7 @@ def _read_matmul(node: Node, types: Types) -> Read:
     need(all(type.rank is None or type.rank >= 2 for type in types))
     need(node.attrs.get("Tout", types[0].dtype) == types[0].dtype)
     flags = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
-    return (0, 1), {
-        key: node.attrs.get(flag, False) for key, flag in zip(("transpose_a", "transpose_b"), flags)
-    }
+    return (0, 1), {key: node.attrs.get(flag, False) for key, flag in zip(("transpose_a", "transpose_b"), flags)}
 
 
 def _is_explicit_einsum(types: Types, params: Params) -> bool:
@@ -229,14 +223,11 @@ def _arithmetic() -> Iterator[Spelling]:
     yield from (Spelling(op, getattr(ops, op)) for op in _SAME_NAME.split())
     yield from (Spelling(op, kind) for op, kind in _OTHER_NAME.items())
     yield Custom("IdentityN", ops.Identity, _gradient_wrapper)
-    yield Custom(
-        "CheckNumerics", ops.CheckNumerics, _every_input, lambda expr: ((0,), {"message": "Not finite"})
-    )
-    yield Custom("AddV2", ops.Add, _every_input, _write_pair)
-    yield Custom("Add", ops.Add, _every_input, _write_pair)
-    yield Custom(
-        "AddN", ops.Add, lambda node, types: (range(len(types)), {"broadcasts": False}), _write_add_n
-    )
+    yield Custom("CheckNumerics", ops.CheckNumerics, _every_input, lambda expr: ((0,), {"message": "Not finite"}))
+    yield Custom("BiasAdd", ops.Add, _read_bias_add, _write_layer_bias)
+    yield Spelling("AddV2", ops.Add)
+    yield Spelling("Add", ops.Add)
+    yield Custom("AddN", ops.Add, lambda node, types: (range(len(types)), {"broadcasts": False}), _write_add_n)
     yield Custom("BiasAdd", ops.Add, _read_bias_add, _write_bias_add)
     yield Custom("BiasAddV1", ops.Add, _every_input)
     for op in ("Equal", "NotEqual"):
@@ -310,3 +301,10 @@ def _layout() -> Iterator[Spelling]:
 
 
 TABLE = Spellings([*_arithmetic(), *_reductions(), *_layout(), *images.spellings()])
+WITHOUT_ATTRIBUTES = frozenset(
+    op
+    for op, (spelling, *others) in TABLE.by_op.items()
+    if type(spelling) is Spelling
+    and not (others or spelling.attrs or any(isinstance(slot, Attr) for slot in spelling.slots.values()))
+)
+"""The ops whose meaning follows from the types of their inputs alone."""
