@@ -9,7 +9,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from vizopt.check.matching import Fingerprints, match
-from vizopt.engine.history import History
+from vizopt.engine.history import History, difference
 from vizopt.engine.pipeline import Options, Pipeline
 from vizopt.engine.rule import Rule
 from vizopt.engine.run import Run
@@ -67,19 +67,28 @@ def diff(a: Any, b: Any) -> Diff:
     before, other = as_graph(a), as_graph(b)
     prints = Fingerprints()
     after = _renamed(other, match(before, other, prints), before)
-    redone = {n.name for n in after if n.name in before and prints.own(n, after) != prints.own(before[n.name], before)}
-    rewired = {n.name for n in after if n.name in before and _wiring(n) != _wiring(before[n.name])}
-    history, steps = History(before), []
-    present, rules = set(before.nodes), dict[str, Rule]()
-    for index, region in enumerate(_regions(before, after, redone, rewired)):
-        changes = {name: after.nodes.get(name) for name in region}
+    history, steps, rules = History(before), list[Step](), dict[str, Rule]()
+    present = set(before.nodes)
+
+    def record(changes: Mapping[str, Node | None], title: str, equation: str) -> None:
         present.update(changes)
         present.difference_update(name for name, node in changes.items() if node is None)
         position = history.record(changes, (), _shell(before, after, present))
-        rule = _rule(before, after, region, redone, rewired)
-        root = next((name for name in reversed(region) if name in before and name not in after), region[-1])
-        note = _note(before, after, region)
-        steps.append(Step(index, rules.setdefault(rule.summary, rule), "diff", root, history, position, note=note))
+        rule = Rule("difference", (), lambda value: None, equation, "One place where the graphs differ.", summary=title)
+        root = next((name for name in reversed(changes) if changes[name] is None), list(changes)[-1])
+        note = _note(before, after, list(changes))
+        steps.append(Step(len(steps), rules.setdefault(title, rule), "diff", root, history, position, note=note))
+
+    # Control edges run between distant nodes, and would join all places into one. So they get steps of their own.
+    old, new = _with_common_controls(before, after), _with_common_controls(after, before)
+    if dropped := difference(before, old):
+        record(dropped, "control edges removed", "f(x, ^c) -> f(x)")
+    redone = {n.name for n in new if n.name in old and prints.own(n, new) != prints.own(old[n.name], old)}
+    rewired = {n.name for n in new if n.name in old and n.inputs != old[n.name].inputs}
+    for region in _regions(old, new, redone, rewired):
+        record({name: new.nodes.get(name) for name in region}, *_described(old, new, region, redone))
+    if added := difference(new, after):
+        record(added, "control edges added", "f(x) -> f(x, ^c)")
     return Diff(before, tuple(steps), history.now, Pipeline((), frozenset()), Options(), other=after)
 
 
@@ -111,8 +120,13 @@ def _renamed(graph: Graph, pairs: Mapping[str, str], before: Graph) -> Graph:
     )
 
 
-def _wiring(node: Node) -> object:
-    return node.inputs, set(node.controls)
+def _with_common_controls(graph: Graph, other: Graph) -> Graph:
+    nodes = dict(graph.nodes)
+    for node in graph:
+        shared = set(other[node.name].controls) if node.name in other else set()
+        if not shared.issuperset(node.controls):
+            nodes[node.name] = node._replace(controls=tuple(name for name in node.controls if name in shared))
+    return replace(graph, nodes=nodes)
 
 
 def _regions(before: Graph, after: Graph, redone: set[str], rewired: set[str]) -> list[list[str]]:
@@ -135,25 +149,32 @@ def _regions(before: Graph, after: Graph, redone: set[str], rewired: set[str]) -
     readers: dict[str, list[str]] = {}
     for graph in (before, after):
         for node in graph:
-            for name, _ in node.edges:
+            for name, _ in node.inputs:
                 if name in touched and graph[name].kind is Const and (name in redone or node.name in touched):
                     readers.setdefault(name, []).append(node.name)
                     reworked.add(node.name)
                     leader.setdefault(node.name, node.name)
     for graph in (before, after):
         for node in graph:
-            for name, _ in node.edges if node.name in leader else ():
+            for name, _ in node.inputs if node.name in leader else ():
                 if name not in readers and (name in one_sided or (name in reworked and node.name in one_sided)):
                     leader[find(name)] = find(node.name)
     regions: dict[str, list[str]] = {}
     for name in order:
         if name in leader and name not in readers:
             regions.setdefault(find(name), []).append(name)
+    idle = [name for name, region in regions.items() if all(_is_constant(n, before, after) for n in region)]
+    if idle:
+        regions[idle[0]] = [name for key in idle for name in regions.pop(key)]
     rank = {name: index for index, name in enumerate(regions)}
     for name, users in readers.items():  # a constant is there for its first reader, and until its last
         homes = sorted((find(user) for user in users if find(user) in rank), key=rank.__getitem__) or [name]
         regions.setdefault(homes[0 if name in after else -1], []).insert(0, name)
     return list(regions.values())
+
+
+def _is_constant(name: str, *graphs: Graph) -> bool:
+    return all(graph[name].kind is Const for graph in graphs if name in graph)
 
 
 def _shell(before: Graph, after: Graph, present: set[str]) -> Graph:
@@ -168,8 +189,8 @@ def _counted(nodes: Iterable[Node], limit: int = 4) -> str:
     return " + ".join(parts + ["…"] * (len(counts) > limit))
 
 
-def _rule(before: Graph, after: Graph, region: list[str], redone: set[str], rewired: set[str]) -> Rule:
-    """Describes a region, alike for regions that changed alike."""
+def _described(before: Graph, after: Graph, region: list[str], redone: set[str]) -> tuple[str, str]:
+    """A title and an equation, alike for regions that changed alike."""
     old = [node for node in map(before.nodes.get, region) if node and node.kind is not Const]
     new = [node for node in map(after.nodes.get, region) if node and node.kind is not Const]
     swapped = {node.name for node in old if node.name in after and after[node.name].op != node.op}
@@ -180,12 +201,17 @@ def _rule(before: Graph, after: Graph, region: list[str], redone: set[str], rewi
         title = f"{gone} became {come}" if gone and come else f"{gone} removed" if gone else f"{come} added"
     elif changed:
         title = f"{changed} changed"
-    elif len(region) > len(old):
-        title = f"constants of {_counted(new)} changed" if new else "unused constant added or removed"
+    elif not new:
+        title = "constants that nothing reads changed"
+    elif all(_constants(before, node.name) == _constants(after, node.name) for node in new):
+        title = "equal constants shared" if len(region) > len(new) else f"{_counted(new)} rewired"
     else:
-        title = f"{_counted(node for node in new if node.name in rewired)} rewired"
-    equation = f"{_counted(old) or 'nothing'} -> {_counted(new) or 'nothing'}"
-    return Rule("difference", (), lambda value: None, equation, "One place where the graphs differ.", summary=title)
+        title = f"constants of {_counted(new)} changed"
+    return title, f"{_counted(old) or 'nothing'} -> {_counted(new) or 'nothing'}"
+
+
+def _constants(graph: Graph, name: str) -> list[object]:
+    return [graph.type_of(ref).value for ref in graph[name].inputs]
 
 
 def _note(before: Graph, after: Graph, region: list[str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
@@ -39,7 +39,7 @@ class Fingerprints:
             if node.name in graph.inputs:
                 identity: Hashable = node.name if graph is model else graph.inputs.index(node.name)
             else:
-                identity = tuple((prints.get(name), port) for name, port in node.edges)
+                identity = tuple((prints.get(name), port) for name, port in node.inputs)
             prints[node.name] = self._number((self.own(node, model), identity))
         return prints
 
@@ -66,9 +66,9 @@ def match(a: Graph, b: Graph, prints: Fingerprints) -> dict[str, str]:
     """Node of `b` -> its counterpart in `a`, for those that have one."""
     matcher = _Matcher(a, b, prints)
     matcher.by_computation(constants=False)
-    matcher.by_name()
+    matcher.by_name(lambda old, new: old.op == new.op and new.kind is not Const)
     matcher.by_neighbours()
-    matcher.by_name(constants=True)
+    matcher.by_name(lambda old, new: (old.kind is Const) == (new.kind is Const))
     matcher.by_computation(constants=True)
     return matcher.pairs
 
@@ -103,12 +103,13 @@ class _Matcher:
                 while node.name not in self.pairs and candidates.get(number):
                     self.pair(node.name, candidates[number].pop())
             if node.name in self.pairs and self.deep_a[self.pairs[node.name]] == number:
-                for (new, _), (old, _) in zip(node.edges, self.a[self.pairs[node.name]].edges):
-                    self.pair(new, old)
+                for (new, _), (old, _) in zip(node.inputs, self.a[self.pairs[node.name]].inputs):
+                    if new:
+                        self.pair(new, old)
 
-    def by_name(self, *, constants: bool = False) -> None:
+    def by_name(self, fits: Callable[[Node, Node], bool]) -> None:
         for node in self.b:
-            if node.name in self.a.nodes and (node.kind is Const) == (self.a[node.name].kind is Const) == constants:
+            if node.name in self.a and fits(self.a[node.name], node):
                 self.pair(node.name, node.name)
 
     def by_neighbours(self) -> None:

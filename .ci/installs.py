@@ -1,0 +1,81 @@
+"""Installs vizopt in clean environments outside the checkout, in each way that users do, and runs the main job.
+
+python .ci/installs.py [--python 3.14]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# A script without a main guard, on a PATH without Graphviz.
+JOB = """
+import pathlib, sys
+import vizopt
+from vizopt.lab import prepare
+
+assert "site-packages" in vizopt.__file__ and pathlib.Path(vizopt.__file__).with_name("py.typed").exists()
+run = vizopt.optimize(vizopt.examples.convnet(), aggressive=True)
+assert run.after.ops["Transpose"] == 1 and run.check().ok
+for name in ("step.svg", "step.png", "step.pdf", "step.dot", "step.html"):
+    run.steps[0].save(name)
+    assert pathlib.Path(name).stat().st_size > 500
+assert vizopt.explore(vizopt.examples.transpose_chain(), aggressive=True).run.steps
+assert prepare(pathlib.Path("notebooks")).exists()
+for extra, name in (("onnx", "model.onnx"), ("tf", "model.pb")):
+    try:
+        run.before.save(name)
+    except vizopt.VizoptError as error:
+        assert sys.argv[1] not in (extra, "all") and "pip install" in str(error), error
+    else:
+        assert sys.argv[1] in (extra, "all")
+        again = vizopt.optimize(vizopt.load(name), aggressive=True)
+        assert again.after.ops.total() < again.before.ops.total() and again.check().ok
+        again.after.save(name)
+"""
+
+
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *map(str, arguments)], check=True)
+
+
+def try_install(python, source, extra, *flags):
+    with TemporaryDirectory() as folder:
+        scripts = Path(folder, "env", "Scripts" if os.name == "nt" else "bin")
+        uv("venv", "--python", python, scripts.parent)
+        uv("pip", "install", "--python", scripts.parent, *flags, f"vizopt[{extra}] @ {source}")
+        Path(folder, "job.py").write_text(JOB)
+        environment = {**os.environ, "PATH": str(scripts)}
+        for command in ([scripts / "python", "job.py", extra], [scripts / "vizopt", "rules"]):
+            subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+    print("installs and runs:", source.rpartition("/")[2], f"[{extra}]", *flags, flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--python", default=sys.executable)
+    python = parser.parse_args().python
+    with TemporaryDirectory() as dist:
+        uv("build", "--python", python, "--out-dir", dist, ROOT)
+        wheel, sdist = (next(Path(dist).glob(pattern)).as_uri() for pattern in ("*.whl", "*.tar.gz"))
+        try_install(python, wheel, "")
+        try_install(python, sdist, "onnx")
+        try_install(python, f"git+{ROOT.as_uri()}", "tf")
+        if python == sys.executable:
+            # The oldest versions that we declare. They have no wheels for the newest Pythons.
+            try_install(
+                python,
+                wheel,
+                "all",
+                "--resolution=lowest-direct",
+                "-r",
+                ROOT / "pyproject.toml",
+                "--extra=onnx",
+                "--extra=tf",
+            )
+        else:
+            try_install(python, wheel, "all")

@@ -1,0 +1,46 @@
+"""The manual stays true."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import vizopt
+from vizopt.ops.kind import Kind
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.S | re.M)
+
+
+def text(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(text(page))], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in EXAMPLE.findall(text(page)):
+        exec(compile(example, page.name, "exec"), names)
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", text(page), flags=re.S)
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in text(PAGES[0])] == []
+
+
+def test_the_page_of_rules_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs/make_rules.py"))
+    assert text(script["PAGE"]) == script["page"](), "run: python docs/make_rules.py"
+
+
+def test_every_public_name_is_documented():
+    kinds = [name for name, value in vars(vizopt.ops).items() if isinstance(value, Kind)]
+    words = set(re.findall(r"\w+", text(ROOT / "docs/api.md") + text(ROOT / "docs/graphs.md")))
+    assert [name for name in (*vizopt.__all__, *kinds) if name not in words] == []
+    assert all(hasattr(vizopt, name) for name in vizopt.__all__)
