@@ -11,13 +11,14 @@ from vizopt.ops import Flatten, Reshape, Squeeze, Unsqueeze
 from vizopt.ops.term import Expr, Term
 
 
-def reshaped(x: Term, site: Value) -> Term | None:
-    """The elements of `x` in the shape of `site`, by at most one op that reads no computed size."""
-    if site.shape is None:
+def reshaped(x: Term, site: Value, shape: Shape | None = None) -> Term | None:
+    """The elements of `x` in this shape, or else that of `site`, by at most one op that reads no computed size."""
+    shape = site.shape if shape is None else shape
+    if shape is None:
         return None
-    if x.shape == site.shape:
+    if x.shape == shape:
         return x
-    ways = sorted(_ways(x, site, site.shape), key=lambda way: way.kind is not site.kind)
+    ways = sorted(_ways(x, site, shape), key=lambda way: way.kind is not site.kind)
     return next(filter(site.can_write, ways), None)
 
 

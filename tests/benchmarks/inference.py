@@ -1,0 +1,93 @@
+"""Does an optimized model run as fast as its original, in its own runtime at default settings?
+
+    python tests/benchmarks/inference.py model.onnx frozen.pb
+
+Each model needs its inputs beside it: model.inputs.npz, or model.onnx.inputs.npz.
+"""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import vizopt
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+def onnx_runner(path, outputs, feed):
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path)
+    return lambda: session.run(outputs, feed)
+
+
+def tensorflow_runner(path, outputs, feed):
+    import tensorflow as tf
+
+    def tensor(name):
+        return name if ":" in name else f"{name}:0"
+
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(path.read_bytes()), name="")
+    session = tf.compat.v1.Session(graph=graph)
+    return lambda: session.run(list(map(tensor, outputs)), {tensor(name): feed[name] for name in feed})
+
+
+def median_times(runners, seconds):
+    """The runners take turns, so that a busy machine slows all of them alike."""
+    times = [[] for _ in runners]
+    for runner in runners * 2:  # the first calls optimize and allocate
+        runner()
+    order, deadline = np.random.default_rng(0), time.perf_counter() + seconds
+    while len(times[0]) < 5 or time.perf_counter() < deadline:
+        for index in order.permutation(len(runners)):
+            runners[index]()  # meanwhile the threads of the previous runner stop spinning
+            start = time.perf_counter()
+            runners[index]()
+            times[index].append(time.perf_counter() - start)
+    return [statistics.median(each) for each in times]
+
+
+def compare(path, args, folder):
+    beside = (path.with_suffix(".inputs.npz"), path.with_name(f"{path.name}.inputs.npz"))
+    feed = dict(np.load(next(filter(Path.exists, beside), beside[0])))
+    is_onnx = path.suffix == ".onnx"
+    graph = vizopt.load(path, outputs=None if is_onnx else args.output)
+    variants = {"default": {}, "aggressive": {"aggressive": True}}
+    variants |= {f"without {names}": {"aggressive": True, "disable": names.split(",")} for names in args.without}
+    if args.opset and is_onnx:
+        variants[f"opset {args.opset}"] = {"aggressive": True, "opset": args.opset}
+    models = {"original": (graph, path)}
+    for number, (name, options) in enumerate(variants.items()):
+        models[name] = vizopt.optimize(graph, **options).after, folder / f"{number}{path.suffix}"
+        models[name][0].save(models[name][1])
+    runner = onnx_runner if is_onnx else tensorflow_runner
+    times = median_times([runner(file, list(graph.outputs), feed) for _, file in models.values()], args.seconds)
+    print(path.name)
+    for (name, (model, file)), seconds in zip(models.items(), times):
+        size = f"{model.ops.total():6,} ops {file.stat().st_size / 1e6:8.2f} MB"
+        print(f"  {size} {seconds * 1e3:9.2f} ms {seconds / times[0]:5.2f}x  {name}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("models", nargs="+", type=Path)
+    parser.add_argument("--seconds", type=float, default=5, help="how long to time each model")
+    parser.add_argument("--output", action="append", help="an output of the TensorFlow models")
+    parser.add_argument("--opset", type=int, help="also time the ONNX models at this opset")
+    parser.add_argument(
+        "--without", action="append", default=[], metavar="RULE,RULE", help="also time with these rules off"
+    )
+    args = parser.parse_args()
+    for path in args.models:
+        with tempfile.TemporaryDirectory() as folder:
+            compare(path, args, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
