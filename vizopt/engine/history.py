@@ -7,11 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
+from threading import Lock
 from typing import NamedTuple
 
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
 from vizopt.ir.order import back_edges, reachable, topological
+
+_INDEXING = Lock()
+"""Several threads may draw the steps of one run."""
 
 
 class Entry(NamedTuple):
@@ -82,14 +86,16 @@ class History:
 
     def _index(self) -> None:
         """Only those who look at steps pay for the index."""
-        while self._indexed < len(self.entries):
-            changes, died, _ = self.entries[self._indexed]
-            self._indexed += 1
-            self._deaths.update(dict.fromkeys(died, self._indexed))
-            for name, node in changes.items():
-                self._versions.setdefault(name, []).append((self._indexed, node))
-                for producer, _ in node.edges if node else ():
-                    self._readers.setdefault(producer, {})[name] = None
+        if self._indexed < len(self.entries):
+            with _INDEXING:
+                for position in range(self._indexed + 1, len(self.entries) + 1):
+                    changes, died, _ = self.entries[position - 1]
+                    self._deaths.update(dict.fromkeys(died, position))
+                    for name, node in changes.items():
+                        self._versions.setdefault(name, []).append((position, node))
+                        for producer, _ in node.edges if node else ():
+                            self._readers.setdefault(producer, {})[name] = None
+                    self._indexed = position
 
 
 @dataclass(frozen=True)
