@@ -74,7 +74,7 @@ def example_sheet(rule: Rule, example: Example) -> tuple[str, str, Sheet]:
     if not misses:
         return "Does not match.", "", Sheet(frames.graph_frame(graph), (), legend=False)
     name, miss = misses[0]
-    frame = _blamed(graph, miss.culprit if miss.culprit in graph.nodes else name)
+    frame = _blamed(graph, miss.culprit if miss.culprit and miss.culprit in graph else name)
     return "Declines:", f"{miss.reason}.", Sheet(frame, (), legend=False)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from graphviz import Digraph
 
 from vizopt.ir.node import CONTROL
-from vizopt.view.scene import ADDED, DEAD, GROUP, REMOVED, SIGNS, STUB, Box, Scene
+from vizopt.view.scene import DEAD, GROUP, SIGNS, STUB, Box, Scene
 from vizopt.view.sheets import Sheet
 from vizopt.view.text import clip, xml
 from vizopt.view.themes import FAMILY_HUES, THEMES, Theme
@@ -71,7 +71,7 @@ def _look(box: Box, colours: Theme) -> dict[str, Any]:
         return {"style": "rounded,dotted", "color": colours["line"], "fontsize": "9", "height": "0.2"}
     if box.state == DEAD:
         return {"style": "rounded", "color": colours["forward"], "fontcolor": colours["forward"]}
-    fill = f"{box.state if box.state in (ADDED, REMOVED) else family}-fill"
+    fill = f"{box.state or family}-fill"
     return {
         "shape": "folder" if box.sort == GROUP else None,
         "fillcolor": colours["highlight" if box.is_highlighted else fill],

@@ -68,14 +68,14 @@ def pdf(drawings: Iterable[Drawing], theme: str) -> bytes:
     return file.getvalue()
 
 
-def _on_pdf(canvas: Any, marks: Iterable[Mark], colours: Theme) -> None:
+def _on_pdf(canvas: Any, marks: Iterable[Mark], colours: Theme, alpha: float = 1) -> None:
     """PDF's y axis points up, hence the signs."""
 
     def ink(fill: str, stroke: str = "", thickness: float = 1, dashes: Sequence[float] = ()) -> dict[str, bool]:
         if fill:
-            canvas.setFillColor(colours[fill])
+            canvas.setFillColor(colours[fill], alpha)
         if stroke:
-            canvas.setStrokeColor(colours[stroke])
+            canvas.setStrokeColor(colours[stroke], alpha)
             canvas.setLineWidth(thickness)
             canvas.setDash(list(dashes))
         return {"fill": bool(fill), "stroke": bool(stroke)}
@@ -103,8 +103,5 @@ def _on_pdf(canvas: Any, marks: Iterable[Mark], colours: Theme) -> None:
             case Group(inner, x, y, opacity):
                 canvas.saveState()
                 canvas.translate(x, -y)
-                if opacity < 1:
-                    canvas.setFillAlpha(opacity)
-                    canvas.setStrokeAlpha(opacity)
-                _on_pdf(canvas, inner, colours)
+                _on_pdf(canvas, inner, colours, alpha * opacity)
                 canvas.restoreState()

@@ -12,7 +12,7 @@ from vizopt.view.scene import CHANGED, is_inlined
 
 WHOLE_CHANGE = 14
 """A change of more nodes is shown by a sample."""
-SAMPLE, SAMPLE_PIECES = 9, 2
+SAMPLE, TRIED_PIECES = 7, 12
 FAN = 3
 """Neighbours of one node in one direction. The others become a stub."""
 MOST_NODES = 150
@@ -45,7 +45,7 @@ def of_step(step: Step, states: Mapping[str, str], radius: int, highlight: Itera
     made = [name for name, state in states.items() if state != CHANGED and not _is_inlined(sides, name)]
     core = list(dict.fromkeys([*subjects, *made])) or list(states)[:FAN]
     if len(core) > WHOLE_CHANGE:
-        core = _sample(sides, core)
+        core = list(dict.fromkeys([*subjects[:1], *_sample(sides, core)]))
     changed = [name for name, state in states.items() if state == CHANGED]
     rewired = [name for name in changed[:MOST_NODES] for name in _rewired(step, name)]
     # What a replacement reads is context already, and needs none of its own.
@@ -62,17 +62,19 @@ def _few(names: Sequence[str], shown: Collection[str]) -> list[str]:
 
 
 def _sample(sides: Sides, names: Sequence[str]) -> list[str]:
-    """A few connected pieces, which say more than scattered nodes."""
+    """A connected piece, which says more than scattered nodes: the first if it is large, or the largest seen."""
     among = set(names)
-    taken: dict[str, None] = {}
-    for _ in range(SAMPLE_PIECES):
-        piece = [name for name in names if name not in taken][:1]
+
+    def piece_at(start: str) -> list[str]:
+        piece = [start]
         for name in piece:
-            if len(taken) < SAMPLE:
-                taken[name] = None
-                for near in _neighbours(sides, name, among):
-                    piece += [other for other in near if other in among and other not in piece][:FAN]
-    return list(taken)
+            for near in _neighbours(sides, name, among):
+                piece += [other for other in near if other in among and other not in piece][:FAN]
+            if len(piece) >= SAMPLE:
+                break
+        return piece[:SAMPLE]
+
+    return max(map(piece_at, names[:: max(1, len(names) // TRIED_PIECES)]), key=len)
 
 
 def _rewired(step: Step, name: str) -> set[str]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby, pairwise
+from statistics import median_high
 from typing import NamedTuple
 
 from vizopt.ir.node import Node
-from vizopt.view.labels import tail
 
 MOST_PARTS = 10
 DOMINANT = 0.45
@@ -26,17 +26,25 @@ class Part(NamedTuple):
 def fold(names: Sequence[str], nodes: Mapping[str, Node]) -> list[Part]:
     """At least two parts. `names` has producers first."""
     position = {name: index for index, name in enumerate(names)}
+
+    def middle(part: Part) -> int:
+        computed = [name for name in part.names if not nodes[name].kind.is_source]
+        return median_high(position[name] for name in computed or part.names)
+
     parts = [Part("", list(names), 0)]
     while True:
         largest = max(parts, key=lambda part: len(part.names))
         if largest.depth is None or len(largest.names) <= DOMINANT * len(names):
             return parts
-        room = max(MOST_PARTS - len(parts) + 1, 6)
+        room = max(MOST_PARTS - len(parts) + 1, 8)
         inner = _scopes(largest.names, largest.depth)
         if len(inner) > room:
             inner = _blocks(inner)
-        if len(inner) > room:
-            inner = _stretches(sorted(inner, key=lambda part: position[part.names[-1]]), room, nodes)
+        inner.sort(key=middle)
+        joined = _loose_together(inner, len(names) // MOST_PARTS)
+        inner = joined if len(joined) <= room else _stretches(inner, room, nodes)
+        taken = {part.title for part in parts if part is not largest}
+        inner = [p._replace(title=f"{largest.title}/{p.title}") if p.title in taken else p for p in inner]
         at = parts.index(largest)
         parts[at : at + 1] = inner
 
@@ -62,6 +70,15 @@ def _blocks(parts: Sequence[Part]) -> list[Part]:
     return [_joined(stem, members) for stem, members in blocks.items()]
 
 
+def _loose_together(parts: Sequence[Part], most: int) -> list[Part]:
+    """Joins the short runs of single nodes that lie between scopes."""
+    joined = []
+    for is_loose, group in groupby(parts, key=lambda part: len(part.names) == 1):
+        run = list(group)
+        joined += [_joined(_span(run), run)] if is_loose and 2 < len(run) <= most else run
+    return joined
+
+
 def _stretches(parts: Sequence[Part], count: int, nodes: Mapping[str, Node]) -> list[Part]:
     """Runs of about the same size. Few values cross between repeated blocks, so the cuts tend to fall there."""
     place = {name: index for index, part in enumerate(parts) for name in part.names}
@@ -79,14 +96,18 @@ def _stretches(parts: Sequence[Part], count: int, nodes: Mapping[str, Node]) -> 
     for ideal in (stride * k for k in range(1, count)):
         near = range(max(1, round(ideal - stride / 2)), min(len(parts) - 1, round(ideal + stride / 2)) + 1)
         cuts.add(min(near, key=lambda cut: (crossing[cut], abs(cut - ideal))))
-    bounds = sorted(cuts)
-    runs = [parts[start:end] for start, end in zip(bounds, bounds[1:])]  # noqa: RUF007
+    runs = [parts[start:end] for start, end in pairwise(sorted(cuts))]
     return [_joined(_span(run), run) for run in runs]
 
 
 def _span(parts: Sequence[Part]) -> str:
-    titles = [part.title for part in parts if len(part.names) > 1] or [part.title for part in parts]
-    return titles[0] if len(titles) == 1 else f"{tail(titles[0], 22)} … {tail(titles[-1], 22)}"
+    titles = [part.title for part in parts]
+    return titles[0] if len(titles) == 1 else f"{_ends(titles[0])} – {_ends(titles[-1])}"
+
+
+def _ends(title: str) -> str:
+    """A layer's number is at the end of its name."""
+    return title if len(title) <= 20 else f"{title[:12]}…{title[-7:]}"
 
 
 def _joined(title: str, parts: Sequence[Part]) -> Part:

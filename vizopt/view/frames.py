@@ -16,7 +16,7 @@ from vizopt.view.labels import op_counts
 from vizopt.view.layout import MARGIN, LayoutFailed
 from vizopt.view.marks import Drawing, Mark, Text
 from vizopt.view.options import Style
-from vizopt.view.overview import WITH_CONSTANTS, Level
+from vizopt.view.overview import Level
 from vizopt.view.paint import BODY, ROW, Plan
 from vizopt.view.scene import ADDED, CHANGED, REMOVED, Cast, Scene, is_inlined, stage, with_link_states
 from vizopt.view.svg import svg
@@ -68,7 +68,7 @@ class Frame:
     def _note(self, scene: Scene) -> str:
         if isinstance(self._plan, LayoutFailed):
             return f"This picture could not be laid out. {self._plan}"
-        return scene.note or ("" if scene.boxes else "No nodes.")
+        return scene.note or ("" if scene.boxes else "Nothing is here.")
 
     def _note_lines(self, scene: Scene) -> list[str]:
         return wrap(self._note(scene), BODY, self._size[0] - 2 * MARGIN)
@@ -111,6 +111,8 @@ def step_frame(step: Step, style: Style = PLAIN) -> Frame:
     before, after = _scenes(old, new, Cast(names), states, style)
     before = replace(before, note=_left_out(old, names, states, (REMOVED,)))
     after = replace(after, note=_left_out(new, names, states, (ADDED, CHANGED)))
+    if before.note and not after.note:
+        after = replace(after, note="The rest of the graph is unchanged.")
     return Frame(before, after, style.direction, step.scope)
 
 
@@ -186,7 +188,7 @@ def _whole(step: Step) -> list[str] | None:
     if len(step.history.base) > 4 * WHOLE_STEP:
         return None
     nodes = {**step.old.graph().nodes, **step.new.graph().nodes}
-    if len(nodes) <= min(WITH_CONSTANTS, WHOLE_STEP):
+    if len(nodes) <= WHOLE_STEP:
         return list(nodes)
     subjects = {step.root, *(ref.node for pair in step.replaced for ref in pair)}
     names = [name for name, node in nodes.items() if name in subjects or not is_inlined(node, step.new)]
@@ -214,7 +216,7 @@ def _left_out(side: Snapshot, shown: Sequence[str], states: Mapping[str, str], w
         seen.update(ref.node for ref in node.inputs if (read := side.get(ref.node)) and is_inlined(read, side))
     sentences = []
     for state in wanted:
-        hidden = [node for name in states if states[name] == state and name not in seen and (node := side.get(name))]
+        hidden = [found for name in states if states[name] == state and name not in seen and (found := side.get(name))]
         if hidden:
             sentences.append(f"{len(hidden):,} more {state}: {op_counts(hidden, 5)}")
     return "; ".join(sentences)

@@ -38,8 +38,11 @@ def type_at(side: Snapshot, ref: Ref) -> Type:
     return node.types[ref.port] if node and ref.port < len(node.types) else UNKNOWN
 
 
-def types_text(node: Node) -> str:
+def types_text(node: Node, is_brief: bool = False) -> str:
+    """Briefly, the dimensions "batch_size" and "sequence_length" are "batch" and "sequence"."""
     texts = [repr(type) for type in node.types]
+    if is_brief:
+        texts = [re.sub(r"(?<=[a-z]{3})_(size|length)\b", "", text) for text in texts]
     if set(texts) <= {repr(UNKNOWN)}:
         return ""
     return f"{len(texts)} × {texts[0]}" if len(texts) > 1 and len(set(texts)) == 1 else ", ".join(texts)
@@ -49,9 +52,19 @@ def constant_text(node: Node) -> str:
     """Its elements if they are few, or else its type."""
     tensor = node.params["tensor"]
     text = repr(tensor)
-    if text.startswith("<") or len(text) > 28:
+    if not lists_elements(node) or len(text) > 28:
         return repr(node.types[0])
     return f"{node.types[0]}, {text}" if tensor.size > 8 else text
+
+
+def lists_elements(node: Node) -> bool:
+    """Is it a constant whose caption has its value?"""
+    return node.kind is ops.Const and not repr(node.params["tensor"]).startswith("<")
+
+
+def ordinal(number: int) -> str:
+    suffixes = {} if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}
+    return f"{number}{suffixes.get(number % 10, 'th')}"
 
 
 def slice_text(node: Node, side: Snapshot) -> str | None:
@@ -82,8 +95,9 @@ def _span(start: Any, end: Any, step: int) -> str:
 
 def caption(node: Node, side: Snapshot) -> str:
     """The parameter that matters."""
-    text = slice_text(node, side) or node.kind.caption(node.params)
-    return "" if node.kind is ops.Const and text.startswith("<") else text
+    if node.kind is ops.Const and not lists_elements(node):
+        return ""
+    return slice_text(node, side) or node.kind.caption(node.params)
 
 
 def tooltip(node: Node, side: Snapshot) -> str:
@@ -95,7 +109,7 @@ def tooltip(node: Node, side: Snapshot) -> str:
 def op_counts(nodes: Iterable[Node], most: int = 3) -> str:
     """ "Mul ×6, Conv ×3, …"."""
     counts = Counter(node.op for node in nodes)
-    listed = [clip(op, 24) + (f" ×{count:,}" if count > 1 else "") for op, count in counts.most_common(most)]
+    listed = [clip(op, 24) + (f"\xa0×{count:,}" if count > 1 else "") for op, count in counts.most_common(most)]
     return ", ".join(listed + ["…"] * (len(counts) > most))
 
 

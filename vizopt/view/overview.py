@@ -15,7 +15,7 @@ from vizopt.ir.node import CONTROL
 from vizopt.ir.order import topological
 from vizopt.view.folding import fold
 from vizopt.view.labels import op_counts, tail
-from vizopt.view.scene import CHANGED, GROUP, SIGNS, Box, Cast, Ends, Fold, Line, Link, Scene
+from vizopt.view.scene import CHANGED, GROUP, Box, Cast, Ends, Fold, Line, Link, Scene
 from vizopt.view.text import clip, counted
 
 WITH_CONSTANTS = 24
@@ -164,7 +164,7 @@ class Level:
             if f"node {owner}" in scene.boxes and len(graph):
                 lines = [Line(clip(op_counts(n for n in graph if not n.kind.is_source), 48), "muted")]
                 if changes := len(level.inner_steps):
-                    lines.append(Line(f"{SIGNS[CHANGED]} {counted(changes, 'change')}", CHANGED))
+                    lines.append(Line(counted(changes, "change"), CHANGED))
                 size, shown = counted(graph.ops.total(), "op"), tuple(line for line in lines if line.text)
                 scene.boxes[key] = Box(GROUP, key, tail(title, 32), size, shown, tooltip=clip(title, 400))
                 scene.links[Ends(key, f"node {owner}", CONTROL)] = Link()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import ceil, hypot
+from typing import Any
 
 from vizopt.ir.node import CONTROL
 from vizopt.view.layout import Edge, Layout, Point, lay_out
 from vizopt.view.marks import Curve, Group, Mark, Polygon, Rect, Text
-from vizopt.view.scene import ADDED, DEAD, GROUP, NODE, REMOVED, SIGNS, STUB, Box, Ends, Link, Scene
+from vizopt.view.scene import DEAD, GROUP, NODE, REMOVED, SIGNS, STUB, Box, Ends, Link, Scene
 from vizopt.view.text import width
 from vizopt.view.themes import FAMILY_HUES
 
@@ -33,6 +34,7 @@ class Plan:
                 sizes[key] = max(w, old_w), max(h, old_h)
         links = list(dict.fromkeys(ends for scene in scenes for ends in scene.links))
         edges = [Edge(ends.source, ends.target, _weight(ends, scenes)) for ends in links]
+        self.direction = direction
         self.layout: Layout = lay_out(sizes, edges, direction)
         self.routes = dict(zip(links, self.layout.routes))
 
@@ -45,26 +47,27 @@ class Plan:
         }
 
     def boxes(self, scene: Scene) -> dict[str, Group]:
-        return {key: box_marks(box, *self.layout.boxes[key]) for key, box in scene.boxes.items()}
+        return {key: box_marks(box, *self.layout.boxes[key], self.direction) for key, box in scene.boxes.items()}
 
     def paint(self, scene: Scene) -> list[Mark]:
         return [*self.links(scene).values(), *self.boxes(scene).values()]
 
     def overlay(self, before: Scene, after: Scene) -> list[Mark]:
         """Both sides in one. Where they differ, the newer version covers the older, unless it is dead."""
-        marks: list[Mark] = []
-        for old, new in ((self.links(before), self.links(after)), (self.boxes(before), self.boxes(after))):
-            for key in {**old, **new}:
-                was, now = old.get(key), new.get(key)  # type: ignore[call-overload]
-                if was == now:
-                    marks.append(now)
-                    continue
-                now = None if was and now and now.opacity < 1 else now
-                if was:
-                    marks.append(was._replace(css=f"{was.css} only-before{' superseded' * bool(now)}"))
-                if now:
-                    marks.append(now._replace(css=f"{now.css} only-after"))
-        return marks
+        return [*_merged(self.links(before), self.links(after)), *_merged(self.boxes(before), self.boxes(after))]
+
+
+def _merged(old: Mapping[Any, Group], new: Mapping[Any, Group]) -> Iterator[Group]:
+    for key, either in {**old, **new}.items():
+        was, now = old.get(key), new.get(key)
+        if was == now:
+            yield either
+            continue
+        now = None if was and now and now.opacity < 1 else now
+        if was:
+            yield was._replace(css=f"{was.css} only-before{' superseded' * bool(now)}")
+        if now:
+            yield now._replace(css=f"{now.css} only-after")
 
 
 def _weight(ends: Ends, scenes: Sequence[Scene]) -> int:
@@ -100,14 +103,16 @@ def size(box: Box) -> tuple[int, int]:
     return ceil((max(rows) + 2 * PAD + 2) / 4) * 4, len(rows) * ROW + 10 + 6 * bool(box.grid)
 
 
-def box_marks(box: Box, x: float, y: float, w: float, h: float) -> Group:
+def box_marks(box: Box, x: float, y: float, w: float, h: float, direction: str = "down") -> Group:
     if box.sort == STUB:
         marks: list[Mark] = [
             Rect(0, 0, w, h, h / 2, "paper", "line", 1, (1.5, 2), "box"),
             Text((w - width(box.title, SMALL)) / 2, 12.5, box.title, SMALL, "muted"),
         ]
     else:
-        marks = [*_frame(box, w, h), *_words(box, w, h), *(badge(box.state, 0, 0) if box.state in SIGNS else ())]
+        marks = [*_frame(box, w, h), *_words(box, w, h)]
+    if box.state in SIGNS:  # away from where arrows come in
+        marks += badge(box.state, *((-1, 12) if direction == "down" else (12, -2)))
     classes = [NODE, box.sort, box.state, box.end.partition(" ")[0], "highlight" * box.is_highlighted]
     css = " ".join(dict.fromkeys(filter(None, classes)))
     return Group(marks, x, y, FADED if box.state == DEAD else 1, css, {_DATA[box.sort]: box.ident}, box.tooltip)
@@ -117,14 +122,13 @@ def _frame(box: Box, w: float, h: float) -> Iterator[Mark]:
     family = box.family if box.family in FAMILY_HUES else "other"
     radius = 11 if box.end else 5
     if box.is_highlighted:
-        yield Rect(-5, -5, w + 10, h + 10, radius + 4, "highlight")
+        yield Group([Rect(-5, -5, w + 10, h + 10, radius + 4, "highlight")], opacity=0.6)  # arrows show through
     if box.sort == GROUP:
         yield Rect(3, 3, w, h, radius, "paper", "line")
         yield Rect(0, 0, w, h, radius, "panel", "line", css="box")
     elif box.state in SIGNS:
-        fill = box.state if box.state in (REMOVED, ADDED) else family
         dashes = (6, 2.5) if box.state == REMOVED else ()
-        yield Rect(0, 0, w, h, radius, f"{fill}-fill", box.state, 1.8, dashes, "box")
+        yield Rect(0, 0, w, h, radius, f"{box.state}-fill", box.state, 1.8, dashes, "box")
     else:
         yield Rect(0, 0, w, h, radius, f"{family}-fill", family, css="box")
 

@@ -102,7 +102,7 @@ class Picture:
         if suffix == ".pdf":
             return export.pdf((compose(sheet.respelled(in_font)) for sheet in self._pages()), theme)
         if suffix == ".gif":
-            return export.gif([compose(sheet.respelled(in_font), 2) for sheet in self._animation()], theme)
+            return export.gif([compose(sheet.respelled(in_font), 4) for sheet in self._animation()], theme)
         return self.svg if suffix == ".svg" else self.png if suffix == ".png" else self.digraph.source
 
     def _one_image(self, sheets: Sequence[Sheet], spell: Callable[[str], str] | None = None) -> Drawing:
@@ -130,8 +130,8 @@ class Picture:
     def _step_sheet(self, step: Step) -> Sheet:
         frame = frames.step_frame(step, self._options.style)
         where = f"In {' > '.join(step.scope)}: " if step.scope else ""
-        title = f"Step {step.index}, {step.rule.name}: {step.rule.equation}"
-        return self._sheet(frame, ("Before", "After"), title, [where + step.explanation])
+        title = f"Step {step.index}: {step.rule.name}"
+        return self._sheet(frame, ("Before", "After"), title, [step.rule.equation, where + step.explanation])
 
     def _sheet(self, frame: frames.Frame, headings: Sequence[str], title: str, remarks: Sequence[str] = ()) -> Sheet:
         options = self._options

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -144,6 +145,7 @@ class _Stage:
         for fold in cast.folds:
             if (key := f"group {fold.key}") in members:
                 self.scene.boxes[key] = self.fold_box(fold, members[key])
+        self.users = _all_users(side).__getitem__ if cast.folds else side.users
         for key, nodes in members.items():
             self.link_producers(key, nodes)
             self.stub_users(key, nodes)
@@ -161,15 +163,23 @@ class _Stage:
         lines = []
         if detail != "low":
             lines = [Line(labels.caption(node, self.side)), *self.constant_lines(node)]
-            lines += [Line(node.device if detail == "high" else "", "muted"), Line(labels.types_text(node), "muted")]
-        longest = 80 if detail == "high" else 36
+            lines += [
+                Line(node.device if detail == "high" else "", "muted"),
+                Line(labels.types_text(node, is_brief=detail != "high"), "muted"),
+            ]
+        longest = 80 if detail == "high" else 40
+        title, subtitle = clip(node.op, 32), labels.brief_name(node, 60 if detail == "high" else 22)
+        if name == node.op and not end:
+            subtitle = ""
+        if name in self.inputs:  # known by its name, and tagged as what it is
+            title, subtitle = subtitle, "" if node.op == "Input" else title
         return Box(
             NODE,
             name,
-            clip(node.op, 32),
-            labels.brief_name(node, 60 if detail == "high" else 22) if detail != "low" or end else "",
+            title,
+            subtitle if detail != "low" or name in self.outputs else "",
             tuple(Line(clip(text, longest), colour) for text, colour in lines if text),
-            labels.grid(self.values[name]) if name in self.values and node.kind is not ops.Const else (),
+            labels.grid(self.values[name]) if name in self.values and not labels.lists_elements(node) else (),
             end,
             node.kind.family,
             self.states.get(name) or ("" if self.side.is_live(name) else DEAD),
@@ -179,14 +189,17 @@ class _Stage:
 
     def constant_lines(self, node: Node) -> list[Line]:
         """The caption already tells of parameters, and of a slice's bounds."""
-        lines = []
-        for index in node.operands[:1] if labels.slice_text(node, self.side) else node.operands:
-            producer = self.side.get(node.inputs[index].node)
-            if producer and self.is_inside(producer):
-                state = self.states.get(producer.name, "")
-                place = f"{index + 1}: " if _is_ordered(node) else ""
-                text = f"{SIGNS.get(state, '')} {place}{labels.constant_text(producer)}"
-                lines.append(Line(text.strip(), state or "ink"))
+        operands = node.operands[:1] if labels.slice_text(node, self.side) else node.operands
+        producers = ((index, self.side.get(node.inputs[index].node)) for index in operands)
+        inside = [(index, producer) for index, producer in producers if producer and self.is_inside(producer)]
+        lines: list[Line] = []
+        for index, producer in inside:
+            state = self.states.get(producer.name, "")
+            # Weights that follow the data need no number, but x - 1 and 1 - x do.
+            is_telling = node.kind.elementwise or index != node.operands[len(node.operands) - len(inside) + len(lines)]
+            place = f" ({labels.ordinal(index + 1)})" if _is_ordered(node) and is_telling else ""
+            text = f"{SIGNS.get(state, '')} const {labels.constant_text(producer)}{place}"
+            lines.append(Line(text.strip(), state or "ink"))
         if len(lines) > MOST_CONSTANTS:
             lines[MOST_CONSTANTS - 1 :] = [Line(f"{len(lines) - MOST_CONSTANTS + 1:,} more constants", "muted")]
         return lines
@@ -194,8 +207,11 @@ class _Stage:
     def fold_box(self, fold: Fold, nodes: Sequence[Node]) -> Box:
         counted_ops = [node for node in nodes if not node.kind.is_source]
         size = counted(len(counted_ops), "op") if counted_ops else counted(len(nodes), "node")
-        lines = [] if self.style.detail == "low" else [Line(clip(labels.op_counts(nodes), 48), "muted")]
-        lines += [Line(f"{SIGNS[CHANGED]} {counted(fold.changes, 'change')}", CHANGED)] * bool(fold.changes)
+        lines = [] if self.style.detail == "low" else [Line(labels.op_counts(counted_ops or nodes, 2), "muted")]
+        ends = {"input": self.inputs, "output": {node.name for node in counted_ops} & self.outputs.keys()}
+        held = [counted(n, end) for end, names in ends.items() if (n := sum(node.name in names for node in nodes))]
+        lines += [Line(f"holds {' and '.join(held)}", "muted")] * bool(held)
+        lines += [Line(counted(fold.changes, "change"), CHANGED)] * bool(fold.changes)
         return Box(
             GROUP,
             fold.key,
@@ -239,10 +255,10 @@ class _Stage:
         hidden: dict[str, None] = {}
         carries_data = False
         for node in nodes:
-            for user in self.side.users(node.name):
+            for user in self.users(node.name):
                 if user.name not in self.key_of and self.side.is_live(user.name):
                     hidden[user.name] = None
-                    carries_data = carries_data or any(ref.node == node.name for ref in user.inputs)
+                    carries_data = carries_data or node.name not in user.controls
         if hidden:
             self.add_stub(f"below {key}", self.scene.boxes[key], list(hidden))
             self.scene.links[Ends(key, f"below {key}", 0 if carries_data else CONTROL)] = Link()
@@ -256,6 +272,15 @@ class _Stage:
             state=DEAD if near.state == DEAD else "",
             tooltip="\n".join(listed),
         )
+
+
+def _all_users(side: Snapshot) -> dict[str, list[Node]]:
+    """One pass. Asking for each node's users would read a node of 10,000 inputs 10,000 times."""
+    users: dict[str, list[Node]] = defaultdict(list)
+    for node in side.graph():
+        for name, _ in node.edges:
+            users[name].append(node)
+    return users
 
 
 def _is_ordered(node: Node) -> bool:

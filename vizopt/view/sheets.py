@@ -53,7 +53,9 @@ def compose(sheet: Sheet, text_rows: int = 0) -> Drawing:
     for line in wrap(sheet.title, 15, room, True, 2):
         marks.append(Text(BORDER, y + 14, line, 15, bold=True))
         y += 21
-    remarks = [line for remark in sheet.remarks for line in wrap(remark, 12, room, most=text_rows or 4)]
+    remarks = [
+        line for remark in sheet.remarks for line in wrap(remark, 12, room, most=text_rows - 1 if text_rows else 5)
+    ]
     marks += [Text(BORDER, y + 12 + 17 * row, line, 12, "muted") for row, line in enumerate(remarks)]
     y += 17 * max(len(remarks), text_rows) + (8 if marks else 0)
     widest = max([panels.width, *(width(m.text, m.size, m.bold) for m in marks if isinstance(m, Text))])
@@ -89,7 +91,7 @@ def _panels(sheet: Sheet) -> Drawing:
         w = max(least, side.width if is_row else max(each.width for each in sides)) + 8
         h = (max(each.height for each in sides) if is_row else side.height) + 30
         inner = Group(side.marks, (w - side.width) / 2 if is_row else 4, 26)
-        panel = [Rect(0, 0, w, h, 8, "", "forward"), Text(12, 19, heading, 12, "muted", True), inner]
+        panel: list[Mark] = [Rect(0, 0, w, h, 8, "", "forward"), Text(12, 19, heading, 12, "muted", True), inner]
         marks.append(Group(panel, x, y, css=css))
         x, y = (x + w + GUTTER, 0) if is_row else (0, y + h + GUTTER)
     return Drawing(x - GUTTER, h, marks) if is_row else Drawing(w, y - GUTTER, marks)
@@ -105,7 +107,7 @@ def _legend(scenes: Sequence[Scene], room: float) -> Drawing:
     if DEAD in states:
         ghost = box_marks(Box(NODE, "", "", state=DEAD), 4, 2, 18, 12)
         entries.append(("dead, until pruned", [Group(ghost.marks[:1], 4, 2, 0.6)]))
-    if any(ends.port == CONTROL and ends.source.startswith(("node", "above", "group")) for ends, _ in links):
+    if any(ends.port == CONTROL and not ends.source.startswith("inner") for ends, _ in links):
         entries.append(("control edge", link_marks(Link(), CONTROL, arrow).marks))
     if any(link.operands for _, link in links):
         entries.append(("operand order", [Text(6, 12, "1, 2", 10, "muted")]))

@@ -36,7 +36,8 @@ def clip(text: str, limit: int) -> str:
 
 def wrap(text: str, size: float, room: float, bold: bool = False, most: int = 4) -> list[str]:
     """At most `most` lines, each at most `room` wide."""
-    lines, rest = [], " ".join(clip(text, 2000).split())
+    lines: list[str] = []
+    rest = re.sub(r"(?<=\d,) (?=-?\d)", "\xa0", re.sub(" +", " ", clip(text, 2000)).strip())  # keeps a list on one line
     while rest and len(lines) < most:
         end, used = 0, 0.0
         while end < len(rest) and (used := used + width(rest[end], size, bold)) <= room:

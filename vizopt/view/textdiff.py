@@ -31,9 +31,8 @@ def text_diff(step: Step, context: int = 2) -> list[tuple[str, str]]:
     }
     lines = []
     for name in (node.name for node in topological(waiting)[0]):
-        state, (first, *rest) = states.get(name, " "), versions[name]
-        pairs = [("-", first), ("+", *rest)] if state == CHANGED else [(state, first)]
-        lines += [(sign, clip(repr(node), LONGEST_LINE)) for sign, node in pairs]
+        signs = "-+" if states.get(name) == CHANGED else states.get(name, " ")
+        lines += [(sign, clip(repr(node), LONGEST_LINE)) for sign, node in zip(signs, versions[name])]
     if hidden := len(states.keys() - names.keys()):
         lines.append(("…", f"{hidden:,} more nodes"))
     return lines

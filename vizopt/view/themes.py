@@ -51,7 +51,7 @@ THEMES = {
         removed="#c44e00",
         added="#00805e",
         changed="#0072b2",
-        highlight="#ffd633",
+        highlight="#ffc400",
     ),
     "dark": _theme(
         FAMILY_HUES,
@@ -64,7 +64,7 @@ THEMES = {
         removed="#ff8f4d",
         added="#2fd0a2",
         changed="#56b4e9",
-        highlight="#c9a400",
+        highlight="#ffd633",
     ),
     "print": _theme(
         dict.fromkeys(FAMILY_HUES, "#000000"),
@@ -77,7 +77,7 @@ THEMES = {
         removed="#000000",
         added="#000000",
         changed="#000000",
-        highlight="#b4b4b4",
+        highlight="#909090",
         **{"removed-fill": "#f2f2f2", "added-fill": "#dcdcdc"},
     ),
 }

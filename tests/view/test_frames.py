@@ -1,0 +1,190 @@
+"""What a step and a neighbourhood show."""
+
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from pictures import SVG, drawn, edges, nodes, words
+
+import vizopt
+from vizopt import VizoptError, examples, ops
+from vizopt.view.frames import around_frame, graph_frame, step_frame
+from vizopt.view.options import Style
+from vizopt.view.text import width
+from vizopt.view.textdiff import text_diff
+from vizopt.view.themes import THEMES, stylesheet
+
+GRAPHS = Path(__file__).parents[1] / "graphs"
+NEW_ADD = "ArithmeticOptimizer/HoistCommonFactor_Add_add"
+x = vizopt.placeholder("x", [4, 6])
+
+
+def hoisting():
+    return vizopt.optimize(examples.common_factor()).steps[0]
+
+
+def chain(term, length):
+    for _ in range(length):
+        term = ops.Sin(term)
+    return term
+
+
+def buried_transposes():
+    pair = chain(x, 40).named("above").T.named("there").T.named("back")
+    return vizopt.optimize(vizopt.build(y=chain(ops.Cos(pair).named("below"), 40))).steps[0]
+
+
+@pytest.mark.parametrize("example", examples.__all__)
+@pytest.mark.parametrize("direction", ["down", "right"])
+def test_nothing_that_stays_moves(example, direction):
+    steps = vizopt.optimize(getattr(examples, example)(), aggressive=True).steps
+    shared = 0
+    for step in steps[:6]:
+        frame = step_frame(step, Style(direction=direction))
+        before, after = nodes(frame.before), nodes(frame.after)
+        for name in before.keys() & after.keys():
+            assert before[name].place == after[name].place
+            shared += 1
+        assert len({re.search('viewBox="[^"]*"', svg)[0] for svg in (frame.before, frame.after, frame.overlay)}) == 1
+    assert shared
+
+
+def test_states_have_signs_as_well_as_colours():
+    frame = step_frame(hoisting())
+    before, after = nodes(frame.before), nodes(frame.after)
+    assert {name for name, box in before.items() if "removed" in box.classes} == {"add", "mul", "mul_2"}
+    assert "−" in before["add"].texts and "+" in after[NEW_ADD].texts and "~" in after["y"].texts
+    assert NEW_ADD not in before
+    assert "dead" in after["add"].classes and "−" not in after["add"].texts
+    assert "removed" in edges(frame.before)["add", "y"].classes
+    assert "added" in edges(frame.after)["a", NEW_ADD].classes
+    assert "input" in before["x"].classes and "output" in before["y"].texts
+
+
+def test_a_made_node_is_named_after_its_root():
+    assert nodes(step_frame(hoisting()).after)[NEW_ADD].texts[:3] == ["Add", "add′", "f32[2, 3]"]
+
+
+def test_the_overlay_has_both_sides():
+    overlay = nodes(step_frame(hoisting()).overlay)
+    assert {"removed", "only-before"} <= overlay["add"].classes
+    assert {"added", "only-after"} <= overlay[NEW_ADD].classes
+    assert overlay["x"].classes == {"node", "input"}
+
+
+def test_a_frame_has_no_ids_and_takes_every_colour_from_the_stylesheet():
+    frame = step_frame(hoisting())
+    coloured = [e for e in ElementTree.fromstring(frame.overlay).iter() if e.get("fill", "none") != "none"]
+    assert " id=" not in frame.overlay and coloured
+    for element in coloured:
+        (role,) = (name[2:] for name in element.get("class").split() if name.startswith("f-"))
+        assert f".f-{role} {{ fill: var(--vz-{role}); }}" in stylesheet()
+        assert all(role in theme for theme in THEMES.values())
+
+
+def test_a_large_graph_shows_the_neighbourhood_with_stubs():
+    step = buried_transposes()
+    frame = step_frame(step)
+    assert nodes(frame.before).keys() == {"above", "there", "back", "below"}
+    assert {(stub.data["near"], *stub.texts) for stub in drawn(frame.before, "stub")} == {
+        ("above", "1 more"),
+        ("below", "1 more"),
+    }
+    assert len(nodes(step_frame(step, Style(radius=3)).before)) == 8
+    assert "highlight" in nodes(step_frame(step, Style(highlight=["y"])).after)["y"].classes
+
+
+def test_a_wide_fan_is_capped_and_counted():
+    graph = vizopt.build(y=ops.Add(*(x * float(i + 2) for i in range(300))))
+    svg = around_frame(graph, "x", Style(radius=1)).before
+    (stub,) = (stub for stub in drawn(svg, "stub") if stub.data["near"] == "x")
+    assert stub.texts == [f"{300 - (len(nodes(svg)) - 1)} more"] and len(nodes(svg)) < 8
+    assert "const 2" in nodes(svg)["mul"].texts
+
+
+def test_many_control_edges_are_dashed_and_counted():
+    waits = [ops.Sin(x * float(i + 2)) for i in range(263)]
+    svg = around_frame(vizopt.build(y=ops.Relu(x).after(*waits)), "y", Style(radius=1)).before
+    assert "control" in edges(svg)["sin", "y"].classes and "control" not in edges(svg)["x", "y"].classes
+    assert "stroke-dasharray" in svg
+    assert [stub.texts for stub in drawn(svg, "stub") if stub.data["near"] == "y"] == [["261 more"]]
+
+
+def test_a_huge_change_is_sampled_and_counted():
+    term = x
+    for _ in range(100):
+        term = ops.Sin(term.T.T)
+    step = vizopt.optimize(vizopt.build(y=term)).steps[-1]
+    frame = step_frame(step)
+    shown = [box for box in nodes(frame.before).values() if "removed" in box.classes]
+    assert len(step.removed) == 200 and 0 < len(shown) < 15
+    assert f"{200 - len(shown)} more removed: Transpose" in words(frame.before)
+
+
+def test_operand_order_shows_only_where_it_matters():
+    other = vizopt.placeholder("other", [4, 6])
+    links = edges(graph_frame(vizopt.build(y=other / x, z=x * other, square=x * x)).before)
+    assert (links["other", "y"].texts, links["x", "y"].texts) == (["1"], ["2"])
+    assert links["x", "z"].texts == [] and links["x", "square"].texts == ["1,2"]
+    inside = nodes(around_frame(vizopt.build(y=1.5 - x), "y").before)
+    assert inside.keys() == {"x", "y"} and "const 1.5 (1st)" in inside["y"].texts
+
+
+@pytest.mark.parametrize(
+    ("term", "caption"),
+    [
+        (x[1:, ::2], "[1:, ::2]"),
+        (ops.Slice(x, [1], [2**63 - 1], axes=[1], steps=[2]), "[:, 1::2]"),
+        (ops.Crop(x, [1, 0], [2, -1]), "[1:3, :]"),
+        (x.T, "perm=[1, 0]"),
+    ],
+)
+def test_the_parameter_that_matters(term, caption):
+    assert caption in nodes(graph_frame(vizopt.build(y=term)).before)["y"].texts
+
+
+def test_low_detail_has_only_ops():
+    assert nodes(step_frame(buried_transposes(), Style(detail="low")).before)["above"].texts == ["Sin"]
+
+
+def test_values_before_and_after():
+    inputs = {"x": np.full((2, 3), 2), "a": np.full((2, 3), 3), "b": np.full((2, 3), 4.5)}
+    frame = step_frame(hoisting(), Style(values=inputs))
+    assert nodes(frame.before)["mul_2"].texts.count("9") == 6
+    assert nodes(frame.after)[NEW_ADD].texts.count("7.5") == 6
+    assert nodes(frame.before)["y"].texts.count("15") == nodes(frame.after)["y"].texts.count("15") == 6
+    seeded = step_frame(hoisting(), Style(values=True))
+    assert nodes(seeded.before)["y"].texts == nodes(seeded.after)["y"].texts
+    assert sum(text.isdigit() for text in nodes(seeded.before)["y"].texts) == 6
+
+
+def test_a_mistyped_focus():
+    with pytest.raises(VizoptError, match="Did you mean 'mul_2'"):
+        around_frame(examples.common_factor(), "mul2")
+
+
+def test_text_diff():
+    lines = text_diff(buried_transposes(), context=1)
+    assert [(sign, line.partition(":")[0]) for sign, line in lines][1:] == [
+        ("-", "there = Transpose(above, perm=[1, 0])"),
+        ("-", "back = Transpose(there, perm=[1, 0])"),
+        ("-", "below = Cos(back)"),
+        ("+", "below = Cos(above)"),
+        (" ", "sin_40 = Sin(below)"),
+    ]
+
+
+@pytest.mark.parametrize("path", sorted(GRAPHS.glob("*/*txt")), ids=lambda path: path.stem)
+def test_text_stays_inside_its_box(path):
+    run = vizopt.optimize(vizopt.load(path), aggressive=True)
+    for svg in (run.draw(detail="high").svg, *(step_frame(step).overlay for step in run.steps[:3])):
+        boxes = [group for group in ElementTree.fromstring(svg).iter(f"{SVG}g") if group.get("data-node")]
+        for box in boxes:
+            frame = next(rect for rect in box.iter(f"{SVG}rect") if "box" in rect.get("class", ""))
+            for text in box.iter(f"{SVG}text"):
+                extent = width(text.text, float(text.get("font-size")), "font-weight" in text.attrib)
+                assert float(text.get("x")) + extent < float(frame.get("width"))
+                assert float(text.get("y")) < float(frame.get("height"))
+        assert boxes or "Nothing is here" in svg
