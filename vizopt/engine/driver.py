@@ -187,7 +187,7 @@ class _Driver:
                     plan.propagate()
                     scope.commit(plan)
         for name in scope.called_functions():
-            if function := self.nested(scope, None, name, workspace.functions[name]):
+            if (function := self.nested(scope, None, name, workspace.functions[name])) is not None:
                 scope.set_functions({**workspace.functions, name: function})
         return len(self.steps) > count
 
