@@ -18,7 +18,7 @@ HEADER = (
 
 
 def runnable_dtypes(op_def):
-    """For each dtype attribute that is restricted, a bit for each DataType that is allowed and has a kernel."""
+    """For each restricted dtype attribute, a bit for each DataType that is allowed and has a kernel."""
     on_cpu = [k for k in kernels.get_registered_kernels_for_op(op_def.name).kernel if k.device_type == "CPU"]
     limits = [{c.name: c.allowed_values.list.type for c in k.constraint} for k in on_cpu if not k.label]
     found = {}

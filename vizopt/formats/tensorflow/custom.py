@@ -48,7 +48,7 @@ def need(condition: object) -> None:
 
 
 def dtype_attr(name: str, **default: str) -> Attr:
-    return Attr(name, **default, decode=str, encode=DType)  # type: ignore[arg-type]
+    return Attr(name, **default, decode=str, encode=DType)
 
 
 def int32(value: Any) -> Tensor:

@@ -36,15 +36,11 @@ def frozen_model(folder: Path, meta: Any, signature: str | None) -> tuple[Any, l
     tf, tags = _tensorflow(), list(meta.meta_info_def.tags)
     try:
         if meta.HasField("object_graph_def"):
-            model = tf.saved_model.load(
-                str(folder), tags
-            )  # held, since its functions do not own its variables
+            model = tf.saved_model.load(str(folder), tags)  # held, since its functions do not own its variables
             function = frozen_function(model.signatures[key])
             return function.graph.as_graph_def(), [tensor.name for tensor in function.outputs]
         fetched = metagraph.tensor_names(meta.signature_def[key].outputs)
-        ends = [
-            parse_ref(name).node for name in fetched + metagraph.tensor_names(meta.signature_def[key].inputs)
-        ]
+        ends = [parse_ref(name).node for name in fetched + metagraph.tensor_names(meta.signature_def[key].inputs)]
         v1 = tf.compat.v1
         with v1.Session(graph=tf.Graph()) as runtime:
             restored = v1.saved_model.load(runtime, tags, str(folder))

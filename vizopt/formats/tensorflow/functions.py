@@ -34,7 +34,7 @@ def calls_of(proto: Any, known: Container[str]) -> tuple[str, ...]:
 
 
 def read_library(library: Any, dialect: TensorFlow) -> set[str]:
-    """Fills `dialect.functions`, and gives the names that must stay because something besides a node has them.
+    """Fills `dialect.functions`, and gives those that must stay even if no node calls them.
 
     A function that cannot be mapped is left out. It is saved as it is, and what it calls stays too.
     """
@@ -125,8 +125,7 @@ def function_def(function: Graph) -> Any:
     dialect = function.dialect
     assert isinstance(dialect, TensorFlow)
     arguments = set(function.inputs)
-    renamed = nodes.legal_names(function, ())
-    renamed = {old: new for old, new in renamed.items() if old not in arguments}
+    renamed = nodes.legal_names(function, origin.loaded, ())
 
     def spell(ref: Ref) -> str:
         if ref.node in arguments:

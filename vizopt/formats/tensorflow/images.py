@@ -1,4 +1,4 @@
-"""Spellings of the ops on images. All layouts are read, and channels-last is written: the CPU runs no other."""
+"""Spellings of the ops on images. Every layout is read, but the CPU runs only channels-last."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -167,16 +167,8 @@ def _write_resize(mode: str, expr: Expr) -> Write:
     batch, *sizes, channels = expr.shape or ()
     need((batch, channels) == x.shape[::3] and all(isinstance(size, int) and size > 0 for size in sizes))
     if expr.scales is not None:  # the scale must be the one that the sizes imply
-        need(
-            all(
-                old * scale == new
-                for old, scale, new in zip(x.shape, expr.scales, expr.shape or ())
-                if scale != 1
-            )
-        )
-    fitting = [
-        key for key, params in _SAMPLINGS.items() if key[0] == mode and params.items() <= expr.params.items()
-    ]
+        need(all(old * scale == new for old, scale, new in zip(x.shape, expr.scales, expr.shape or ()) if scale != 1))
+    fitting = [key for key, params in _SAMPLINGS.items() if key[0] == mode and params.items() <= expr.params.items()]
     need(fitting)
     return (0, int32(sizes)), {"align_corners": fitting[0][1], "half_pixel_centers": fitting[0][2]}
 

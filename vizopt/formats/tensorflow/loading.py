@@ -26,19 +26,27 @@ def load(source: Any, *, freeze: bool = False, signature: str | None = None) -> 
     """Reads a file or a SavedModel folder, one of the three messages, a concrete function or a `tf.Graph`."""
     if isinstance(source, Path):
         return _load_file(source, freeze, signature)
-    if not hasattr(source, "structured_outputs") or hasattr(source, "as_graph_def"):
-        if freeze:
-            raise VizoptError(freezing.WHAT_FREEZES)
-        message = source.as_graph_def() if hasattr(source, "as_graph_def") else source
-        return _read(*_detached(protos.copy_of(message)), "graph", signature)
-    metagraph.signature_key(None, signature)
+    if hasattr(source, "captured_inputs"):
+        return _load_function(source, freeze, signature)
+    message = source.as_graph_def() if hasattr(source, "as_graph_def") else source
+    if type(message).__name__ not in protos.MESSAGES:
+        raise VizoptError(
+            f"A {type(source).__name__} is not a graph. Pass a GraphDef, a SavedModel's folder or a "
+            "concrete function, as in f.get_concrete_function(tf.TensorSpec([None, 3]))."
+        )
+    if freeze:
+        raise VizoptError(freezing.WHAT_FREEZES)
+    return _read(*_detached(protos.copy_of(message)), "graph", signature)
+
+
+def _load_function(source: Any, freeze: bool, signature: str | None) -> Graph:
+    if signature is not None:
+        raise VizoptError("`signature` is for SavedModels. A concrete function has only one.")
     function = freezing.frozen_function(source) if freeze else source
     message, weights = _detached(protos.copy_of(function.graph.as_graph_def(add_shapes=True)))
     graph = _read(message, weights, source.graph.name, fetched=[tensor.name for tensor in function.outputs])
     if function.captured_inputs:
-        note = (
-            "The variables and tensors that the function captures are inputs. Pass freeze=True to store them."
-        )
+        note = "The variables and tensors that the function captures are inputs. Pass freeze=True to store them."
         return replace(graph, notes=(*graph.notes, note))
     return graph
 
@@ -103,24 +111,22 @@ def _read(
         for fed in metagraph.fed_nodes(meta) & by_name.keys():
             by_name[fed].source.is_fed = True
     sinks = _count_ports(by_name, dialect, refs := [nodes.parse_ref(text) for text in fetched])
-    nodes.mark_gradient_wrappers(
-        by_name, [*refs, *(Ref(kept, 1) for kept in keep), *(Ref(s, 1) for s in sinks)]
-    )
+    nodes.mark_gradient_wrappers(by_name, [*refs, *(Ref(kept, 1) for kept in keep), *(Ref(s, 1) for s in sinks)])
     outputs = {repr(ref): ref for ref in refs}
-    graph = assemble(
-        by_name.values(), outputs, dialect, back_edges=nodes.back_edges(by_name.values()), name=name
-    )
+    graph = assemble(by_name.values(), outputs, dialect, back_edges=nodes.back_edges(by_name.values()), name=name)
+    keep.update(node.name for node in graph if "_grappler_do_not_remove" in node.source.proto.attr)
+    targets = set()
     for sink in map(graph.nodes.__getitem__, sinks):
         if not sink.types or sink.types[0].dtype in REFS:
-            keep.add(sink.name)
+            targets.add(sink.name)
         elif not fetched:
             ports = range(1 if sink.kind.is_flow else len(sink.types))
             outputs.update((repr(Ref(sink.name, port)), Ref(sink.name, port)) for port in ports)
-    keep.update(node.name for node in graph if "_grappler_do_not_remove" in node.attrs)
     return replace(
         graph,
         outputs=outputs,
-        keep=frozenset(keep),
+        keep=frozenset(keep | targets),
+        spare=frozenset(targets - keep),
         functions=dict(dialect.functions),
         notes=_notes(graph, graph_def, dialect),
         source=Origin(message, graph.nodes, frozenset(dialect.functions)),
@@ -162,9 +168,7 @@ def _count_ports(by_name: dict[str, Node], dialect: TensorFlow, fetched: Iterabl
         port, reader_name = highest.get(name, (-1, ""))
         if port >= (MAX_PORTS if known is None else known):
             who = f"Node {reader_name!r}" if reader_name else "The signature"
-            raise VizoptError(
-                f"{who} reads output {port} of {name!r}, but this {node.op} has no such output."
-            )
+            raise VizoptError(f"{who} reads output {port} of {name!r}, but this {node.op} has no such output.")
         ports = max(port + 1, 1) if known is None else known
         if ports != 1:
             by_name[name] = node._replace(ports=ports)
@@ -179,7 +183,7 @@ def _notes(graph: Graph, graph_def: Any, dialect: TensorFlow) -> tuple[str, ...]
     notes = {
         "Variables stay opaque, so their values are not folded ({}). "
         "To make constants of a SavedModel's, load it with freeze=True.": variables,
-        "Constants stay opaque if numpy lacks their dtype or their values do not fill their shape ({}).": undecoded,
+        "Constants with a rare dtype, or with values that do not fit their shape, stay opaque ({}).": undecoded,
         "Functions with open dtypes, unknown ops or unclear edges are saved as they are, "
         "and neither drawn nor rewritten ({}).": verbatim,
     }

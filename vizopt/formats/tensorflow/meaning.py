@@ -1,6 +1,7 @@
 """The TensorFlow dialect: what a node means, and how a term is spelled."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -9,13 +10,14 @@ from vizopt.formats.spelling import Unspellable
 from vizopt.formats.tensorflow import opaque
 from vizopt.formats.tensorflow.attrs import Dims, DType, Encoded
 from vizopt.formats.tensorflow.signatures import Signature, registered
-from vizopt.formats.tensorflow.spellings import TABLE
+from vizopt.formats.tensorflow.spellings import TABLE, WITHOUT_ATTRIBUTES
 from vizopt.formats.tensorflow.tensors import DTYPE_NUMBERS, REF, REFS, STORABLE
 from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
-from vizopt.ir.node import EMPTY, Node
+from vizopt.ir.node import EMPTY, Node, Ref
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import Shape, Type
+from vizopt.limits import MAX_CONTENTS
 from vizopt.ops.dialect import Dialect, Reading, Written
 from vizopt.ops.kind import Kind
 from vizopt.ops.term import Expr, Term
@@ -48,8 +50,10 @@ class TensorFlow(Dialect):
 
     def port_count(self, node: Node) -> int | None:
         signature = self.signature(node.op)
-        if signature is None or signature.fixed_ports is not None:
-            return signature and signature.fixed_ports
+        if signature is None:
+            return None
+        if signature.fixed_ports is not None:
+            return signature.fixed_ports
         ports = signature.ports(node.attrs)
         return None if ports is None else len(ports)
 
@@ -63,14 +67,18 @@ class TensorFlow(Dialect):
             return self._typed(node, types, [])
         if op == "Const" and not types and isinstance(tensor := node.attrs.get("value"), Tensor):
             return Reading(ops.Const, (), {"tensor": tensor})
+        is_remembered = op in WITHOUT_ATTRIBUTES
         for type in types:  # a variable may change under its reader, and rules need to know the dtype
             if type.dtype is None or type.dtype in REFS:
                 return self.opaque(node, types)
-        return _spelled(node, types) or self._call(node, types) or self.opaque(node, types)
+            if type.value is not None and type.value.size > MAX_CONTENTS:
+                is_remembered = False
+        reading = _remembered(op, tuple(types)) if is_remembered else _spelled(node, types)
+        return reading or self._call(node, types) or self.opaque(node, types)
 
     def opaque(self, node: Node, types: Sequence[Type]) -> Reading:
         if any(type.dtype in REFS for type in types):
-            values = [Type(t.dtype.removesuffix(REF), t.shape) if t.dtype in REFS else t for t in types]  # type: ignore[union-attr]
+            values = [Type(t.dtype.removesuffix(REF), t.shape) if t.dtype in REFS else t for t in types]
             if reading := _spelled(node, values):
                 return self._typed(node, types, [result.shape for result in reading.types or ()])
         return self._typed(node, types, opaque.derived_shapes(node, types, node.ports))
@@ -123,7 +131,7 @@ class TensorFlow(Dialect):
                 continue
             signature = registered(op)
             assert signature is not None
-            operands = [expr.args[i].dtype if isinstance(i, int) else i and i.dtype for i in inputs]
+            operands = [expr.args[i].dtype if isinstance(i, int) else i.dtype for i in inputs if i is not None]
             if (completed := signature.completed(given, operands)) is not None:
                 return Written(op, inputs, completed)
         return None
@@ -132,6 +140,12 @@ class TensorFlow(Dialect):
         from vizopt.formats.tensorflow.paraphrases import paraphrase
 
         return paraphrase(expr)
+
+
+@lru_cache(maxsize=1024)
+def _remembered(op: str, types: tuple[Type, ...]) -> Reading | None:
+    """A large graph applies the same few ops to the same few types over and over."""
+    return _spelled(Node("node", op, (Ref("input"),) * len(types)), types)
 
 
 def _spelled(node: Node, types: Sequence[Type]) -> Reading | None:

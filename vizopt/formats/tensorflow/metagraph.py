@@ -127,9 +127,7 @@ def _collected(collection: Any) -> Iterator[str]:
 
 def _byte_fields(data: bytes) -> list[bytes]:
     try:
-        return [
-            field.data for field in UnknownFieldSet(Empty.FromString(data)) if isinstance(field.data, bytes)
-        ]
+        return [field.data for field in UnknownFieldSet(Empty.FromString(data)) if isinstance(field.data, bytes)]
     except DecodeError:
         return []
 

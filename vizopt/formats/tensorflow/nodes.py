@@ -1,7 +1,7 @@
 """NodeDefs to nodes and back, in a graph or in a function's body."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from vizopt.errors import VizoptError
@@ -66,14 +66,9 @@ def _computed_from(nodes: Mapping[str, Node], result: Ref, limit: int = 64) -> s
     return set(found)
 
 
-def legal_names(graph: Graph, fixed: Iterable[str]) -> dict[str, str]:
-    """Other names for the new nodes whose names TensorFlow would reject. Those in `fixed` must not need one."""
-    illegal = [
-        node.name
-        for node in graph
-        if not _LEGAL_NAME.fullmatch(node.name)
-        and (node.source is None or node.source.proto.name != node.name)
-    ]
+def legal_names(graph: Graph, loaded: Container[str], fixed: Iterable[str]) -> dict[str, str]:
+    """Other names for new nodes that TensorFlow would reject. Those in `fixed` must not need one."""
+    illegal = [name for name in graph.nodes if name not in loaded and not _LEGAL_NAME.fullmatch(name)]
     for name in sorted(set(fixed).intersection(illegal)):
         require_legal(name)
     renamed: dict[str, str] = {}

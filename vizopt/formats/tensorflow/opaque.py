@@ -1,4 +1,4 @@
-"""The shapes that can be told of ops without a kernel: control flow, variables, and ops that we do not know."""
+"""The shapes that can be told of ops without a kernel: control flow, variables, calls and the rest."""
 
 from collections.abc import Sequence
 
@@ -38,11 +38,7 @@ def recorded_shapes(node: Node, count: int) -> list[Shape | None]:
     """The shapes that TensorFlow inferred when it wrote the node."""
     for key in ("_output_shapes", "output_shapes") if node.op in _LISTS_ITS_SHAPES else ("_output_shapes",):
         listed = node.attrs.get(key)
-        if (
-            isinstance(listed, tuple)
-            and len(listed) == count
-            and all(isinstance(item, Dims) for item in listed)
-        ):
+        if isinstance(listed, tuple) and len(listed) == count and all(isinstance(item, Dims) for item in listed):
             return [item.shape for item in listed]
     return [None] * count
 

@@ -227,9 +227,7 @@ def _einsum(expr: Expr, *xs: Term) -> Term:
         return ops.Einsum(*xs, equation=f"{left}->{result}")
     first, second, *others = left.split(",")
     later = "".join(others) + result
-    kept = "..." * ("..." in first + second) + "".join(
-        sorted({*filter(str.isalpha, first + second)} & {*later})
-    )
+    kept = "..." * ("..." in first + second) + "".join(sorted({*filter(str.isalpha, first + second)} & {*later}))
     pair = ops.Einsum(*xs[:2], equation=f"{first},{second}->{kept}")
     return ops.Einsum(pair, *xs[2:], equation=f"{','.join([kept, *others])}->{result}")
 

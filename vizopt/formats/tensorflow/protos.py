@@ -22,9 +22,7 @@ MetaGraphDef = meta_graph_pb2.MetaGraphDef
 def _saved_model_class() -> Any:
     """TensorBoard lacks this wrapper of two fields."""
     field = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(
-        name="vizopt/saved_model.proto", package="vizopt", syntax="proto3"
-    )
+    file = descriptor_pb2.FileDescriptorProto(name="vizopt/saved_model.proto", package="vizopt", syntax="proto3")
     file.dependency.append(meta_graph_pb2.DESCRIPTOR.name)
     fields = file.message_type.add(name="SavedModel").field
     fields.add(name="saved_model_schema_version", number=1, type=field.TYPE_INT64, label=field.LABEL_OPTIONAL)
@@ -49,7 +47,7 @@ class _TensorBoardNames:
 
 
 def parse(data: bytes) -> Any:
-    """The GraphDef, MetaGraphDef or SavedModel in a file. Its suffix tells neither which, nor the encoding."""
+    """The GraphDef, MetaGraphDef or SavedModel in a file. A suffix tells neither which nor the encoding."""
     first = _FIRST_FIELD.match(data)
     if first and first[1] in _BY_FIELD:
         return _parse_text(data, _BY_FIELD[first[1]])
@@ -61,7 +59,7 @@ def parse(data: bytes) -> Any:
         if _is_plausible(message):
             return message
     raise VizoptError(
-        "This is not a TensorFlow GraphDef, MetaGraph or SavedModel with nodes in it. "
+        "This is not a TensorFlow GraphDef, MetaGraph or SavedModel with nodes in it, in binary or as text. "
         "If it should be, the file is truncated or damaged: copy or export it again."
     )
 

@@ -1,7 +1,7 @@
 """Writes a graph as a GraphDef, a MetaGraph or a SavedModel."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,12 @@ from vizopt.formats.tensorflow.meaning import PRODUCER
 from vizopt.formats.tensorflow.metagraph import Origin
 from vizopt.formats.tensorflow.protos import GraphDef, MetaGraphDef, SavedModel
 from vizopt.ir.graph import Graph
-from vizopt.ir.node import Ref
+from vizopt.ir.node import Node, Ref
 
 MAX_BYTES = 2**31 - 1
 """protobuf reads no larger message."""
 _COMPANIONS = ("assets", "assets.extra", "debug", "keras_metadata.pb")
+"""What is copied along with a SavedModel. Its fingerprint is not, since that is of the old graph."""
 _SAVED_MODEL_ENTRIES = {*metagraph.MODEL_FILES, *_COMPANIONS, "variables", "fingerprint.pb"}
 
 
@@ -27,9 +28,7 @@ def save(graph: Graph, path: Path) -> None:
     if suffix in (".pb", ".pbtxt"):
         with replacing(path) as temporary, temporary.open("wb") as file:
             is_text = suffix == ".pbtxt"
-            file.writelines(
-                [protos.as_text(GraphDef.FromString(serialize(graph)))] if is_text else _pieces(graph)
-            )
+            file.writelines([protos.as_text(GraphDef.FromString(serialize(graph)))] if is_text else _pieces(graph))
     elif suffix == ".meta":
         _save_meta_graph(graph, path)
     else:
@@ -66,13 +65,17 @@ def _node_header(length: int) -> bytes:
 def _node_defs(graph: Graph) -> Iterator[Any]:
     aliases = {name: ref for name, ref in graph.outputs.items() if nodes.parse_ref(name) != ref}
     fetched = [ref.node for name, ref in graph.outputs.items() if name not in aliases]
-    renamed = nodes.legal_names(graph, [*graph.inputs, *fetched])
+    loaded = graph.source.loaded if graph.source else {}
+    renamed = nodes.legal_names(graph, loaded, [*graph.inputs, *fetched])
 
     def spell(ref: Ref) -> str:
         name = renamed.get(ref.node, ref.node)
         return f"{name}:{ref.port}" if ref.port else name
 
-    yield from nodes.node_defs(graph, graph, graph.source.loaded if graph.source else {}, renamed, spell)
+    ordered: Iterable[Node] = graph
+    if graph.nodes is loaded:  # an untouched graph keeps even the order of its file
+        ordered = (graph.nodes[proto.name] for proto in metagraph.graph_def_in(graph.source.message).node)
+    yield from nodes.node_defs(graph, ordered, loaded, renamed, spell)
     for name, ref in aliases.items():  # TensorFlow knows an output only by the name of its node
         nodes.require_legal(name)
         if name in graph:
@@ -123,18 +126,14 @@ def _wrapped(graph: Graph) -> Any:
 
 
 def _require_complete(graph: Graph, origin: Origin, meta: Any) -> None:
-    needed = (
-        metagraph.named_nodes(meta) & origin.loaded.keys() | metagraph.named_functions(meta) & origin.mapped
-    )
+    needed = metagraph.named_nodes(meta) & origin.loaded.keys() | metagraph.named_functions(meta) & origin.mapped
     if missing := sorted(needed - graph.nodes.keys() - graph.functions.keys()):
         raise VizoptError(
             f"The model's signatures, saver or collections need {missing[0]!r}, which was cut away. "
             "Save the graph as a .pb file, or load it without `outputs`."
         )
     if origin.checkpoint and not metagraph.checkpoint_files(origin.checkpoint):
-        raise VizoptError(
-            f"The model's variables are no longer at {origin.checkpoint}. Put them back to save it."
-        )
+        raise VizoptError(f"The model's variables are no longer at {origin.checkpoint}. Put them back to save it.")
 
 
 def _make_servable(meta: Any, graph: Graph) -> None:
@@ -157,9 +156,7 @@ def _make_servable(meta: Any, graph: Graph) -> None:
 def _checkpoint(graph: Graph) -> dict[str, Path]:
     """The files with the variables, by what follows their prefix."""
     prefix = graph.source.checkpoint if graph.source else None
-    return (
-        {file.name[len(prefix.name) :]: file for file in metagraph.checkpoint_files(prefix)} if prefix else {}
-    )
+    return {file.name[len(prefix.name) :]: file for file in metagraph.checkpoint_files(prefix)} if prefix else {}
 
 
 def _save_meta_graph(graph: Graph, path: Path) -> None:
@@ -176,9 +173,7 @@ def _save_folder(graph: Graph, path: Path) -> None:
     present = {entry.name for entry in path.iterdir()} if path.is_dir() else set()
     if present and (present - _SAVED_MODEL_ENTRIES or present.isdisjoint(metagraph.MODEL_FILES)):
         example = min(present - _SAVED_MODEL_ENTRIES or present)
-        raise VizoptError(
-            f"Saving a SavedModel would replace this folder, and {example!r} in it. Choose another."
-        )
+        raise VizoptError(f"Saving a SavedModel would replace this folder, and {example!r} in it. Choose another.")
     message = _wrapped(graph)
     if not isinstance(message, SavedModel):
         _make_servable(message, graph)
@@ -189,8 +184,8 @@ def _save_folder(graph: Graph, path: Path) -> None:
         (temporary / metagraph.MODEL_FILES[0]).write_bytes(message.SerializeToString(deterministic=True))
         for ending, file in _checkpoint(graph).items():
             shutil.copyfile(file, temporary / "variables" / f"variables{ending}")
-        for name in _COMPANIONS if folder else ():  # not fingerprint.pb, which is that of the old graph
-            if (folder / name).is_dir():
-                shutil.copytree(folder / name, temporary / name, copy_function=shutil.copyfile)
-            elif (folder / name).is_file():
-                shutil.copyfile(folder / name, temporary / name)
+        for companion in [folder / name for name in _COMPANIONS] if folder else []:
+            if companion.is_dir():
+                shutil.copytree(companion, temporary / companion.name, copy_function=shutil.copyfile)
+            elif companion.is_file():
+                shutil.copyfile(companion, temporary / companion.name)

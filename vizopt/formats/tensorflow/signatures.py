@@ -32,9 +32,7 @@ class Arg(NamedTuple):
     def of(proto: Any) -> "Arg":
         attr = proto.type_attr or proto.type_list_attr
         suffix = "[]" if proto.type_list_attr else REF if proto.is_ref else ""
-        return Arg(
-            proto.name, f"${attr}" if attr else DTYPE_NAMES.get(proto.type, ""), proto.number_attr, suffix
-        )
+        return Arg(proto.name, f"${attr}" if attr else DTYPE_NAMES.get(proto.type, ""), proto.number_attr, suffix)
 
 
 class Output(NamedTuple):
@@ -50,16 +48,14 @@ class Signature:
     defaults: Mapping[str, Any]
     """Of the attributes that hold one dtype or a count."""
     kernels: Mapping[str, int]
-    """For a dtype attribute, a bit for each DataType that the CPU runs. Without an entry, it runs them all."""
+    """For a dtype attribute, a bit for each DataType that the CPU runs. Without an entry, it runs all."""
 
     @staticmethod
     def of(op_def: Any) -> "Signature":
         inputs, outputs = tuple(map(Arg.of, op_def.input_arg)), tuple(map(Arg.of, op_def.output_arg))
         counts = {arg.repeats for arg in outputs}
         wanted = [attr for attr in op_def.attr if attr.type == "type" or attr.name in counts]
-        defaults = {
-            attr.name: decode(attr.default_value) for attr in wanted if attr.HasField("default_value")
-        }
+        defaults = {attr.name: decode(attr.default_value) for attr in wanted if attr.HasField("default_value")}
         return Signature(inputs, outputs, defaults, {})
 
     @cached_property

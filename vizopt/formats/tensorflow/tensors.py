@@ -78,13 +78,9 @@ def _listed(proto: Any, dtype: str, size: int) -> Array:
     if dtype == "string":
         array = np.array(values, object)
     else:
-        array = np.array(values, np.uint64 if dtype == "uint64" else None).astype(
-            _LISTED_AS.get(dtype, dtype)
-        )
+        array = np.array(values, np.uint64 if dtype == "uint64" else None).astype(_LISTED_AS.get(dtype, dtype))
         array = array.view(dtypes.to_numpy(dtype))
-    return (
-        array[:size] if len(array) >= size else np.concatenate([array, array[-1:].repeat(size - len(array))])
-    )
+    return array[:size] if len(array) >= size else np.concatenate([array, array[-1:].repeat(size - len(array))])
 
 
 def write_tensor(tensor: Tensor, proto: Any) -> None:
