@@ -89,7 +89,9 @@ class Step(Shown):
     @property
     def explanation(self) -> str:
         """A sentence about this very site."""
-        removed, added = {*self.removed}, {*self.added}
+        # A node that changed shape does not hold the value that its name stood for, so it is spelled out too.
+        reshaped = {name for name in self.changed if _shapes(self.old.get(name)) != _shapes(self.new.get(name))}
+        removed, added = {*self.removed, *reshaped}, {*self.added, *reshaped}
         sentences = []
         for old, new in self.replaced[:3]:
             was = formula(_term(self.old, old, removed | {old.node}), 3)
@@ -106,8 +108,8 @@ def site_name(rule: Rule, scope: Sequence[str], root: str) -> str:
     return f"{rule.name}@{' > '.join([*scope, root])}"
 
 
-def _shapes(node: Node) -> list[object]:
-    return [type[:2] for type in node.types]
+def _shapes(node: Node | None) -> list[object]:
+    return [type[:2] for type in node.types] if node else []
 
 
 def _term(snapshot: Snapshot, ref: Ref, inside: Collection[str], depth: int = 4) -> Term:

@@ -15,7 +15,8 @@ _CANONICALIZE, *_FORWARDING = rules_in("forwarding")
 
 PASSES = (
     Pass("canonicalize", [_CANONICALIZE], "Respells ops in the neutral dialect."),
-    Pass("cleanup", [*rules_in("dependencies"), *_FORWARDING], "Removes ops and edges that do nothing."),
+    Pass("dependencies", rules_in("dependencies"), "Removes control edges that order nothing."),
+    Pass("cleanup", _FORWARDING, "Removes ops that only hand their operand on."),
     Pass("constants", rules_in("folding"), "Computes what does not depend on the inputs."),
     Pass("transposes", rules_in("transposes"), "Cancels and merges transposes."),
     Pass("duplicates", rules_in("duplicates"), "Computes each value once."),
@@ -36,7 +37,7 @@ PASSES = (
     ),
     Pass(
         "arithmetic_optimizer",
-        rules_in("hoisting neutral algebra functions reductions"),
+        rules_in("hoisting neutral algebra factors logic functions reductions"),
         "Simplifies with algebra.",
     ),
     Pass("layout", rules_in("sinking"), "Sinks transposes through other ops until they cancel."),
