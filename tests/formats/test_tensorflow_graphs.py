@@ -77,7 +77,7 @@ def test_a_rewired_node_keeps_all_else_but_hints_that_became_wrong(tmp_path):
         x = v1.placeholder(tf.float32, [2, 3], "x")
         turned = tf.transpose(x, [1, 0], name="turned")
         with v1.colocate_with(turned), v1.colocate_with(x):
-            middle = tf.tanh(turned, name="middle")
+            middle = tf.identity(turned, name="middle")
         tf.add(tf.transpose(middle, [1, 0]), x, name="y")
     original = built.as_graph_def(add_shapes=True)
     original.node[-1].input[1] = "x:0"
