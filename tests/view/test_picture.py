@@ -74,15 +74,20 @@ def test_themes(run):
 
 
 def test_every_format(run, tmp_path):
-    for name in ("a.SVG", "a.Png", "a.pdf", "a.dot", "a.gif", "a.html"):
+    for name in ("a.SVG", "a.Png", "a.pdf", "a.dot", "a.gif"):
         run.save(tmp_path / name)
     assert (tmp_path / "a.SVG").read_text("utf-8") == run.draw().svg
     assert Image.open(tmp_path / "a.Png").format == "PNG"
     assert pages(tmp_path / "a.pdf") == 1 + len(run.steps) and b"Roboto" in (tmp_path / "a.pdf").read_bytes()
     assert len(pygraphviz.AGraph(str(tmp_path / "a.dot"))) == len(run.before) + len(run.after)
     assert Image.open(tmp_path / "a.gif").n_frames == 2 * len(run.steps)
-    assert "<script" in (tmp_path / "a.html").read_text("utf-8")
-    assert len(list(tmp_path.iterdir())) == 6
+    assert len(list(tmp_path.iterdir())) == 5
+
+
+def test_html_gets_the_options(run, tmp_path):
+    run.save(tmp_path / "a.HTML", title="A title of mine")
+    page = (tmp_path / "a.HTML").read_text("utf-8")
+    assert "<script" in page and "A title of mine" in page
 
 
 def test_a_pdf_fades_dead_nodes(run, tmp_path):
