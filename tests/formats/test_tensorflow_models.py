@@ -158,6 +158,15 @@ def test_a_saved_model_keeps_its_variables_assets_methods_and_signatures(modern,
     runtimes.assert_same([X @ WEIGHTS], [y])
 
 
+def test_what_the_object_graph_knows_by_name_stays(tmp_path):
+    """The loader looks up captured constants in the graph, and what a custom gradient reads in its function."""
+    model, first, twin = tf.Module(), tf.constant(X), tf.constant(X)
+    model.f = tf.function(lambda x: tf.nn.silu(wasteful(x)) + first * twin, input_signature=[SPEC], autograph=False)
+    tf.saved_model.save(model, str(tmp_path / "before"))
+    optimized(tmp_path / "before").save(tmp_path / "after")
+    runtimes.assert_same([model.f(X)], [tf.saved_model.load(str(tmp_path / "after")).f(X)])
+
+
 def test_an_untouched_saved_model_comes_back_whole(modern, tmp_path):
     vizopt.load(modern / "saved_model.pb").save(tmp_path / "copy")
     before, after = (SavedModel.FromString((f / "saved_model.pb").read_bytes()) for f in (modern, tmp_path / "copy"))

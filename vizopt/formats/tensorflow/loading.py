@@ -110,6 +110,10 @@ def _read(
         keep |= metagraph.named_functions(meta) & dialect.functions.keys()
         for fed in metagraph.fed_nodes(meta) & by_name.keys():
             by_name[fed].source.is_fed = True
+        for owner, captured in metagraph.captured_nodes(meta).items():
+            if (function := dialect.functions.get(owner)) is not None:
+                kept = function.keep | (captured & function.nodes.keys())
+                dialect.functions[owner] = replace(function, keep=kept)
     sinks = _count_ports(by_name, dialect, refs := [nodes.parse_ref(text) for text in fetched])
     nodes.mark_gradient_wrappers(by_name, [*refs, *(Ref(kept, 1) for kept in keep), *(Ref(s, 1) for s in sinks)])
     outputs = {repr(ref): ref for ref in refs}

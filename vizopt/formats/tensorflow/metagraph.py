@@ -92,8 +92,9 @@ def tensor_names(infos: Mapping[str, Any]) -> list[str]:
 
 
 def fed_nodes(meta: Any) -> set[str]:
-    """The nodes whose values are replaced when the model is restored or called."""
+    """The nodes whose values are replaced when the model is restored or called, or read from the file."""
     names = [meta.saver_def.filename_tensor_name, *(asset.tensor_info.name for asset in meta.asset_file_def)]
+    names += [saved.constant.operation for saved in meta.object_graph_def.nodes]
     for signature in meta.signature_def.values():
         names += tensor_names(signature.inputs)
     for key in _ASSET_COLLECTIONS:
@@ -114,6 +115,16 @@ def named_nodes(meta: Any) -> set[str]:
 
 def named_functions(meta: Any) -> set[str]:
     return {*meta.object_graph_def.concrete_functions, *meta.meta_info_def.function_aliases}
+
+
+def captured_nodes(meta: Any) -> dict[str, set[str]]:
+    """By function, the nodes inside it that a custom gradient reads."""
+    found: dict[str, set[str]] = {}
+    for saved in meta.object_graph_def.nodes:
+        if saved.HasField("captured_tensor"):
+            tensor = saved.captured_tensor
+            found.setdefault(tensor.concrete_function, set()).add(parse_ref(tensor.name).node)
+    return found
 
 
 def _collected(collection: Any) -> Iterator[str]:
