@@ -20,3 +20,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about a mistyped name: " Did you mean 'x'?", or nothing."""
     nearest = get_close_matches(name, list(known), n=1, cutoff=0.5)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def counted(count: int, noun: str) -> str:
+    """For messages: "1 step", "1,200 steps"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

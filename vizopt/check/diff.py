@@ -15,6 +15,7 @@ from vizopt.engine.rule import Rule
 from vizopt.engine.run import Run
 from vizopt.engine.step import Step
 from vizopt.engine.value import short_name
+from vizopt.errors import counted
 from vizopt.formats.files import as_graph
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
@@ -50,9 +51,8 @@ class Diff(Run):
     @property
     def headline(self) -> str:
         names = " -> ".join(dict.fromkeys([self.before.name, self.other.name]))
-        count = len(self.steps)
-        places = f"changed in {count:,} place{'' if count == 1 else 's'}" if count else "no change"
-        return f"{names}: {self.before.ops.total():,} -> {self.other.ops.total():,} ops, {places}"
+        places = f"changed in {counted(len(self.steps), 'place')}" if self.steps else "no change"
+        return f"{names}: {self.before.ops.total():,} -> {counted(self.other.ops.total(), 'op')}, {places}"
 
     def __repr__(self) -> str:
         return f"<Diff {self.headline}>"
@@ -70,11 +70,11 @@ def diff(a: Any, b: Any) -> Diff:
     history, steps, rules = History(before), list[Step](), dict[str, Rule]()
     present = set(before.nodes)
 
-    def record(changes: Mapping[str, Node | None], title: str, equation: str) -> None:
+    def record(changes: Mapping[str, Node | None], title: str) -> None:
         present.update(changes)
         present.difference_update(name for name, node in changes.items() if node is None)
         position = history.record(changes, (), _shell(before, after, present))
-        rule = Rule("difference", (), lambda value: None, equation, "One place where the graphs differ.", summary=title)
+        rule = Rule("difference", (), lambda value: None, title, "One place where the graphs differ.", summary=title)
         root = next((name for name in reversed(changes) if changes[name] is None), list(changes)[-1])
         note = _note(before, after, list(changes))
         steps.append(Step(len(steps), rules.setdefault(title, rule), "diff", root, history, position, note=note))
@@ -82,13 +82,13 @@ def diff(a: Any, b: Any) -> Diff:
     # Control edges run between distant nodes, and would join all places into one. So they get steps of their own.
     old, new = _with_common_controls(before, after), _with_common_controls(after, before)
     if dropped := difference(before, old):
-        record(dropped, "control edges removed", "f(x, ^c) -> f(x)")
+        record(dropped, "control edges removed")
     redone = {n.name for n in new if n.name in old and prints.own(n, new) != prints.own(old[n.name], old)}
     rewired = {n.name for n in new if n.name in old and n.inputs != old[n.name].inputs}
     for region in _regions(old, new, redone, rewired):
-        record({name: new.nodes.get(name) for name in region}, *_described(old, new, region, redone))
+        record({name: new.nodes.get(name) for name in region}, _title(old, new, region, redone))
     if added := difference(new, after):
-        record(added, "control edges added", "f(x) -> f(x, ^c)")
+        record(added, "control edges added")
     return Diff(before, tuple(steps), history.now, Pipeline((), frozenset()), Options(), other=after)
 
 
@@ -183,31 +183,29 @@ def _shell(before: Graph, after: Graph, present: set[str]) -> Graph:
     return replace(after, outputs=outputs, inputs=inputs)
 
 
-def _counted(nodes: Iterable[Node], limit: int = 4) -> str:
+def _by_op(nodes: Iterable[Node], limit: int = 4) -> str:
     counts = sorted(Counter(node.op for node in nodes).items(), key=lambda item: (-item[1], item[0]))
     parts = [op if count == 1 else f"{count} {op}" for op, count in counts[:limit]]
     return " + ".join(parts + ["…"] * (len(counts) > limit))
 
 
-def _described(before: Graph, after: Graph, region: list[str], redone: set[str]) -> tuple[str, str]:
-    """A title and an equation, alike for regions that changed alike."""
+def _title(before: Graph, after: Graph, region: list[str], redone: set[str]) -> str:
+    """The same for regions that changed alike."""
     old = [node for node in map(before.nodes.get, region) if node and node.kind is not Const]
     new = [node for node in map(after.nodes.get, region) if node and node.kind is not Const]
     swapped = {node.name for node in old if node.name in after and after[node.name].op != node.op}
-    gone = _counted(node for node in old if node.name not in after or node.name in swapped)
-    come = _counted(node for node in new if node.name not in before or node.name in swapped)
-    changed = _counted(node for node in new if node.name in redone - swapped)
+    gone = _by_op(node for node in old if node.name not in after or node.name in swapped)
+    come = _by_op(node for node in new if node.name not in before or node.name in swapped)
+    changed = _by_op(node for node in new if node.name in redone - swapped)
     if gone or come:
-        title = f"{gone} became {come}" if gone and come else f"{gone} removed" if gone else f"{come} added"
-    elif changed:
-        title = f"{changed} changed"
-    elif not new:
-        title = "constants that nothing reads changed"
-    elif all(_constants(before, node.name) == _constants(after, node.name) for node in new):
-        title = "equal constants shared" if len(region) > len(new) else f"{_counted(new)} rewired"
-    else:
-        title = f"constants of {_counted(new)} changed"
-    return title, f"{_counted(old) or 'nothing'} -> {_counted(new) or 'nothing'}"
+        return f"{gone} became {come}" if gone and come else f"{gone} removed" if gone else f"{come} added"
+    if changed:
+        return f"{changed} changed"
+    if not new:
+        return "constants that nothing reads changed"
+    if any(_constants(before, node.name) != _constants(after, node.name) for node in new):
+        return f"constants of {_by_op(new)} changed"
+    return "equal constants shared" if len(region) > len(new) else f"{_by_op(new)} rewired"
 
 
 def _constants(graph: Graph, name: str) -> list[object]:

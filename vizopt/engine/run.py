@@ -14,7 +14,7 @@ from vizopt.engine.rule import Rule
 from vizopt.engine.site import Scope
 from vizopt.engine.step import Step
 from vizopt.engine.why import WhyNot, why_not
-from vizopt.errors import VizoptError, suggest
+from vizopt.errors import VizoptError, counted, suggest
 from vizopt.ir.graph import Graph
 from vizopt.ir.shown import Shown
 
@@ -95,9 +95,8 @@ class Run(Shown):
 
     @property
     def headline(self) -> str:
-        count = len(self.steps)
-        ops = f"{self.before.ops.total():,} -> {self.after.ops.total():,} ops"
-        return f"{self.before.name}: {ops} in {count:,} step{'' if count == 1 else 's'}"
+        ops = f"{self.before.ops.total():,} -> {counted(self.after.ops.total(), 'op')}"
+        return f"{self.before.name}: {ops} in {counted(len(self.steps), 'step')}"
 
     def __repr__(self) -> str:
         return f"<Run {self.headline}{', stopped early' if self.error else ''}>"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from vizopt.engine.history import Entry, History, Snapshot
 from vizopt.engine.rule import Rule
 from vizopt.engine.value import Placed, short_name
+from vizopt.errors import counted
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.shown import Shown
@@ -92,13 +93,14 @@ class Step(Shown):
         # A node that changed shape does not hold the value that its name stood for, so it is spelled out too.
         reshaped = {name for name in self.changed if _shapes(self.old.get(name)) != _shapes(self.new.get(name))}
         removed, added = {*self.removed, *reshaped}, {*self.added, *reshaped}
-        sentences = []
-        for old, new in self.replaced[:3]:
+        sentence = ""
+        if self.replaced:
+            (old, new), *others = self.replaced
             was = formula(_term(self.old, old, removed | {old.node}), 3)
             now = formula(_term(self.new, new, added | {old.node}), 3)
-            if was != now:
-                sentences.append(f"{short_name(repr(old))} = {was} becomes {now}.")
-        return " ".join(filter(None, [*sentences, self.note])) or f"{short_name(self.root)} is rewritten."
+            likewise = f", and likewise for {counted(len(others), 'other value')}" if others else ""
+            sentence = f"{short_name(repr(old))} = {was} becomes {now}{likewise}." if was != now else ""
+        return f"{sentence} {self.note}".strip() or f"{short_name(self.root)} is rewritten."
 
     def __repr__(self) -> str:
         return f"<Step {self.index}, {self.rule.name}: {self.explanation}>"
