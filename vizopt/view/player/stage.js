@@ -1,0 +1,186 @@
+// The pictures: side by side under one camera, overlaid, or as a text diff.
+
+const READABLE = 0.85; // below this zoom, a picture opens on its change instead of whole
+const LARGEST = 1.3;
+const CAPTION = 20; // pixels at the top of a pane that its caption covers
+const MARKED = ".node.highlight, .node.removed, .node.added, .node.changed";
+
+class Stage {
+  /** `pick` is called with the <g> of a node, group or stub that the user chose, or with null. */
+  constructor(pick) {
+    this.pick = pick;
+    this.pictures = [];
+    this.element = h("div", { class: "vz-stage" });
+    this.element.addEventListener("pointerdown", (event) => this.drag(event));
+    this.element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+    this.resizing = new ResizeObserver(() => (this.moved ? this.place() : this.frame()));
+    this.resizing.observe(this.element);
+  }
+
+  close() {
+    this.resizing.disconnect();
+    clearTimeout(this.transition);
+  }
+
+  show(slide, view) {
+    clearTimeout(this.transition);
+    Object.assign(this, { slide, pictures: [], cursor: null, flip: null });
+    const [before, after] = slide.captions;
+    const text = !slide.svg || (view === "text" && slide.diff);
+    if (text) fill(this.element, this.text(slide));
+    else if (!after) fill(this.element, this.pane("after", before));
+    else if (view === "overlay") fill(this.element, this.overlay(before, after));
+    else fill(this.element, this.pane("before", before), this.pane("after", after));
+    this.frame();
+  }
+
+  text({ diff, remark }) {
+    const kinds = { "-": "removed", "+": "added", "…": "gap" };
+    const lines = diff.map(([sign, line]) => h("div", { class: kinds[sign] }, `${sign} ${line}`));
+    return h("div", { class: "vz-text", tabindex: 0 }, remark && h("p", {}, remark), lines);
+  }
+
+  pane(side, caption) {
+    const pane = h("figure", { class: `vz-pane vz-${side}` });
+    pane.innerHTML = this.slide.svg; // the view layer escapes all text from the model
+    const picture = pane.querySelector("svg");
+    if (side !== "both") {
+      picture.classList.add(`show-${side}`);
+      picture.querySelectorAll(side === "before" ? ".only-after" : ".only-before").forEach((g) => g.remove());
+    }
+    this.pictures.push(picture);
+    pane.append(h("figcaption", {}, caption));
+    return pane;
+  }
+
+  overlay(before, after) {
+    const sides = segmented("Side", { before, both: "both", after }, (side) => turn(side));
+    const pane = this.pane("both", sides);
+    const turn = (side) => {
+      clearTimeout(this.transition);
+      for (const each of ["before", "after"]) this.pictures[0].classList.toggle(`show-${each}`, each === side);
+      sides.press(side);
+      this.flip = () => turn(side === "before" ? "after" : "before");
+    };
+    const still = matchMedia("(prefers-reduced-motion: reduce)").matches;
+    turn(still ? "both" : "before");
+    if (!still) this.transition = setTimeout(() => turn("after"), 550);
+    return pane;
+  }
+
+  /** Gives a class to exactly the nodes and groups of these names. */
+  mark(className, names) {
+    for (const node of this.all(".node")) {
+      node.classList.toggle(className, names.includes(node.dataset.node ?? node.dataset.open));
+    }
+  }
+
+  all(selector) {
+    return [...this.element.querySelectorAll(selector)];
+  }
+
+  // The camera: the point of the picture that is at the middle of each pane, and the zoom.
+
+  get room() {
+    const pane = this.pictures[0].parentElement;
+    return { width: pane.clientWidth, height: pane.clientHeight - CAPTION };
+  }
+
+  /** Where some nodes are, in the picture's own pixels. */
+  bounds(nodes) {
+    const boxes = nodes.map((node) => {
+      const [box, origin] = [node, node.ownerSVGElement].map((each) => each.getBoundingClientRect());
+      const [left, top] = [(box.left - origin.left) / this.zoom, (box.top - origin.top) / this.zoom];
+      return [left, top, left + box.width / this.zoom, top + box.height / this.zoom];
+    });
+    return [Math.min, Math.min, Math.max, Math.max].map((end, i) => end(...boxes.map((box) => box[i])));
+  }
+
+  frame(whole = false) {
+    if (!this.pictures.length || !this.room.width) return;
+    const { room, slide } = this;
+    const fit = Math.min((room.width - 8) / slide.width, (room.height - 8) / slide.height, LARGEST);
+    const zoom = whole || fit > READABLE * 0.9 ? fit : READABLE;
+    Object.assign(this, { zoom, x: slide.width / 2, y: slide.height / 2, moved: whole });
+    this.place();
+    if (zoom === fit) return;
+    const [halfWidth, halfHeight] = [room.width / 2 / zoom, room.height / 2 / zoom];
+    const marked = [".node.highlight", MARKED, ".node"].map((each) => this.all(each)).find((all) => all.length);
+    if (!marked) return;
+    let [left, top, right, bottom] = this.bounds(marked);
+    if (right - left > 2 * halfWidth || bottom - top > 2 * halfHeight) {
+      // Too much to show at once, so start where it starts.
+      const boxes = marked.map((node) => this.bounds([node]));
+      [left, top, right] = boxes.reduce((first, box) => (box[1] < first[1] ? box : first));
+      bottom = Math.min(bottom, top + 2 * halfHeight - 60);
+    }
+    const within = (middle, half, size) => (size > 2 * half ? clamp(middle, half, size - half) : size / 2);
+    this.x = within((left + right) / 2, halfWidth, slide.width);
+    this.y = within((top + bottom) / 2, halfHeight, slide.height);
+    this.place();
+  }
+
+  place() {
+    if (!this.pictures.length) return;
+    const { room, zoom, slide } = this;
+    const [left, top] = [room.width / 2 - this.x * zoom, CAPTION + room.height / 2 - this.y * zoom];
+    for (const picture of this.pictures) picture.style.transform = `translate(${left}px, ${top}px) scale(${zoom})`;
+    const inside = left + slide.width * zoom <= room.width && top + slide.height * zoom <= room.height + CAPTION;
+    this.element.classList.toggle("vz-cropped", left < 0 || top < 0 || !inside);
+  }
+
+  pan(dx, dy) {
+    this.x = clamp(this.x - dx / this.zoom, 0, this.slide.width);
+    this.y = clamp(this.y - dy / this.zoom, 0, this.slide.height);
+    this.moved = true;
+    this.place();
+  }
+
+  /** The point that is (dx, dy) from the middle of a pane stays where it is. */
+  magnify(factor, dx = 0, dy = 0) {
+    if (!this.pictures.length) return;
+    const old = this.zoom;
+    this.zoom = clamp(old * factor, 0.03, 4);
+    this.pan(dx * (1 - this.zoom / old), dy * (1 - this.zoom / old));
+  }
+
+  wheel(event) {
+    const pane = event.target.closest(".vz-pane");
+    if (!pane || !(event.ctrlKey || event.metaKey)) return; // a plain wheel scrolls the page
+    event.preventDefault();
+    const box = pane.getBoundingClientRect();
+    const [dx, dy] = [event.clientX - box.left - box.width / 2, event.clientY - box.top - (box.height + CAPTION) / 2];
+    this.magnify(Math.exp(-clamp(event.deltaY, -60, 60) / 250), dx, dy);
+  }
+
+  drag(down) {
+    const pane = down.target.closest(".vz-pane");
+    if (!pane || down.button || down.target.closest("button")) return;
+    const node = down.target.closest(".node"); // once the pointer is captured, every event targets the pane
+    let last = down;
+    pane.setPointerCapture(down.pointerId);
+    pane.onpointermove = (move) => {
+      if (last === down && Math.hypot(move.clientX - down.clientX, move.clientY - down.clientY) < 4) return;
+      this.pan(move.clientX - last.clientX, move.clientY - last.clientY);
+      last = move;
+    };
+    pane.onpointerup = pane.onpointercancel = (up) => {
+      pane.onpointermove = pane.onpointerup = pane.onpointercancel = null;
+      if (last === down && up.type === "pointerup") this.pick(node);
+    };
+  }
+
+  /** Moves the keyboard's cursor to the next node down or up, and keeps it in sight. */
+  walk(direction) {
+    const key = (node) => JSON.stringify(node.dataset);
+    const nodes = [...new Map(this.all(".node:not(.stub)").map((node) => [key(node), node])).values()];
+    if (!nodes.length) return;
+    const boxes = new Map(nodes.map((node) => [node, this.bounds([node])]));
+    nodes.sort((a, b) => Math.round(boxes.get(a)[1] - boxes.get(b)[1]) || boxes.get(a)[0] - boxes.get(b)[0]);
+    this.cursor = nodes[clamp(nodes.indexOf(this.cursor) + direction, 0, nodes.length - 1)];
+    for (const node of this.all(".node")) node.classList.toggle("vz-cursor", key(node) === key(this.cursor));
+    if (!this.element.classList.contains("vz-cropped")) return;
+    const [left, top, right, bottom] = boxes.get(this.cursor);
+    this.pan((this.x - (left + right) / 2) * this.zoom, (this.y - (top + bottom) / 2) * this.zoom);
+  }
+}

@@ -1,0 +1,63 @@
+"""The player of `view/player/` as a widget: timeline, caption, pictures and panels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+import traitlets
+from anywidget import AnyWidget
+
+from vizopt.view import slides
+from vizopt.view.slides import Json
+
+VIEWS = ("side", "overlay", "text")
+STRIDES = ("rewrite", "rule", "pass")
+
+
+def _asset(name: str) -> str:
+    return (files("vizopt.widgets") / name).read_text("utf-8")
+
+
+class Canvas(AnyWidget):
+    """Shows slides, and knows nothing about runs.
+
+    `slide_at(position)` supplies the slides that the browser fetches ahead. `act(action)` gets what the user
+    does in it, as a dict whose "do" names the action.
+    """
+
+    _esm = slides.script(_asset("canvas.js"))
+    _css = slides.styles(_asset("explorer.css"))
+
+    outline = traitlets.Dict().tag(sync=True)
+    """As from `slides.outline`, with an "epoch". A new epoch makes the browser forget its slides."""
+    slide = traitlets.Dict().tag(sync=True)
+    """One sent unasked. With a "detour", it stands in for its position's own."""
+    verdicts = traitlets.List().tag(sync=True)
+    """For each step a "kind" and a "text"."""
+    marks = traitlets.Dict().tag(sync=True)
+    """The names of the "selected" and the "blocker" nodes."""
+    panels = traitlets.Dict().tag(sync=True)
+    """Title -> HTML."""
+    notice = traitlets.Dict().tag(sync=True)
+    """A "text" whose "kind" is "error" or "info"."""
+    busy = traitlets.Unicode().tag(sync=True)
+
+    # The browser sets these too.
+    position = traitlets.Int().tag(sync=True)
+    view = traitlets.Enum(VIEWS, "side").tag(sync=True)
+    stride = traitlets.Enum(STRIDES, "rewrite").tag(sync=True)
+    panel = traitlets.Unicode().tag(sync=True)
+    """The title of the one that is open."""
+
+    def __init__(self, slide_at: Callable[[int], Json], act: Callable[[Json], None]) -> None:
+        super().__init__()
+        self._slide_at, self._act = slide_at, act
+        self.on_msg(self._received)
+
+    def _received(self, _: object, message: Json, buffers: Any) -> None:
+        if message["do"] != "fetch":
+            self._act(message)
+        elif message["epoch"] == self.outline["epoch"]:
+            self.send({"epoch": message["epoch"], "slides": list(map(self._slide_at, message["positions"]))})

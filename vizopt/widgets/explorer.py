@@ -1,0 +1,364 @@
+"""`explore`: all that can be done to the explorer, by a click or by a call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from IPython.display import display
+
+from vizopt.engine.pipeline import Choice, Options
+from vizopt.engine.rule import Rule
+from vizopt.engine.run import Run
+from vizopt.engine.step import Step
+from vizopt.errors import VizoptError
+from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
+from vizopt.optimizer import run_with
+from vizopt.progress import progress
+from vizopt.view import html, switches
+from vizopt.view.slides import Json
+from vizopt.widgets.canvas import STRIDES, VIEWS
+from vizopt.widgets.latest import Latest
+from vizopt.widgets.screen import Screen
+from vizopt.widgets.session import Detour, Session, Survey
+from vizopt.widgets.story import Story
+
+if TYPE_CHECKING:
+    from vizopt.check.report import Report
+
+Inputs = Mapping[str, Any] | str | PathLike[str] | None
+
+
+def explore(
+    graph: Any,
+    *,
+    aggressive: bool = False,
+    enable: Iterable[Choice] = (),
+    disable: Iterable[Choice] = (),
+    only: Iterable[Choice] | None = None,
+    exact: bool = False,
+    opset: int | None = None,
+    order: Iterable[str] = (),
+) -> Explorer:
+    """A notebook widget in which to step through an optimization, and to turn its rules on and off.
+
+    `graph` is anything that `optimize` takes, or the result of `optimize` or `diff`. The options are `optimize`'s.
+    """
+    options = Options(aggressive, enable, disable, only, exact, opset, order)  # type: ignore[arg-type]
+    if isinstance(graph, Run):
+        if options != Options():
+            raise VizoptError("A run has its options already. Pass its graph, run.before, to give others.")
+        return Explorer(graph)
+    with progress("Optimizing", "steps") as advance:
+        run = run_with(graph, options, advance)
+    return Explorer(run, repr(fspath(graph)) if isinstance(graph, str | PathLike) else "graph")
+
+
+class Explorer:
+    """Shows itself in a notebook. Each method does what some control does, and the screen follows."""
+
+    def __init__(self, run: Run, source: str = "graph") -> None:
+        self._source = source
+        self._session = Session(Survey.of(run))
+        self._options = run.options
+        """Ahead of the run's own while a toggle is being answered."""
+        self._work, self._busy = Latest(), ""
+        self._inputs: Inputs = None
+        self._replaceable: Path | None = None
+        self._screen = Screen(self._session, self._act)
+        self._show()
+
+    @property
+    def run(self) -> Run:
+        """The run that the toggles give. Waits if it is still being computed."""
+        self._work.wait()
+        return self._session.run
+
+    @property
+    def graph(self) -> Graph:
+        """The optimized graph."""
+        return self.run.after
+
+    @property
+    def step(self) -> Step | None:
+        """The step on screen, or None at the summary."""
+        self._work.wait()
+        return self._session.step
+
+    @property
+    def widget(self) -> Any:
+        """The ipywidgets box, to put in a layout of your own."""
+        return self._screen.widget
+
+    def go(self, step: Step | int | None) -> None:
+        """Shows a step, given as itself or as an index into `run.steps`. None is the summary."""
+        with self._calling():
+            steps = self.run.steps
+            if isinstance(step, int) and -len(steps) <= step < len(steps):
+                step = steps[step]
+            if step is not None and step not in steps:
+                raise VizoptError(f"The run on screen has {len(steps)} steps, and {step!r} is none of them.")
+            self._session.go(step.index + 1 if isinstance(step, Step) else 0)
+
+    def move(self, count: int = 1, *, by: str = "rewrite") -> None:
+        """Goes forwards, or with a negative count backwards, by "rewrite", "rule" or "pass"."""
+        _require_one_of(STRIDES, by, "by")
+        with self._calling():
+            for _ in range(abs(count)):
+                self._session.move(1 if count > 0 else -1, by)
+
+    def show(self, view: str | None = None, *, radius: int | None = None) -> None:
+        """Sets the view ("side", "overlay" or "text"), or how many neighbours a change is drawn with."""
+        with self._calling():
+            if view is not None:
+                _require_one_of(VIEWS, view, "view")
+                self._screen.canvas.view = view
+            if radius is not None:
+                self._session.set_radius(radius)
+
+    def overview(self, *path: str) -> None:
+        """Shows the whole graph, or the folded group, subgraph or function that these names lead to."""
+        with self._calling():
+            self._session.open(path)
+
+    def find(self, text: str) -> list[str]:
+        """Lists the nodes whose name or op holds every word of the text, removed ones included."""
+        with self._calling():
+            self._find(text)
+            return [found.name for found in self._session.survey.catalogue.find(text)]
+
+    def select(self, node: str) -> Story:
+        """Shows a node among its neighbours. Gives its `node`, `history`, `origins` and `why_not`."""
+        with self._calling():
+            self._session.select(node, focus=True)
+            self._screen.open("Node")
+            story = self._session.story
+            assert story is not None
+            return story
+
+    def toggle(self, what: str | Rule | Step, on: bool | None = None) -> None:
+        """Flips or sets a pass, a rule, a step's site, "aggressive" or "exact", and runs again."""
+        name = what.site if isinstance(what, Step) else what.name if isinstance(what, Rule) else what
+        with self._calling():
+            if isinstance(what, Rule) and what not in self.run.pipeline.rules:
+                self._options = replace(self._options, disable=(*self._options.disable, what))
+            on = not switches.is_on(self._options, name) if on is None else on
+            self._adopt(self._rerun(switches.switched(self._options, name, on))(_carry_on))
+
+    def reorder(self, *passes: str) -> None:
+        """These passes trade places so as to run in this order. With none, the usual order returns."""
+        with self._calling():
+            self._adopt(self._rerun(self._ordered(passes))(_carry_on))
+
+    def check(self, inputs: Inputs = None) -> Report:
+        """Gives each step its verdict, and goes to the first wrong one. Later checks use the same inputs."""
+        with self._calling():
+            report = self.run.check(self._inputs if inputs is None else inputs)
+            self._inputs = self._inputs if inputs is None else inputs
+            self._adopt((self._session.survey, report))
+            return report
+
+    def pin(self, on: bool = True) -> None:
+        """Keeps the current run, to compare later ones with it."""
+        with self._calling():
+            self._pin(on)
+
+    def compare(self) -> Run:
+        """Shows and gives the `diff` from the pinned run's result to the current one's."""
+        with self._calling():
+            difference = self._session.difference()
+            self._session.detour = Detour("comparison")
+            return difference
+
+    def as_python(self) -> str:
+        """The call that gives the run on screen."""
+        self._require_passes()
+        return self.run.options.as_python(self._source)
+
+    def save(self, path: str | PathLike[str], **options: Any) -> None:
+        """Writes, as the suffix says, the optimized model, the picture on screen, or the run as .html or .gif."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in PICTURE_SUFFIXES:
+            self.graph.save(path, **options)
+        elif suffix in (".html", ".gif"):
+            self.run.save(path, **options)
+        else:
+            subject, on_screen = self._session.subject()
+            subject.save(path, **(on_screen | options))
+
+    def embed(self, toggles: Iterable[str | Rule] = (), **options: Any) -> None:
+        """Displays the run as a player that stays in the saved notebook and needs no kernel."""
+        display({**self._still(), "text/html": html.iframe(self.run, toggles, **options)}, raw=True)
+
+    def close(self) -> None:
+        """Removes the widget, and frees what it holds."""
+        self._work.cancel()
+        self._screen.close()
+
+    def __repr__(self) -> str:
+        return f"<Explorer {self._session.run.headline}>"
+
+    def _ipython_display_(self) -> None:
+        """A widget's own fallback is not shown once its kernel is gone, so the still picture is a second output."""
+        bundle = self.widget.add_class("vz-has-still")._repr_mimebundle_()
+        display({**bundle, "text/plain": repr(self)}, raw=True)
+        display(self._still(), raw=True)
+
+    def _still(self) -> Json:
+        run = self._session.run
+        return {"image/png": run.draw().png, "text/plain": str(run)}
+
+    # Shared by calls and clicks
+
+    def _show(self) -> None:
+        run = self._session.run
+        self._screen.show(self._options, run.options.as_python(self._source) * bool(run.pipeline.passes), self._busy)
+
+    @contextmanager
+    def _calling(self) -> Iterator[None]:
+        """A call waits for what clicks have started, and raises its errors."""
+        self._work.wait()
+        self._screen.canvas.notice = {}
+        try:
+            yield
+        finally:
+            self._options = self._session.run.options
+            self._show()
+
+    def _require_passes(self) -> None:
+        if not self._session.run.pipeline.passes:
+            raise VizoptError("A diff only compares two graphs: it has no rules or passes.")
+
+    def _ordered(self, passes: Iterable[str]) -> Options:
+        """Names only the passes that are out of their usual place."""
+        usual = replace(self._options, order=())
+        current = [each.name for each in switches.pipeline_of(self._options).passes]
+        switches.pipeline_of(replace(usual, order=(passes := tuple(passes))))
+        moved = iter(dict.fromkeys(passes))
+        wanted = [next(moved) if name in passes else name for name in current] if passes else []
+        pairs = zip(wanted, switches.pipeline_of(usual).passes)
+        return replace(usual, order=tuple(name for name, each in pairs if name != each.name))
+
+    def _rerun(self, options: Options, recheck: bool = False) -> Callable[..., tuple[Survey, Report | None]]:
+        """Gives the slow part, which any thread may do."""
+        self._require_passes()
+        self._options, graph, inputs = options, self._session.run.before, self._inputs
+
+        def work(checkpoint: Callable[..., None]) -> tuple[Survey, Report | None]:
+            run = run_with(graph, options, checkpoint)
+            checkpoint()
+            return Survey.of(run), run.check(inputs) if recheck else None
+
+        return work
+
+    def _adopt(self, result: tuple[Survey, Report | None]) -> None:
+        session, (survey, report) = self._session, result
+        if survey is not session.survey:
+            session.adopt(survey)
+        if report is not None:
+            session.report = report
+            self._screen.open("Numerics")
+            if report.first_bad:
+                session.go(report.first_bad.index + 1)
+
+    def _find(self, text: str) -> None:
+        self._session.query = text
+        self._screen.open("Found")
+
+    def _pin(self, on: bool) -> None:
+        self._session.pin(self._session.survey if on else None)
+        self._screen.open("Compare")
+
+    # Clicks
+
+    @contextmanager
+    def _clicking(self) -> Iterator[None]:
+        """Nobody would see an error that a click raised, so it is shown in the widget."""
+        try:
+            yield
+        except Exception as error:
+            text = str(error) if isinstance(error, VizoptError) else f"{type(error).__name__}: {error}"
+            self._screen.canvas.notice = {"kind": "error", "text": text}
+        self._show()
+
+    def _in_background(self, busy: str, work: Callable[..., tuple[Survey, Report | None]]) -> None:
+        def finish(future: Future[tuple[Survey, Report | None]]) -> None:
+            with self._clicking():
+                self._busy, self._options = "", self._session.run.options
+                self._adopt(future.result())
+                self._options = self._session.run.options
+
+        self._busy = busy
+        self._work.start(work, finish)
+
+    def _act(self, action: Json) -> None:
+        session, canvas = self._session, self._screen.canvas
+        canvas.notice = {}
+        opened = session.detour.path if session.detour else ()
+        with self._clicking():
+            match action:
+                case {"do": "go" | "stepped", "position": position}:
+                    session.go(position)
+                case {"do": "last"}:
+                    session.go(len(session.run.steps))
+                case {"do": "move", "direction": direction}:
+                    session.move(direction, canvas.stride)
+                case {"do": "radius", "radius": radius}:
+                    session.set_radius(radius)
+                case {"do": "overview"}:
+                    session.detour = Detour("overview") if session.position else None
+                case {"do": "descend", "key": key}:
+                    session.open((*opened, key))
+                case {"do": "ascend", "depth": depth}:
+                    session.open(opened[:depth])
+                case {"do": "back"}:
+                    session.detour = None
+                case {"do": "find", "text": text}:
+                    self._find(text)
+                case {"do": "select", "node": None}:
+                    session.selected = None
+                case {"do": "select", "node": node, "scope": scope}:
+                    session.select(node, tuple(scope), focus=action.get("focus", False))
+                    self._screen.open("Node")
+                case {"do": "panel", "title": title}:
+                    self._screen.open("" if canvas.panel == title else title)
+                case {"do": "toggle", "name": name, "on": on}:
+                    recheck = action.get("recheck", False)
+                    work = self._rerun(switches.switched(self._options, name, on), recheck)
+                    self._in_background("checking" if recheck else "running", work)
+                case {"do": "reorder", "names": names}:
+                    self._in_background("running", self._rerun(self._ordered(names)))
+                case {"do": "check"} if self._options != session.run.options:
+                    self._in_background("checking", self._rerun(self._options, recheck=True))
+                case {"do": "check"}:
+                    survey = session.survey
+                    self._in_background("checking", lambda _: (survey, survey.run.check(self._inputs)))
+                case {"do": "pin" | "unpin" as verb}:
+                    self._pin(verb == "pin")
+                case {"do": "compare"}:
+                    session.detour = Detour("comparison")
+                case {"do": "save", "path": path}:
+                    self._save_asking(Path(path).expanduser().resolve())
+
+    def _save_asking(self, path: Path) -> None:
+        """The name may be that of the user's own model, so replacing a file takes a second click."""
+        is_confirmed, self._replaceable = path == self._replaceable, None
+        if path.exists() and not is_confirmed:
+            self._replaceable = path
+            raise VizoptError(f"{path} exists. Press the button again to replace it.")
+        self.save(path)
+        self._screen.canvas.notice = {"kind": "info", "text": f"Saved {path}"}
+
+
+def _carry_on(*_: object) -> None:
+    """The checkpoint of work that nothing can supersede."""
+
+
+def _require_one_of(choices: tuple[str, ...], given: str, name: str) -> None:
+    if given not in choices:
+        raise VizoptError(f"`{name}` is one of {', '.join(map(repr, choices))}, not {given!r}.")

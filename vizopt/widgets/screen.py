@@ -1,0 +1,158 @@
+"""The explorer's widgets: shows a session, and reports what the user does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import ipywidgets as w
+
+from vizopt.engine.pipeline import Options
+from vizopt.view.slides import Json
+from vizopt.widgets import numerics, panels
+from vizopt.widgets.canvas import STRIDES, Canvas
+from vizopt.widgets.session import Session
+from vizopt.widgets.sidebar import Sidebar
+
+PLAY_INTERVAL = 1400
+"""Milliseconds: long enough for the overlay's transition."""
+
+
+class Screen:
+    """`act` gets each action as a dict whose "do" names it, and should end by calling `show`."""
+
+    def __init__(self, session: Session, act: Callable[[Json], None]) -> None:
+        self.session, self._act = session, act
+        self.canvas = canvas = Canvas(self._slide, act).add_class("vz-canvas")
+        canvas.observe(self._stepped, "position")
+        self._seen: dict[str, object] = {}
+        self._asked_for: set[str] = set()
+        """The panels that have a tab only once they were opened."""
+        self._sidebar = Sidebar(
+            lambda name, on: act({"do": "toggle", "name": name, "on": on}),
+            lambda: act({"do": "panel", "title": "Order"}),
+        )
+        self._header = w.HTML()
+        self._search = w.Text(placeholder="Find a node or op", tooltip="Find a node or op").add_class("vz-search")
+        self._search.observe(self._searched, "value")
+        has_passes = bool(session.run.pipeline.passes)
+        tools = [
+            self._button("Find first bad", "Check every step's numbers, and go to the first wrong one", do="check"),
+            *([self._button("Pin", "Keep this run, to compare others with it", do="pin")] if has_passes else []),
+            self._button("Export", "Copy as Python, save the model or the picture", do="panel", title="Export"),
+        ]
+        top = w.HBox([self._header, self._search, *tools]).add_class("vz-top")
+        main = w.VBox([self._stepper(), canvas]).add_class("vz-main")
+        body = w.HBox([self._sidebar.widget, main] if has_passes else [main]).add_class("vz-body")
+        self.widget = w.VBox([top, body]).add_class("vz-explorer")
+
+    def _button(self, text: str, tooltip: str, icon: str = "", **action: object) -> w.Button:
+        button = w.Button(description=text, tooltip=tooltip, icon=icon)
+        button.on_click(lambda _: self._act(action))
+        return button
+
+    def _stepper(self) -> w.HBox:
+        self._slider, self._total = w.IntSlider(tooltip="Step"), w.Label()
+        self._play = w.Play(interval=PLAY_INTERVAL, show_repeat=False, tooltip="Play")
+        stride = w.Dropdown(options=[(f"by {each}", each) for each in STRIDES], tooltip="Step by")
+        w.link((self.canvas, "stride"), (stride, "value"))
+        # Linked in the browser, so that dragging and playing do not wait for the kernel.
+        self._links = [w.jslink((self.canvas, "position"), (each, "value")) for each in (self._slider, self._play)]
+        buttons = [
+            self._button("", "First (the summary)", "fast-backward", do="go", position=0),
+            self._button("", "Previous", "chevron-left", do="move", direction=-1),
+            self._button("", "Next", "chevron-right", do="move", direction=1),
+            self._button("", "Last", "fast-forward", do="last"),
+        ]
+        row = [*buttons, self._play, self._slider, self._total, stride.add_class("vz-stride")]
+        return w.HBox(row).add_class("vz-stepper")
+
+    def _stepped(self, change: Json) -> None:
+        if change["new"] != self.session.position:  # the browser's doing, so it has the slide or will ask
+            self._seen["slide"] = self.session.epoch, change["new"], None
+            self._act({"do": "stepped", "position": change["new"]})
+
+    def _searched(self, change: Json) -> None:
+        if change["new"] != self.session.query:
+            self._act({"do": "find", "text": change["new"]})
+
+    def _slide(self, position: int, make: Callable[[], Json] | None = None) -> Json:
+        """A picture that cannot be made must not leave the browser waiting."""
+        try:
+            return make() if make else self.session.slide(position)
+        except Exception as error:
+            blank = {"captions": [], "diff": [], "scope": [], "position": position, "epoch": self.session.epoch}
+            return blank | {"remark": f"This cannot be drawn. {type(error).__name__}: {error}"}
+
+    def open(self, title: str) -> None:
+        self._asked_for.add(title)
+        self.canvas.panel = title
+
+    def _is_new(self, part: str, *inputs: object) -> bool:
+        is_new, self._seen[part] = self._seen.get(part) != inputs, inputs
+        return is_new
+
+    def show(self, options: Options, call: str, busy: str) -> None:
+        """Sends what changed. `options` are those that the user wants, and `busy` says what is being computed."""
+        session, canvas = self.session, self.canvas
+        run, report, count = session.run, session.report, len(session.run.steps)
+        for control in (self._slider, self._play):  # never below the position, which the links would drag along
+            control.max = max(control.max, count)
+        with canvas.hold_sync():
+            if self._is_new("outline", session.epoch):
+                canvas.outline = session.outline()
+            if self._is_new("slide", session.epoch, session.position, session.detour):
+                canvas.slide = self._slide(session.position, session.on_screen)
+            elif session.detour is None and "detour" in canvas.slide:
+                canvas.slide = {}
+            if self._is_new("verdicts", id(report)):
+                canvas.verdicts = numerics.verdicts(report) if report else []
+                self._numerics = {"Numerics": numerics.panel(report, bool(run.pipeline.passes))} if report else {}
+            canvas.position, canvas.busy = session.position, busy
+            canvas.panels = self._panels(call)
+        for control in (self._slider, self._play):
+            control.max = count
+        self._total.value = f"/ {count:,}"
+        self._search.value = session.query
+        badges = [numerics.outputs_badge(report) if report else "", busy and f'<span class="vz-busy">{busy}…</span>']
+        self._header.value = f'<div class="vz-header">{session.survey.header}{"".join(badges)}</div>'
+        if run.pipeline.passes and self._is_new("sidebar", session.epoch, options):
+            self._sidebar.show(session.survey, options)
+
+    def _panels(self, call: str) -> dict[str, str]:
+        session, run = self.session, self.session.run
+        shown: dict[str, str] = {}
+
+        def keep(title: str, make: Callable[[], str], *inputs: object) -> None:
+            is_new = self._is_new(title, session.epoch, *inputs) or title not in self.canvas.panels
+            shown[title] = make() if is_new else self.canvas.panels[title]
+
+        if query := session.query.strip():
+            keep("Found", lambda: panels.found(query, session.survey.catalogue.find(query)), query)
+        if session.selected:
+            version = session.step and session.step.new.get(session.selected[1])
+            keep("Node", self._node_panel, session.selected, id(version))
+        else:
+            self.canvas.marks = {}
+        shown |= self._numerics
+        if pinned := session.pinned:
+            keep("Compare", lambda: panels.comparison(pinned.run, run), pinned.run)
+        if "Order" in self._asked_for:
+            keep("Order", lambda: panels.order(run.pipeline))
+        if "Export" in self._asked_for:
+            keep("Export", lambda: panels.export(run, call))
+        return shown
+
+    def _node_panel(self) -> str:
+        story = self.session.story
+        assert story is not None
+        blockers = [reason.culprit for reason in story.why_not or () if reason.culprit]
+        self.canvas.marks = {"selected": [story.node.name], "blocker": blockers}
+        return panels.node(story, self.session.run.pipeline)
+
+    def close(self) -> None:
+        """ipywidgets keeps every widget alive until it is closed."""
+        widgets = [*self._links, self._sidebar.widget, self.widget]
+        for widget in widgets:
+            widgets += getattr(widget, "children", ())
+            widgets += [part for name in ("layout", "style") if (part := getattr(widget, name, None))]
+            widget.close()

@@ -1,0 +1,190 @@
+"""What the explorer is looking at, apart from any widget: a run, a place in it, and a picture of that place."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from vizopt.engine.rule import Rule
+from vizopt.engine.run import Run
+from vizopt.engine.step import Step
+from vizopt.errors import VizoptError
+from vizopt.ir.shown import Shown
+from vizopt.view import slides, switches
+from vizopt.view.frames import around_frame
+from vizopt.view.options import Style
+from vizopt.view.slides import Json
+from vizopt.widgets.story import Catalogue, Story, Way
+
+if TYPE_CHECKING:
+    from vizopt.check.report import Report
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A run, and what takes time to learn about it. A background thread can prepare one."""
+
+    run: Run
+    offers: Counter[Rule]
+    header: str
+
+    @staticmethod
+    def of(run: Run) -> Survey:
+        return Survey(run, switches.would_fire(run), slides.header(run))
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.run)
+
+
+@dataclass(frozen=True)
+class Detour:
+    """A picture that stands in for the current step's."""
+
+    kind: str
+    """ "overview", "comparison" or "node"."""
+    path: Way = ()
+    """The groups that are opened, or the node's scope."""
+    node: str = ""
+
+
+class Session:
+    """Position 0 is the summary, and position n is `run.steps[n - 1]`."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.position = 0
+        self.radius: int | None = None
+        self.detour: Detour | None = None
+        self.selected: tuple[Way, str] | None = None
+        self.query = ""
+        self.report: Report | None = None
+        self.pinned: Survey | None = None
+        self.epoch = 0
+        """Counts the times at which all slides went out of date."""
+        self._difference: Run | None = None
+
+    @property
+    def run(self) -> Run:
+        return self.survey.run
+
+    @property
+    def step(self) -> Step | None:
+        return self.run.steps[self.position - 1] if self.position else None
+
+    @property
+    def story(self) -> Story | None:
+        return self.survey.catalogue.story(*self.selected, self.step) if self.selected else None
+
+    def adopt(self, survey: Survey) -> None:
+        """Moves to another run of the same graph, and stays at the same site or else at the last one before it."""
+        now = dict(zip(_sites(survey.run), range(1, len(survey.run.steps) + 1)))
+        passed = reversed(_sites(self.run)[: self.position])
+        start = min(self.position, 1, len(now))
+        self.position = next((now[site] for site in passed if site in now), start)
+        self.survey, self.report, self._difference = survey, None, None
+        self.epoch += 1
+        if self.selected and self.selected not in survey.catalogue.nodes:
+            self.selected = None
+        if self.detour and self.detour.kind == "node":
+            self.detour = self.detour if (self.detour.path, self.detour.node) in survey.catalogue.nodes else None
+        elif self.detour:  # the groups may be others now
+            self.detour = replace(self.detour, path=())
+
+    def go(self, position: int) -> None:
+        self.position, self.detour = max(0, min(position, len(self.run.steps))), None
+
+    def move(self, direction: int, stride: str) -> None:
+        """To the previous or next rewrite, or to where the previous or next "rule" or "pass" begins."""
+        if stride == "rewrite":
+            return self.go(self.position + direction)
+        stops = [0, *slides.stops(self.run.steps)[stride], len(self.run.steps)]
+        at = bisect_right(stops, self.position) if direction > 0 else bisect_left(stops, self.position) - 1
+        self.go(stops[max(0, min(at, len(stops) - 1))])
+
+    def set_radius(self, radius: int | None) -> None:
+        self.radius = Style(radius=radius).radius
+        self.epoch += 1
+
+    def select(self, name: str, scope: Way | None = None, *, focus: bool) -> None:
+        """With `focus`, the picture turns to the node's neighbourhood."""
+        self.selected = self.survey.catalogue.locate(name, scope)
+        if focus:
+            self.detour = Detour("node", *self.selected)
+
+    def open(self, path: Way) -> None:
+        """Shows a group of the overview, or of the comparison if that is on screen."""
+        kind = "comparison" if self.detour and self.detour.kind == "comparison" else "overview"
+        slides.overview_slide(self._whole(kind), Style(), path)  # a path that leads nowhere changes nothing
+        self.detour = Detour(kind, path) if path or self.position or kind == "comparison" else None
+
+    def pin(self, survey: Survey | None) -> None:
+        self.pinned, self._difference = survey, None
+        if self.detour and self.detour.kind == "comparison":
+            self.detour = None
+
+    def difference(self) -> Run:
+        """From the pinned run's result to the current one's."""
+        from vizopt.check.diff import diff
+
+        if self.pinned is None:
+            raise VizoptError("No run is pinned. Call pin(), change some toggles, and then compare.")
+        self._difference = self._difference or diff(self.pinned.run.after, self.run.after)
+        return self._difference
+
+    def _whole(self, kind: str) -> Run:
+        return self.difference() if kind == "comparison" else self.run
+
+    # Pictures
+
+    def outline(self) -> Json:
+        return slides.outline(self.run, self.survey.offers) | {"epoch": self.epoch, "radius": self.radius}
+
+    def slide(self, position: int) -> Json:
+        if position:
+            slide = slides.step_slide(self.run.steps[position - 1], Style(radius=self.radius))
+        else:
+            slide = slides.overview_slide(self.run, Style())
+        return slide | {"position": position, "epoch": self.epoch}
+
+    def on_screen(self) -> Json:
+        """The detour's slide if there is one, and else the current position's."""
+        if self.detour is None:
+            return self.slide(self.position)
+        kind, path, node = self.detour.kind, self.detour.path, self.detour.node
+        if kind == "node":
+            graph = self.survey.catalogue.last_seen(path, node)
+            is_result = graph is self.survey.catalogue.after.get(path)
+            frame = around_frame(graph, node, Style(radius=self.radius))
+            slide = slides.frame_slide(frame, "in the result" if is_result else "before it was removed")
+            slide |= {"scope": list(path), "crumbs": [f"Around {node}"]}
+        elif kind == "comparison":
+            slide = slides.overview_slide(self.difference(), Style(), path, ("pinned", "current"))
+            slide["crumbs"][0] = "The pinned result and the current one"
+        else:
+            slide = slides.overview_slide(self.run, Style(), path, at=self.position)
+        words = slides.step_words(self.step) if self.step else {}
+        return words | slide | {"position": self.position, "epoch": self.epoch, "detour": kind}
+
+    def subject(self) -> tuple[Shown, dict[str, Any]]:
+        """What to `draw`, and with which options, to get the picture that is on screen."""
+        if self.detour and self.detour.kind == "node":
+            graph = self.survey.catalogue.last_seen(self.detour.path, self.detour.node)
+            whole = graph if isinstance(graph, Shown) else graph.graph()
+            return whole, {"around": self.detour.node, "radius": self.radius}
+        if self.detour:
+            return self._whole(self.detour.kind), {}
+        return (self.step, {"radius": self.radius}) if self.step else (self.run, {})
+
+
+def _sites(run: Run) -> list[tuple[str, int]]:
+    """Names the steps in a way that survives a toggle. A rule may fire at one site several times."""
+    seen: Counter[str] = Counter()
+    sites = []
+    for step in run.steps:
+        sites.append((step.site, seen[step.site]))
+        seen[step.site] += 1
+    return sites
