@@ -9,7 +9,7 @@ from vizopt.engine.proposal import Proposal, because, require
 from vizopt.engine.rule import EXACT, ROUNDING, rule
 from vizopt.engine.value import Value
 from vizopt.ir.types import Shape, f16, f32, i32, shape_text
-from vizopt.ops import Abs, Add, Cos, Cosh, Div, Mul, Neg, Square, Sub
+from vizopt.ops import Abs, Add, Conv, Cos, Cosh, Div, Mul, Neg, Square, Sub
 from vizopt.ops.broadcast import broadcast_shapes, stretches
 from vizopt.ops.term import Term, constant
 from vizopt.rules.facts import require_mergeable, require_unshared, with_constants_regrouped
@@ -52,17 +52,16 @@ def negate_constant(product: Value) -> Proposal:
     """(-x) * c -> x * (-c): a constant can change its sign now, once."""
     args = product.args
     negation, factor = args if args[0].kind is Neg else args[::-1]
-    if negation.kind is not Neg or not factor.is_constant or not product.is_float:
+    if negation.kind is not Neg or not factor.is_constant or negation.has_constant_args or not product.is_float:
         return None
     require_unshared(negation)
     require_mergeable(factor, factor, factor)
-    opposite = constant(np.negative(factor.type.value.array))  # type: ignore[union-attr]
-    return product.op(*(opposite if arg == factor else negation.args[0] for arg in args))
+    return product.op(*(-factor if arg == factor else negation.args[0] for arg in args))
 
 
 _negation = -x
-negate_constant.example(-x * 0.5, becomes=x * -0.5)
-negate_constant.example(2 / -x, becomes=-2 / x)
+negate_constant.example(-x * 0.5, becomes=x * -constant(0.5))
+negate_constant.example(2 / -x, becomes=-constant(2.0) / x)
 negate_constant.example((_negation * 0.5, _negation), declines="needed elsewhere")
 
 
@@ -112,7 +111,8 @@ count_repeated_terms.example(Add(*[x] * 128), declines="may not fit", inputs=f16
 
 
 def _is_plain_sum(value: Value) -> bool:
-    return value.kind is Add and not any(term.value is not None for term in value.args)
+    """Runtimes add one term within a convolution for free, so such a sum is left alone too."""
+    return value.kind is Add and not any(term.value is not None or term.kind is Conv for term in value.args)
 
 
 def _terms(total: Value) -> tuple[list[Value], int]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.engine.pattern import rewrite, symbols
-from vizopt.engine.proposal import Proposal, require
+from vizopt.engine.proposal import Proposal, decline, require
 from vizopt.engine.rule import EXACT, ROUNDING, rule
 from vizopt.engine.value import Value
 from vizopt.ir.tensor import Array, Tensor
@@ -126,7 +126,7 @@ def _require_no_step(value: Value) -> None:
         below = list(dict.fromkeys(user for each in below for user in each.users if user.kind.elementwise))
         for user in below:
             if user.kind in _STEPS or (user.kind is ops.Cast and not user.is_float):
-                require(False, f"{user} would turn a difference in the last bit into a whole step", user)
+                decline(f"{user} would turn a difference in the last bit into a whole step", user)
 
 
 def _as_scaled(product: Value) -> tuple[Value, Value, int] | None:

@@ -1,13 +1,13 @@
 """What the arithmetic rules can prove about a value, and the guards that they share."""
 
 from vizopt import ops
-from vizopt.engine.proposal import require
+from vizopt.engine.proposal import decline, require
 from vizopt.engine.value import Value
 from vizopt.ir import dtypes
 from vizopt.limits import FOLD_GROWTH_BYTES
 from vizopt.ops.term import Term
 
-_NEVER_NEGATIVE = {ops.Abs, ops.Exp, ops.Relu, ops.Sqrt, ops.Square, ops.SquaredDifference}
+_NEVER_NEGATIVE = {ops.Abs, ops.Exp, ops.Relu, ops.Sqrt, ops.SquaredDifference}
 _KEEPS_NONNEGATIVE = {ops.Add, ops.Mul, ops.Minimum, ops.ReduceSum, ops.ReduceMean}
 _LINEAR = {ops.Conv, ops.ConvTranspose, ops.MatMul, ops.Gemm, ops.BatchNorm}
 _AFFINE = {ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Transpose}
@@ -31,7 +31,17 @@ def is_storable(x: Term) -> bool:
 
 def require_unshared(inner: Value) -> None:
     if inner.is_shared:
-        require(False, f"{inner} is needed elsewhere, so it would be computed anyway", inner)
+        decline(f"{inner} is needed elsewhere, so it would be computed anyway", inner)
+
+
+def squared_in(square: Term) -> Term | None:
+    """x, if it is Square(x), x * x or x ** 2."""
+    kind = square.kind
+    if kind is ops.Mul or kind is ops.Pow:
+        x, other = square.args
+        is_square = x == other if kind is ops.Mul else other.rank == 0 and other.is_all(2)
+        return x if is_square else None
+    return square.args[0] if kind is ops.Square else None
 
 
 def is_nonnegative(x: Term, depth: int = 4) -> bool:
@@ -39,15 +49,13 @@ def is_nonnegative(x: Term, depth: int = 4) -> bool:
     kind = x.kind
     if not x.is_float:
         return False
-    if kind in _NEVER_NEGATIVE:
+    if kind in _NEVER_NEGATIVE or squared_in(x) is not None:
         return True
     if x.type.value is not None:
         tensor = x.type.value
         return not ((tensor.array.flat[:1] if tensor.is_splat else tensor.array) < 0).any()
     if kind is ops.Clip:
         return x.low is not None and x.low >= 0 and (x.high is None or x.high >= 0)
-    if (kind is ops.Pow and x.args[1].is_all(2)) or (kind is ops.Mul and x.args[0] == x.args[1]):
-        return True
     if depth and (kind is ops.Maximum or kind in _KEEPS_NONNEGATIVE):
         return (any if kind is ops.Maximum else all)(is_nonnegative(arg, depth - 1) for arg in x.args)
     return False
@@ -88,7 +96,7 @@ def with_constants_regrouped(total: Value) -> Term | None:
         constants = [arg for arg in args if arg.is_constant]
         if not 2 <= len(constants) < len(args):
             return None
-        require_mergeable(*constants[:2], merged := constants[0] + constants[1])
+        require_mergeable(constants[0], constants[1], merged := constants[0] + constants[1])
         return total.op(*(arg for arg in args if not arg.is_constant), merged, *constants[2:])
     if (outer := as_offset(total)) is None or (inner := as_offset(outer[1])) is None:
         return None

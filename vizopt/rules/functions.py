@@ -1,6 +1,9 @@
 """Functions of one value: those that undo, repeat or bound each other, and those that have an op of their own."""
 
-from math import inf
+from math import inf, isnan
+from typing import Any
+
+import numpy as np
 
 from vizopt import ops
 from vizopt.engine.pattern import rewrite, symbols
@@ -77,17 +80,22 @@ use_expm1.example(Exp(x) - [1.0, 1.0], declines="stretch", inputs=f32(1))
 use_expm1.example((_power - 1, _power), declines="needed elsewhere")
 
 
+def _is_integer_bound(bound: float | None, dtype: Any) -> bool:
+    return bound is None or (isinstance(bound, int) and np.iinfo(dtype).min <= bound <= np.iinfo(dtype).max)
+
+
 def _as_clip(op: Value) -> tuple[Value, float, float] | None:
     """Any op that only holds a value between two numbers, as (the value, low, high)."""
     if op.kind is Relu:
         return op.args[0], 0, inf
     if op.kind is Clip:
         low, high = -inf if op.low is None else op.low, inf if op.high is None else op.high
-        return (op.args[0], low, high) if low <= high else None
+        is_typed = op.is_float or (op.is_integer and all(_is_integer_bound(n, op.dtype) for n in (op.low, op.high)))
+        return (op.args[0], low, high) if is_typed and low <= high else None
     if op.kind in (Maximum, Minimum) and len(args := op.args) == 2:
         for source, limit in (args, args[::-1]):
-            bound = limit.type.value and limit.type.value.uniform
-            if bound is not None and not stretches(source.shape, limit.shape):
+            bound = None if limit.type.value is None else limit.type.value.uniform
+            if bound is not None and not isnan(bound) and not stretches(source.shape, limit.shape):
                 return (source, bound, inf) if op.kind is Maximum else (source, -inf, bound)
     return None
 

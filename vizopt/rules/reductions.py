@@ -26,7 +26,7 @@ from vizopt.ops import (
 )
 from vizopt.ops.reduce import REDUCTIONS, reduced_axes
 from vizopt.ops.term import Term
-from vizopt.rules.facts import require_unfused, require_unshared
+from vizopt.rules.facts import require_unfused, require_unshared, squared_in
 
 x, y = symbols("x y")
 
@@ -66,13 +66,16 @@ def merge_reductions(outer: Value) -> Proposal:
     require(outer.kind is not ReduceMean or outer.is_float, "a mean of integers is rounded at each step")
     require_unshared(inner)
     left = [axis for axis in range(source.rank or 0) if inner.keepdims or axis not in first]
-    merged = outer.op(source, axes=sorted({*first, *(left[axis] for axis in second)}))
+    axes = sorted({*first, *(left[axis] for axis in second)})
+    require(not axes or axes[-1] - axes[0] < len(axes), "runtimes are slower at axes that are not neighbours")
+    merged = outer.op(source, axes=axes)
     require(merged.rank == outer.rank, "one keeps its axes and the other drops them")
     return merged
 
 
 _rows = ReduceSum(x, axes=[0])
-merge_reductions.example(ReduceSum(_rows, axes=[1]), becomes=ReduceSum(x, axes=[0, 2]), inputs=f32(2, 3, 4))
+merge_reductions.example(ReduceSum(_rows, axes=[0]), becomes=ReduceSum(x, axes=[0, 1]), inputs=f32(2, 3, 4))
+merge_reductions.example(ReduceSum(_rows, axes=[1]), declines="not neighbours", inputs=f32(2, 3, 4))
 merge_reductions.example(ReduceMean(ReduceMean(x, axes=[0])), declines="rounded", inputs=i32(2, 3))
 merge_reductions.example((ReduceSum(_rows), _rows), declines="needed elsewhere")
 merge_reductions.example(ReduceSum(_rows, keepdims=True), declines="keeps its axes")
@@ -166,21 +169,15 @@ search_the_other_way.example(ArgMax(-x, axis=1), becomes=ArgMin(x, axis=1))
 search_the_other_way.example(ArgMax(-x, axis=1), declines="most negative", inputs=i32(2, 3))
 
 
-def _squared(square: Value) -> Value | None:
-    """x, if it is the square of x."""
-    is_square = square.kind is Square or (square.kind is ops.Mul and len(set(square.args)) == 1)
-    return square.args[0] if is_square else None
-
-
 @rule(Sub, numerics=ROUNDING)
 def simplify_centered_variance(variance: Value) -> Proposal:
     """Mean(d²) - Mean(d)² -> Mean(d²), where d = x - Mean(x): the deviations from a mean have a mean of zero. If x
     holds a NaN or an infinity, the term that stays is NaN as well."""
     spread, correction = variance.args
-    if spread.kind is not ReduceMean or (drift := _squared(correction)) is None or drift.kind is not ReduceMean:
+    if spread.kind is not ReduceMean or (drift := squared_in(correction)) is None or drift.kind is not ReduceMean:
         return None
     (deviations,) = drift.args
-    if _squared(spread.args[0]) != deviations or spread.params != drift.params or deviations.kind is not Sub:
+    if squared_in(spread.args[0]) != deviations or spread.params != drift.params or deviations.kind is not Sub:
         return None
     source, mean = deviations.args
     if mean.kind is not ReduceMean or mean.args != (source,):
