@@ -19,14 +19,16 @@ import vizopt
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
-def onnx_runner(path, outputs, feed):
+def onnx_runner(path, outputs, feed, threads):
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(path)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, options)
     return lambda: session.run(outputs, feed)
 
 
-def tensorflow_runner(path, outputs, feed):
+def tensorflow_runner(path, outputs, feed, threads):
     import tensorflow as tf
 
     def tensor(name):
@@ -34,11 +36,12 @@ def tensorflow_runner(path, outputs, feed):
 
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(tf.compat.v1.GraphDef.FromString(path.read_bytes()), name="")
-    session = tf.compat.v1.Session(graph=graph)
+    config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads)
+    session = tf.compat.v1.Session(graph=graph, config=config)
     return lambda: session.run(list(map(tensor, outputs)), {tensor(name): feed[name] for name in feed})
 
 
-def median_times(runners, seconds):
+def median_times(runners, seconds, clock):
     """The runners take turns, so that a busy machine slows all of them alike."""
     times = [[] for _ in runners]
     for runner in runners * 2:  # the first calls optimize and allocate
@@ -47,9 +50,9 @@ def median_times(runners, seconds):
     while len(times[0]) < 5 or time.perf_counter() < deadline:
         for index in order.permutation(len(runners)):
             runners[index]()  # meanwhile the threads of the previous runner stop spinning
-            start = time.perf_counter()
+            start = clock()
             runners[index]()
-            times[index].append(time.perf_counter() - start)
+            times[index].append(clock() - start)
     return [statistics.median(each) for each in times]
 
 
@@ -67,7 +70,9 @@ def compare(path, args, folder):
         models[name] = vizopt.optimize(graph, **options).after, folder / f"{number}{path.suffix}"
         models[name][0].save(models[name][1])
     runner = onnx_runner if is_onnx else tensorflow_runner
-    times = median_times([runner(file, list(graph.outputs), feed) for _, file in models.values()], args.seconds)
+    threads, clock = (1, time.process_time) if args.busy else (0, time.perf_counter)
+    runners = [runner(file, list(graph.outputs), feed, threads) for _, file in models.values()]
+    times = median_times(runners, args.seconds, clock)
     print(path.name)
     for (name, (model, file)), seconds in zip(models.items(), times):
         size = f"{model.ops.total():6,} ops {file.stat().st_size / 1e6:8.2f} MB"
@@ -78,6 +83,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--seconds", type=float, default=5, help="how long to time each model")
+    parser.add_argument("--busy", action="store_true", help="on a busy machine: use one thread, and count CPU time")
     parser.add_argument("--output", action="append", help="an output of the TensorFlow models")
     parser.add_argument("--opset", type=int, help="also time the ONNX models at this opset")
     parser.add_argument(

@@ -86,10 +86,10 @@ merge_projections.example(_heads(x @ _q, x @ _k), becomes=_heads(*_halves(x @ _q
 
 
 def _sole_users(split: Value) -> list[Value]:
-    """The one user of each part. Empty unless every part has exactly one, and the sizes are plain numbers."""
+    """The one user of each part. Empty unless every part has one of its own, and the sizes are plain numbers."""
     users = [user for part in split.outputs if (user := part.user)]
     is_plain = split.shape and all(isinstance(size, int) and size > 0 for size in split.sizes or (None,))
-    return users if is_plain and len(users) == len(split.outputs) > 1 else []
+    return users if is_plain and len(set(users)) == len(split.outputs) > 1 else []
 
 
 @rule(Split, numerics=EXACT, summary="biases hoisted above a Split")
@@ -107,8 +107,12 @@ def hoist_bias_above_split(split: Value) -> Proposal:
     if sum(bias is not None for bias in biases) < 2 or split.axis < (source.rank or 0) - 2 or not split.axis:
         return None
     merged = split.op(source + _joined(biases, tails).astype(source.dtype))
-    olds = [part if bias is None else user for part, user, bias in zip(split.outputs, users, biases)]
-    return Edit(replace=dict(zip(olds, merged.outputs)))
+    return Edit(
+        replace={
+            user: user.reading({old: new}) if bias is None else new
+            for user, bias, old, new in zip(users, biases, split.outputs, merged.outputs)
+        }
+    )
 
 
 _first, _second = _halves(x @ _qk, 1)
@@ -188,7 +192,7 @@ def hoist_reshape_above_split(split: Value) -> Proposal:
     require(len(sizes) == 1, "the parts are cut into heads of different sizes")
     (size,) = sizes
     counts = [width // size for width in split.sizes]
-    heads = reshaped(source, users[0], (*source.shape[:-1], sum(counts), size))  # type: ignore[arg-type]
+    heads = reshaped(source, users[0], (*source.shape[:-1], sum(counts), size))
     return heads and Edit(replace=dict(zip(users, split.op(heads, sizes=counts).outputs)))
 
 

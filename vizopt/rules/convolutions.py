@@ -106,7 +106,7 @@ def _widened(op: Value, pad: Value) -> Pads:
     require(batch == channels == (0, 0), f"{pad} pads the batch or the channels", pad)
     if isinstance(op.pads, str):
         decline("its own padding depends on the size of its operand")
-    return tuple([(own[0] + more[0], own[1] + more[1]) for own, more in zip(op.pads, margins)])  # type: ignore[index]
+    return tuple([(own[0] + more[0], own[1] + more[1]) for own, more in zip(op.pads, margins)])
 
 
 @rule(Conv, summary="Pad folded into convolution")
@@ -150,7 +150,7 @@ def fold_pad_into_pool(pool: Value) -> Proposal:
     if pad.kind is not Pad:
         return None
     (image,), pads = pad.args, _widened(pool, pad)
-    sees_image = set(pool.dilations) == {1} and all(max(pair) < n for pair, n in zip(pads, pool.window))  # type: ignore[type-var, operator]
+    sees_image = set(pool.dilations) == {1} and all(max(pair) < n for pair, n in zip(pads, pool.window))  # type: ignore[type-var]
     is_safe = sees_image and not pool.ceil_mode and 0 not in (image.shape or ())
     require(is_safe, "a window might see nothing but the border")
     if pool.kind is MaxPool:

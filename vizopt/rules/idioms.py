@@ -38,7 +38,7 @@ class Monomial(NamedTuple):
         """Is it one number, and this one up to the rounding of a few constants of the dtype of `like`?"""
         if self.coefficient.size != 1 or self.coefficient.ndim > (like.rank or 0):
             return False
-        return math.isclose(self.coefficient.item(), number, rel_tol=2 * float(np.finfo(like.dtype).eps))
+        return math.isclose(self.coefficient.item(), number, rel_tol=2 * float(np.finfo(str(like.dtype)).eps))
 
 
 def _plain(value: Value, exponent: float = 1.0) -> list[Monomial]:

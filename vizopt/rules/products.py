@@ -119,7 +119,7 @@ def unwrap_matmul(outer: Value) -> Proposal:
     product, source = layer.op, layer.x.args[0]
     if product.transpose_a or product.params.get("alpha", 1) != 1 or source.shape is None:
         return None
-    require(outer.shape[-1] == product.shape[-1], "the last reshape changes the length of the rows")
+    require(outer.shape[-1] == layer.op.shape[-1], "the last reshape changes the length of the rows")
     rows = reshaped(source, outer, (*outer.shape[:-1], layer.x.shape[-1]))
     if rows is None or (rows is not source and layer.x.is_shared):
         decline(f"{source} would need another reshape, to {shape_text(outer.shape[:-1])} rows", layer.x)
@@ -128,7 +128,10 @@ def unwrap_matmul(outer: Value) -> Proposal:
     if product.transpose_b:
         layers.require_replaceable(weights)
         weights = np.ascontiguousarray(array_of(weights).T)
-    return rows @ weights if layer.bias is None else rows @ weights + layers.rounded(layer.bias, product)
+    batched = rows @ weights
+    is_as_fast = product.kind is Gemm or product.is_spelled_as(batched)
+    require(is_as_fast, "this format has another op for a batch of matrices, which is slower here", product)
+    return batched if layer.bias is None else batched + layers.rounded(layer.bias, product)
 
 
 _flat = Gemm(x.reshape(-1, 2), _w, _floats(5, 6))
