@@ -118,7 +118,7 @@ def _term(snapshot: Snapshot, ref: Ref, inside: Collection[str], depth: int = 4)
     """The value as a formula over the nodes that are not `inside` the change."""
     node = snapshot.get(ref.node)
     assert node is not None
-    if node.kind is Const and (node.name in inside or node.params["tensor"].size == 1):
+    if node.kind is Const and (node.name in inside or node.params["tensor"].size <= 4):
         return Expr(Const, (), node.params, node.types)
     if node.name not in inside or node.kind.is_source or not depth:
         return Placed(node, ref.port)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -13,6 +14,8 @@ from vizopt.ir.node import CONTROL, Node, Ref
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.kind import Kind
 from vizopt.ops.term import Expr, Term
+
+_ENGINE_PREFIX = re.compile(r"[A-Z][A-Za-z]*/[A-Z][A-Za-z0-9]*_[A-Z][A-Za-z0-9]*_(?=.)")
 
 
 class Placed(Term):
@@ -45,7 +48,7 @@ class Placed(Term):
         return hash(self.node.name) + self.port
 
     def __repr__(self) -> str:
-        return short_name(repr(self.ref))
+        return short_name(self.node.name) + (f":{self.port}" if self.port else "")
 
 
 class Value(Placed):
@@ -184,8 +187,10 @@ def copy_of(node: Node, inputs: Sequence[Term | None]) -> Expr:
 
 
 def short_name(name: str, limit: int = 32) -> str:
-    """The end of a long name, which is the part that tells it from its neighbours."""
+    """The end of a long name, which tells it from its neighbours. A node that a rule made for `add` is "add′"."""
+    if made := _ENGINE_PREFIX.match(name):
+        name = name[made.end() :] + "′"
     if len(name) <= limit:
         return name
-    tail = name[-limit:]
+    tail = name[1 - limit :]
     return "…" + (tail[tail.index("/") :] if "/" in tail[:-8] else tail)

@@ -9,6 +9,7 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.engine.history import Snapshot
+from vizopt.engine.value import short_name
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.slicing import index_text
@@ -20,17 +21,8 @@ OPEN_END = 2**31 - 1
 """Exporters write "to the end" as the largest int32 or int64."""
 
 
-def brief_name(node: Node, limit: int) -> str:
-    """The end of its name. A node that a rule made for `add` is "add′"."""
-    made = re.match(rf"[A-Z][A-Za-z0-9]*/[A-Z][A-Za-z0-9]*_{re.escape(node.kind.name)}_(?=.)", node.name)
-    return tail(node.name[made.end() :], limit - 1) + "′" if made else tail(node.name, limit)
-
-
 def tail(name: str, limit: int) -> str:
-    if len(name) > limit:
-        end = name[1 - limit :]
-        name = "…" + (end[end.index("/") :] if "/" in end[:-8] else end)
-    return clip(name, limit)
+    return clip(short_name(name, limit), limit)
 
 
 def type_at(side: Snapshot, ref: Ref) -> Type:

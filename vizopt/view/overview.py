@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from vizopt import ops
 from vizopt.engine.step import Step
-from vizopt.errors import VizoptError
+from vizopt.errors import VizoptError, counted
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import CONTROL
 from vizopt.ir.order import topological
 from vizopt.view.folding import fold
 from vizopt.view.labels import op_counts, tail
 from vizopt.view.scene import CHANGED, GROUP, Box, Cast, Ends, Fold, Line, Link, Scene
-from vizopt.view.text import clip, counted
+from vizopt.view.text import clip
 
 WITH_CONSTANTS = 24
 """A graph of up to this many nodes has boxes for its constants."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from vizopt.engine.history import History, Snapshot
 from vizopt.engine.run import Run
 from vizopt.engine.step import Step
-from vizopt.errors import VizoptError, suggest
+from vizopt.errors import VizoptError, counted, suggest
 from vizopt.formats.atomic import replacing
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
 from vizopt.view import export, frames
@@ -21,7 +21,7 @@ from vizopt.view.marks import Drawing, Text
 from vizopt.view.options import Options
 from vizopt.view.sheets import BORDER, Sheet, compose, stacked
 from vizopt.view.svg import svg
-from vizopt.view.text import counted, in_font
+from vizopt.view.text import in_font
 
 if TYPE_CHECKING:
     from graphviz import Digraph

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from vizopt import ops
 from vizopt.engine.history import Snapshot
+from vizopt.errors import counted
 from vizopt.ir.node import CONTROL, Node
 from vizopt.view import labels
 from vizopt.view.options import Style
-from vizopt.view.text import clip, counted
+from vizopt.view.text import clip
 
 REMOVED, ADDED, CHANGED, DEAD = "removed", "added", "changed", "dead"
 SIGNS = {REMOVED: "−", ADDED: "+", CHANGED: "~"}
@@ -168,7 +169,7 @@ class _Stage:
                 Line(labels.types_text(node, is_brief=detail != "high"), "muted"),
             ]
         longest = 80 if detail == "high" else 40
-        title, subtitle = clip(node.op, 32), labels.brief_name(node, 60 if detail == "high" else 22)
+        title, subtitle = clip(node.op, 32), labels.tail(node.name, 60 if detail == "high" else 22)
         if name == node.op and not end:
             subtitle = ""
         if name in self.inputs:  # known by its name, and tagged as what it is

@@ -59,7 +59,3 @@ def xml(text: str) -> str:
     """Safe in an element and in an attribute."""
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace('"', "&quot;")
     return _NOT_XML.sub("\ufffd", text).replace("\n", "&#10;").replace("\r", "&#13;").replace("\t", "&#9;")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
