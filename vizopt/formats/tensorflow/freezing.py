@@ -38,7 +38,7 @@ def frozen_model(folder: Path, meta: Any, signature: str | None) -> tuple[Any, l
         if meta.HasField("object_graph_def"):
             model = tf.saved_model.load(str(folder), tags)  # held, since its functions do not own its variables
             function = frozen_function(model.signatures[key])
-            return function.graph.as_graph_def(), [tensor.name for tensor in function.outputs]
+            return function.graph.as_graph_def(add_shapes=True), [tensor.name for tensor in function.outputs]
         fetched = metagraph.tensor_names(meta.signature_def[key].outputs)
         ends = [parse_ref(name).node for name in fetched + metagraph.tensor_names(meta.signature_def[key].inputs)]
         v1 = tf.compat.v1
