@@ -1,0 +1,1 @@
+"""Verdicts on runs, counterexamples to rules, and differences between graphs."""

@@ -1,0 +1,222 @@
+"""Inputs to check with: the user's, or seeded ones that suit the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from typing import Any, NamedTuple, TypeAlias
+from zipfile import BadZipFile
+
+import numpy as np
+
+from vizopt import ops
+from vizopt.analysis.evaluate import checked_inputs
+from vizopt.engine.interface import pin_shapes
+from vizopt.errors import VizoptError
+from vizopt.ir import dims, dtypes
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import Node, Ref
+from vizopt.ir.order import reachable
+from vizopt.ir.tensor import Array
+
+Given: TypeAlias = Mapping[str, Any] | str | PathLike[str] | None
+Shapes: TypeAlias = dict[str, tuple[int, ...]]
+
+GIVEN, ORDINARY, POSITIVE, WHOLE, SPREAD = "your inputs", "random inputs", "positive inputs", "whole numbers", "large and small inputs"  # fmt: skip
+ZEROS, ONES, ROWS, NAN, INFINITE = "zeros", "ones", "constant rows", "inputs with NaN", "inputs with infinities"
+SMALL_INPUTS = 4096
+"""Elements. A graph with no more is cheap enough to try on every style."""
+
+
+class Feed(NamedTuple):
+    """One value for each input."""
+
+    style: str
+    arrays: Mapping[str, Any]
+
+
+def feeds_for(graph: Graph, given: Given, seed: int) -> list[Feed]:
+    if given is not None:
+        return [Feed(GIVEN, _users(graph, given))]
+    rng, choices = np.random.default_rng(seed), fitting_shapes(graph)
+    feeds = [generate(graph, shapes, ORDINARY, rng) for shapes in (choices[0], choices[-1])]
+    feeds[0] = Feed(ORDINARY, {name: a for name, a in feeds[0].arrays.items() if not has_default(graph[name])})
+    if not feeds[1].arrays:
+        return feeds[:1]
+    is_small = _elements(choices[0]) <= SMALL_INPUTS
+    styles = [ZEROS, ROWS, *([ONES, WHOLE] if is_small else [])]
+    if any(graph.type_of(Ref(name)).dtype in dtypes.FLOATS for name in graph.inputs):
+        styles += [*([POSITIVE, SPREAD] if is_small else []), NAN, INFINITE]
+    shapes = choices[0] if is_small else min(choices, key=_elements)
+    return feeds + [generate(graph, shapes, style, rng) for style in styles]
+
+
+def has_default(node: Node) -> bool:
+    return bool(node.inputs) or node.params.get("default") is not None
+
+
+def _users(graph: Graph, given: Given) -> dict[str, Any]:
+    if isinstance(given, str | PathLike):
+        try:
+            with np.load(given) as file:
+                given = dict(file)
+        except (OSError, ValueError, TypeError, EOFError, BadZipFile) as error:
+            raise VizoptError(f"{given} is not an .npz file with an array for each input: {error}") from error
+    if not isinstance(given, Mapping):
+        raise VizoptError(f"`inputs` is a dict of arrays by name, or an .npz file, not {type(given).__name__}.")
+    arrays = checked_inputs(graph, given)
+    needed = reachable(graph.nodes, [ref.node for ref in graph.outputs.values()])
+    for name in graph.inputs:
+        if name in needed and name not in arrays and not has_default(graph[name]):
+            raise VizoptError(f"No value was given for the input {name!r}, which is {graph.type_of(Ref(name))}.")
+    return arrays
+
+
+def _elements(shapes: Shapes) -> int:
+    return sum(int(np.prod(shape)) for shape in shapes.values())
+
+
+# Sizes
+
+
+def fitting_shapes(graph: Graph) -> list[Shapes]:
+    """Two choices of sizes for the symbolic dimensions, if there are two at which the graph is valid."""
+    found: list[Shapes] = []
+    tried: list[Shapes] = []
+    for shapes in _candidate_shapes(graph):
+        if shapes not in tried:
+            tried.append(shapes)
+            if _fits(graph, shapes):
+                found.append(shapes)
+            if len(found) == 2:
+                break
+    return found or tried[:1]
+
+
+def _candidate_shapes(graph: Graph) -> Iterator[Shapes]:
+    yield sized(graph, None)
+    yield sized(graph, [1])  # where broadcasting stretches
+    yield from (sized(graph, sizes) for sizes in ([2, 3], [3, 4], [1, 32], [2, 64], [1, 224]))
+    fixed = {dim for node in graph for type in node.types for dim in type.shape or () if isinstance(dim, int)}
+    yield from (sized(graph, [size]) for size in sorted(fixed - {0})[:6])
+    yield from (sized(graph, [2], rank) for rank in (1, 3, 4))
+
+
+def sized(graph: Graph, by_axis: Sequence[int] | None, rank: int = 2, known: Mapping[str, int] | None = None) -> Shapes:
+    """Each symbol gets the size for the axis where it first appears, or without `by_axis` a size of its own."""
+    sizes = dict(known or {})
+    shapes = {}
+    for name in graph.inputs:
+        shape = graph.type_of(Ref(name)).shape
+        if shape is None:
+            shape = tuple(dims.symbol(f"any[{axis}]") for axis in range(rank))
+        for axis, dim in enumerate(shape):
+            for symbol in sorted(dims.symbols_in(dim)):
+                sizes.setdefault(symbol, by_axis[min(axis, len(by_axis) - 1)] if by_axis else 2 + len(sizes) % 4)
+        resolved = [dims.substitute(dim, sizes) for dim in shape]
+        shapes[name] = tuple(size if isinstance(size, int) and size >= 0 else 1 for size in resolved)
+    return shapes
+
+
+def _fits(graph: Graph, shapes: Shapes) -> bool:
+    types = {name: graph.type_of(Ref(name)) for name in shapes}
+    open_ended = {name: shapes[name] for name, type in types.items() if not type.is_static and _is_plain(type.dtype)}
+    try:
+        if open_ended:
+            pin_shapes(graph, open_ended)
+    except VizoptError:
+        return False
+    return True
+
+
+def _is_plain(dtype: str | None) -> bool:
+    return dtype in dtypes.PLAIN
+
+
+# Elements
+
+
+def generate(graph: Graph, shapes: Shapes, style: str, rng: np.random.Generator) -> Feed:
+    """An input of a type that cannot be made up is left out."""
+    arrays = {}
+    for name, shape in shapes.items():
+        node = graph[name]
+        dtype, default = node.types[0].dtype, node.params.get("default")
+        if has_default(node) and (dtype not in dtypes.FLOATS or style != ORDINARY):
+            continue
+        if default is not None:  # likely a weight, which should keep its sign and size
+            values = default.array * rng.uniform(1, 1.5, default.shape) + 0.01
+        elif dtype in dtypes.FLOATS:
+            values = floats(shape, style, rng)
+        elif dtype == "string":
+            values = np.full(shape, "a", object)
+        elif _is_plain(dtype):
+            values = _integers(graph, name, shape, style, rng)
+        else:
+            continue
+        with np.errstate(over="ignore"):
+            arrays[name] = np.asarray(values).astype(dtypes.to_numpy(dtype))
+    return Feed(style, arrays)
+
+
+def floats(shape: tuple[int, ...], style: str, rng: np.random.Generator) -> Array:
+    if style in (ZEROS, ONES):
+        return np.full(shape, float(style == ONES))
+    if style == WHOLE:
+        return np.asarray(rng.integers(-3, 4, shape), float)
+    if style == POSITIVE:
+        return np.asarray(rng.uniform(0.1, 3, shape))
+    if style == ROWS:
+        return np.broadcast_to(rng.standard_normal((*shape[:-1], 1)[: len(shape)]), shape)
+    values = np.array(rng.standard_normal(shape))
+    if style == SPREAD:
+        return values * 10 ** rng.uniform(-4, 4, shape)
+    if style in (NAN, INFINITE) and values.size:
+        places = rng.integers(values.size, size=min(1 + values.size // 4, 4))
+        values.flat[places] = np.nan if style == NAN else rng.choice([np.inf, -np.inf], len(places))
+    return values
+
+
+def _integers(graph: Graph, name: str, shape: tuple[int, ...], style: str, rng: np.random.Generator) -> Array:
+    dtype = graph.type_of(Ref(name)).dtype
+    is_mask = dtype == "bool" or "mask" in name.lower()
+    limit = 2 if is_mask else _index_limit(graph, name)
+    if style in (ZEROS, ONES):
+        return np.full(shape, style == ONES and limit != 1)
+    drawn = (*shape[:-1], 1)[: len(shape)] if style == ROWS else shape
+    if limit is not None:
+        values = np.array(rng.integers(max(limit, 1), size=drawn))
+        if "mask" in name.lower() and shape and style == ORDINARY:
+            values[..., :1] = 1  # attention needs something to attend to
+    elif dtype in ("uint8", "int8"):  # likely pixels, or quantized
+        values = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, drawn)
+    else:  # never zero, since it may be a divisor
+        values = rng.integers(1, 10, drawn) * rng.choice([1, -1 if dtype in dtypes.SIGNED else 1], drawn)
+    return np.broadcast_to(values, shape)
+
+
+def _index_limit(graph: Graph, name: str) -> int | None:
+    """The bound below which an integer input is a valid index. None if it is only ever a number."""
+    carries, limits = {name: False}, []  # node -> was arithmetic done on the way?
+    for node in graph:
+        for place, (source, _) in enumerate(node.inputs):
+            if source not in carries:
+                continue
+            kind, is_operand = node.kind, place in node.operands
+            if kind in (ops.Gather, ops.GatherElements) and is_operand and place == node.operands[1]:
+                table = graph.type_of(node.args[0]).shape
+                size = table[node.params["axis"]] if table else None
+                limits.append(size // (2 if carries[source] else 1) if isinstance(size, int) else 1)
+            elif kind is ops.OneHot and place == 0:
+                limits.append(node.params["depth"])
+            elif kind in (ops.GatherND, ops.ScatterND) and place == 1:
+                limits.append(1)
+            elif not is_operand or kind.has_effects or (kind.moves_data and place and kind not in _JOINS):
+                limits.append(2)  # it sets a shape or a parameter, or goes where we cannot follow
+            elif kind not in (ops.Shape, ops.Size) and node.types and node.types[0].dtype in dtypes.INTEGERS:
+                only_moves = kind.moves_data or kind.passes_through or kind is ops.Cast
+                carries[node.name] = carries[source] or not only_moves
+    return min(limits, default=None)
+
+
+_JOINS = (ops.Concat, ops.Stack)

@@ -1,0 +1,145 @@
+"""What a check found."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from vizopt.engine.step import Step
+from vizopt.ir.graph import Graph
+
+IDENTICAL, ROUNDING, WRONG, NOT_CHECKED = STATUSES = ("identical", "rounding", "wrong", "not checked")
+_COLOURS = dict(zip(STATUSES, ("#2e8b57", "#3b82c4", "#d33", "#888")))
+_LISTED = 5
+"""How many wrong steps, and how many reasons for not checking, a report spells out."""
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """On one step, or without a step on the outputs."""
+
+    status: str
+    """"identical", "rounding", "wrong" or "not checked"."""
+    error: float = 0.0
+    """The largest difference, relative to the largest element."""
+    reason: str = ""
+    step: Step | None = None
+
+    def __str__(self) -> str:
+        subject = f"Step {self.step.index} ({self.step.site})" if self.step else "Outputs"
+        error = f" (error {self.error:.1e})" if self.status == ROUNDING else ""
+        return f"{subject}: {self.status}{error}. {self.reason}".strip()
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+    def _repr_html_(self) -> str:
+        return _line(self.status, str(self))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fault:
+    """Where a result changed, and how to see it again."""
+
+    tensor: str
+    index: tuple[int, ...] | None = None
+    """Of the worst element. None if the fault is no element's, as with a shape or a lost ordering."""
+    before: Any = None
+    after: Any = None
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    reproducer: Graph | None = None
+    """A small graph that shows the fault on `inputs`."""
+
+    def __str__(self) -> str:
+        if self.index is None:
+            return self.tensor
+        place = f"[{', '.join(map(str, self.index))}]" if self.index else ""
+        return f"{self.tensor}{place} was {_number(self.before, self.after)} and is {_number(self.after, self.before)}"
+
+    def __repr__(self) -> str:
+        return f"<Fault: {self}>"
+
+    def _repr_html_(self) -> str:
+        return _line(WRONG, str(self)) + (f"<pre>{escape(str(self.reproducer))}</pre>" if self.reproducer else "")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """A verdict on each step of a run, and one on its outputs."""
+
+    verdicts: tuple[Verdict, ...]
+    """`verdicts[i]` is that of `run.steps[i]`."""
+    outputs: Verdict
+    fault: Fault | None = None
+    """That of the first wrong step, or else of the outputs."""
+
+    @property
+    def ok(self) -> bool:
+        """Nothing was found wrong. `summary` says how much was checked."""
+        return self.first_bad is None and self.outputs.status != WRONG
+
+    @property
+    def first_bad(self) -> Step | None:
+        return next((verdict.step for verdict in self.verdicts if verdict.status == WRONG), None)
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(verdict.status for verdict in self.verdicts)
+        total = len(self.verdicts)
+        if not self.ok:
+            headline = "WRONG."
+        elif counts[NOT_CHECKED] == total and self.outputs.status == NOT_CHECKED:
+            headline = "Nothing could be checked."
+        else:
+            headline = "Nothing found wrong."
+        tally = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
+        steps = f" Checked {total - counts[NOT_CHECKED]:,} of {total:,} steps: {tally}." if total else ""
+        error = f" (error {self.outputs.error:.1e})" if self.outputs.status == ROUNDING else ""
+        return f"{headline}{steps} Outputs: {self.outputs.status}{error}."
+
+    def _details(self) -> Iterable[tuple[str, str]]:
+        wrong = [verdict for verdict in self.verdicts if verdict.status == WRONG]
+        yield from ((WRONG, str(verdict)) for verdict in wrong[:_LISTED])
+        if len(wrong) > _LISTED:
+            yield WRONG, f"{len(wrong) - _LISTED:,} more steps are wrong."
+        if rounded := [verdict for verdict in self.verdicts if verdict.status == ROUNDING]:
+            yield ROUNDING, f"The largest rounding: {max(rounded, key=lambda verdict: verdict.error)}"
+        reasons = Counter(verdict.reason for verdict in self.verdicts if verdict.status == NOT_CHECKED)
+        for reason, count in reasons.most_common(_LISTED):
+            yield NOT_CHECKED, f"{count:,} not checked. {reason}"
+        yield self.outputs.status, str(self.outputs)
+        if self.first_bad:
+            yield WRONG, f"To turn the first wrong step off, pass disable=[{self.first_bad.site!r}]."
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary, *(f"  {text}" for _, text in self._details())])
+
+    def __repr__(self) -> str:
+        return f"<Report: {self.summary}>"
+
+    def _repr_html_(self) -> str:
+        counts = Counter(verdict.status for verdict in self.verdicts)
+        bar = "".join(
+            f'<span title="{counts[status]} {status}" style="flex:{counts[status]} 0 4px;background:{colour}"></span>'
+            for status, colour in _COLOURS.items()
+            if counts[status]
+        )
+        lines = "".join(_line(status, text) for status, text in self._details())
+        return f'<p><b>{escape(self.summary)}</b></p><div style="display:flex;height:8px">{bar}</div>{lines}'
+
+
+def _line(status: str, text: str) -> str:
+    return f'<p style="margin:4px 0;padding-left:6px;border-left:4px solid {_COLOURS[status]}">{escape(text)}</p>'
+
+
+def _number(value: Any, other: Any) -> str:
+    """With just enough digits to tell it from the other."""
+    if not isinstance(value, float | np.floating):
+        return repr(value)
+    digits = next((n for n in (6, 9) if f"{value:.{n}g}" != f"{other:.{n}g}"), 17)
+    return f"{value:.{digits}g}"
