@@ -129,6 +129,7 @@ def returns_text(value):
         ([crashes], "'crashes' raised IndexError at node 'exp'"),
         ([ill_typed], "'ill_typed' built an invalid graph at node 'exp': MatMul"),
         ([returns_text], "'returns_text' built an invalid graph"),
+        ([rewrite("unsure", ops.Exp(x), x, when=lambda x: x > 0)], "'unsure'.* is a term, not True or False"),
         ([rewrite("swap", x + y, y + x)], "Rule 'swap' rewrote node 'add' over"),
         ([rewrite("grow", ops.Exp(x), ops.Exp(x) * 1)], "Rule 'grow' rewrote"),
         ([rewrite("to", ops.Exp(x), ops.Sin(x)), rewrite("fro", ops.Sin(x), ops.Exp(x))], "Rules '..o?' and '..o?'"),

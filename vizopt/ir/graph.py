@@ -60,6 +60,10 @@ class Graph(Shown):
     def __len__(self) -> int:
         return len(self.nodes)
 
+    def __bool__(self) -> bool:
+        """Also without nodes, as a function's body may be."""
+        return True
+
     def type_of(self, ref: Ref) -> Type:
         return type_in(self.nodes, ref)
 

@@ -183,6 +183,11 @@ class Expr(Term):
         ordered.awaits = (*self.awaits, *others)
         return ordered
 
+    def __bool__(self) -> bool:
+        if self.kind.sign in ("<", "<=", ">", ">="):  # in a rule's condition, this would silently be true
+            raise VizoptError(f"`{self}` is a term, not True or False. To test a constant, compare its `.value`.")
+        return True
+
     def __repr__(self) -> str:
         return formula(self)
 
