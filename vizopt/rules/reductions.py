@@ -18,15 +18,13 @@ from vizopt.ops import (
     ReduceMin,
     ReduceSum,
     Relu,
-    Square,
     Squeeze,
-    Sub,
     Tanh,
     Unsqueeze,
 )
 from vizopt.ops.reduce import REDUCTIONS, reduced_axes
 from vizopt.ops.term import Term
-from vizopt.rules.facts import require_unfused, require_unshared, squared_in
+from vizopt.rules.facts import require_unfused, require_unshared
 
 x, y = symbols("x y")
 
@@ -167,32 +165,3 @@ def search_the_other_way(search: Value) -> Proposal:
 
 search_the_other_way.example(ArgMax(-x, axis=1), becomes=ArgMin(x, axis=1))
 search_the_other_way.example(ArgMax(-x, axis=1), declines="most negative", inputs=i32(2, 3))
-
-
-@rule(Sub, numerics=ROUNDING)
-def simplify_centered_variance(variance: Value) -> Proposal:
-    """Mean(d²) - Mean(d)² -> Mean(d²), where d = x - Mean(x): the deviations from a mean have a mean of zero. If x
-    holds a NaN or an infinity, the term that stays is NaN as well."""
-    spread, correction = variance.args
-    if spread.kind is not ReduceMean or (drift := squared_in(correction)) is None or drift.kind is not ReduceMean:
-        return None
-    (deviations,) = drift.args
-    if squared_in(spread.args[0]) != deviations or spread.params != drift.params or deviations.kind is not Sub:
-        return None
-    source, mean = deviations.args
-    if mean.kind is not ReduceMean or mean.args != (source,):
-        return None
-    require(mean.keepdims and mean.axes == drift.axes, "the means are not over the same axes")
-    require(variance.is_float, "a mean of integers is rounded, so the deviations need not cancel")
-    return spread
-
-
-def _variance(axis: int, *, corrected: bool = True) -> Term:
-    deviations = x - ReduceMean(x, axes=[1], keepdims=True)
-    spread = ReduceMean(Square(deviations), axes=[axis])
-    return Exp(spread - Square(ReduceMean(deviations, axes=[axis])) if corrected else spread)
-
-
-simplify_centered_variance.example(_variance(1), becomes=_variance(1, corrected=False))
-simplify_centered_variance.example(_variance(0), declines="same axes")
-simplify_centered_variance.example(_variance(1).args[0], declines="integers", inputs=i32(2, 3))
