@@ -21,25 +21,18 @@ _ENGINE_PREFIX = re.compile(r"[A-Z][A-Za-z]*/[A-Z][A-Za-z0-9]*_[A-Z][A-Za-z0-9]*
 class Placed(Term):
     """A term that already has a node. Two are equal when they are the same output of the same node."""
 
-    __slots__ = ("kind", "node", "params", "port")
+    __slots__ = ("kind", "name", "node", "params", "port", "type")
     kind: Kind
     params: Mapping[str, Any]
+    type: Type
 
     def __init__(self, node: Node, port: int = 0) -> None:
-        self.node, self.port, self.kind, self.params = node, port, node.kind, node.params
-
-    @property
-    def name(self) -> str:
-        return self.node.name
+        self.node, self.port, self.name, self.kind, self.params = node, port, node.name, node.kind, node.params
+        self.type = node.types[port] if port < len(node.types) else UNKNOWN
 
     @property
     def ref(self) -> Ref:
         return Ref(self.node.name, self.port)
-
-    @property
-    def type(self) -> Type:
-        types = self.node.types
-        return types[self.port] if self.port < len(types) else UNKNOWN
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Placed) and self.node.name == other.node.name and self.port == other.port
@@ -52,20 +45,23 @@ class Placed(Term):
 
 
 class Value(Placed):
-    """One output of a live node, read-only."""
+    """One output of a live node, read-only. It is good until the next commit."""
 
-    __slots__ = ("_workspace",)
+    __slots__ = ("_args", "_workspace")
 
     def __init__(self, workspace: Workspace, node: Node, port: int = 0) -> None:
-        self.node, self.port, self.kind, self.params = node, port, node.kind, node.params
+        Placed.__init__(self, node, port)
         self._workspace = workspace
+        self._args: tuple[Value, ...] | None = None
 
     @property
     def args(self) -> tuple[Value, ...]:
         """The operands."""
-        workspace, inputs = self._workspace, self.node.inputs
-        nodes = workspace.nodes
-        return tuple([Value(workspace, nodes[inputs[i][0]], inputs[i][1]) for i in self.node.operands])
+        if self._args is None:  # every rule tried at this node asks
+            workspace, inputs = self._workspace, self.node.inputs
+            nodes = workspace.nodes
+            self._args = tuple([Value(workspace, nodes[inputs[i][0]], inputs[i][1]) for i in self.node.operands])
+        return self._args
 
     @property
     def has_constant_args(self) -> bool:

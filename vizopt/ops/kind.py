@@ -14,7 +14,7 @@ from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import Type
 from vizopt.limits import MAX_NODES
-from vizopt.ops.term import Expr
+from vizopt.ops.term import Expr, Term
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -75,6 +75,8 @@ class Kind:
         most = MAX_NODES if code.co_flags & CO_VARARGS else code.co_argcount
         self.arity = range(code.co_argcount - len(self.infer.__defaults__ or ()), most + 1)
         self.__doc__ = self.doc
+        for parameter in code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]:
+            Term.expose(parameter)
 
     def kernel(self, function: F) -> F:
         """Decorates the numpy kernel: arrays -> an array, or a list of them."""
@@ -126,9 +128,7 @@ class Kind:
 
     def _with_elements(self, result: Type, types: Sequence[Type], params: Mapping[str, Any]) -> Type:
         try:
-            if self.run and all(
-                t.value is not None and t.is_small and t.dtype in dtypes.PLAIN for t in types
-            ):
+            if self.run and all(t.value is not None and t.is_small and t.dtype in dtypes.PLAIN for t in types):
                 (array,) = self.compute([t.value.array for t in types if t.value is not None], params)
                 return Type.of(Tensor.of(array))
             if result.dtype not in dtypes.INTEGERS and result.dtype != "bool":

@@ -1,7 +1,5 @@
 """Kinds that compute nothing: sources, pass-through ops, control flow, and ops that we do not know."""
 
-from typing import Any
-
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.kind import Kind, kind
@@ -46,9 +44,7 @@ Snapshot = _pass_through("Snapshot", "A copy of its operand.")
 StopGradient = _pass_through("StopGradient", "Its operand. Only training sees a difference.")
 PreventGradient = _pass_through("PreventGradient", "Its operand. Asking for its gradient is an error.")
 Dropout = _pass_through("Dropout", "Dropout at inference, which drops nothing.")
-CheckNumerics = _pass_through(
-    "CheckNumerics", "Its operand, or an error on NaN or infinity.", has_effects=True
-)
+CheckNumerics = _pass_through("CheckNumerics", "Its operand, or an error on NaN or infinity.", has_effects=True)
 
 
 @kind("control", run=lambda: [])
@@ -57,14 +53,12 @@ def NoOp() -> list[Type]:
     return []
 
 
-def _typed_by_dialect(*operands: Type, **params: Any) -> list[Type]:
+def _typed_by_dialect(*operands: Type) -> list[Type]:
     return [UNKNOWN]
 
 
 Opaque = Kind("Opaque", _typed_by_dialect, "An op that is drawn, kept and saved.", has_effects=True)
-Flow = Kind(
-    "Flow", _typed_by_dialect, "Merge, Enter, Exit and their like.", "control", has_effects=True, is_flow=True
-)
+Flow = Kind("Flow", _typed_by_dialect, "Merge, Enter, Exit and their like.", "control", has_effects=True, is_flow=True)
 Switch = Kind(
     "Switch",
     _typed_by_dialect,
@@ -73,19 +67,15 @@ Switch = Kind(
     has_effects=True,
     is_flow=True,
 )
-If = Kind(
-    "If",
-    _typed_by_dialect,
-    "If(condition, *arguments, branches=(then, else)). A branch is the name of a body or of a function.",
-    "control",
-    has_effects=True,
-    describe=lambda **_: "",
-)
-Call = Kind(
-    "Call",
-    _typed_by_dialect,
-    "Call(*arguments, function=name) runs one of the graph's functions.",
-    "control",
-    has_effects=True,
-    describe=lambda *, function: function,
-)
+
+
+@kind("control", has_effects=True, describe=lambda **_: "")
+def If(condition: Type, *arguments: Type, branches: tuple[str, str]) -> list[Type]:
+    """Runs the first branch or else the second. Each is the name of a body or of a function."""
+    return [UNKNOWN]
+
+
+@kind("control", has_effects=True, describe=lambda *, function: function)
+def Call(*arguments: Type, function: str) -> list[Type]:
+    """Runs one of the graph's functions."""
+    return [UNKNOWN]

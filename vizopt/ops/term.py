@@ -47,14 +47,20 @@ class Term:
         def params(self) -> Mapping[str, Any]: ...
         @property
         def type(self) -> Type: ...
+        def __getattr__(self, parameter: str) -> Any: ...
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "params":
-            raise AttributeError(name)
-        try:
-            return self.params[name]
-        except KeyError:
-            raise AttributeError(f"{self.kind} has no parameter {name!r}") from None
+    @classmethod
+    def expose(cls, parameter: str) -> None:
+        """Makes a kind's parameter an attribute. A `__getattr__` would slow down every other attribute."""
+
+        def get(term: Term) -> Any:
+            try:
+                return term.params[parameter]
+            except KeyError:
+                raise AttributeError(f"{term.kind} has no parameter {parameter!r}") from None
+
+        if not hasattr(cls, parameter):
+            setattr(cls, parameter, property(get))
 
     @property
     def dtype(self) -> str | None:
