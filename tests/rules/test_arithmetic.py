@@ -48,10 +48,7 @@ def test_an_exact_rule_is_exact_on_awkward_values(rule):
             runtimes.assert_same(run.before.evaluate(inputs).values(), run.after.evaluate(inputs).values(), 0, 0)
 
 
-DEVIATIONS = x - ops.ReduceMean(x, keepdims=True)
-VARIANCE = ops.ReduceMean(ops.Square(DEVIATIONS), keepdims=True) - ops.ReduceMean(DEVIATIONS, keepdims=True) ** 2
 BREAKS = {
-    "drop_variance_correction": (VARIANCE, [900000.1] * 3, None),
     "fold_zero_product": (x * 0, [INF], None),
     "fold_zero_quotient": (0 / x, [0], None),
     "fold_self_difference": (x - x, [INF], None),

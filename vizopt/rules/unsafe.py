@@ -4,10 +4,9 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.engine.pattern import rewrite, symbols
-from vizopt.engine.proposal import Proposal, require
+from vizopt.engine.proposal import Proposal
 from vizopt.engine.rule import UNSAFE, rule
 from vizopt.engine.value import Value
-from vizopt.ir.types import i32
 from vizopt.ops import (
     Add,
     ArgMax,
@@ -16,7 +15,6 @@ from vizopt.ops import (
     Log,
     LogSoftmax,
     Not,
-    ReduceMean,
     Relu,
     Sigmoid,
     Softmax,
@@ -24,8 +22,8 @@ from vizopt.ops import (
     Square,
     Sub,
 )
-from vizopt.ops.term import Term, constant
-from vizopt.rules.facts import OPPOSITES, require_unshared, squared_in, with_constants_regrouped
+from vizopt.ops.term import constant
+from vizopt.rules.facts import OPPOSITES, require_unshared, with_constants_regrouped
 
 x, y = symbols("x y")
 
@@ -144,33 +142,3 @@ def search_before_monotone(search: Value) -> Proposal:
 
 search_before_monotone.example(ArgMax(Sigmoid(x), axis=1), becomes=ArgMax(x, axis=1))
 search_before_monotone.example(ArgMax(Softmax(x), axis=1), becomes=ArgMax(x, axis=1))
-
-
-@rule(Sub, numerics=UNSAFE)
-def drop_variance_correction(variance: Value) -> Proposal:
-    """Mean(d²) - Mean(d)² -> Mean(d²), where d = x - Mean(x): on paper the deviations from a mean have a mean of zero.
-    Wrong where Mean(x) is rounded, which is what that term corrects. For three times 900000.1 in float32, the
-    variance is 0 before and 0.004 after."""
-    spread, correction = variance.args
-    if spread.kind is not ReduceMean or (drift := squared_in(correction)) is None or drift.kind is not ReduceMean:
-        return None
-    (deviations,) = drift.args
-    if squared_in(spread.args[0]) != deviations or spread.params != drift.params or deviations.kind is not Sub:
-        return None
-    source, mean = deviations.args
-    if mean.kind is not ReduceMean or mean.args != (source,):
-        return None
-    require(mean.keepdims and mean.axes == drift.axes, "the means are not over the same axes")
-    require(variance.is_float, "a mean of integers is rounded, so the deviations need not cancel")
-    return spread
-
-
-def _variance(axis: int, *, corrected: bool = True) -> Term:
-    deviations = x - ReduceMean(x, axes=[1], keepdims=True)
-    spread = ReduceMean(Square(deviations), axes=[axis])
-    return Exp(spread - Square(ReduceMean(deviations, axes=[axis])) if corrected else spread)
-
-
-drop_variance_correction.example(_variance(1), becomes=_variance(1, corrected=False))
-drop_variance_correction.example(_variance(0), declines="same axes")
-drop_variance_correction.example(_variance(1).args[0], declines="integers", inputs=i32(2, 3))
