@@ -1,0 +1,55 @@
+"""Runs the notebooks and saves their pictures in them: `python docs/make_notebooks.py [NOTEBOOK ...]`.
+
+What is saved must show without a kernel and without trust, so a picture is kept as its PNG and a widget is dropped.
+A cell tagged "answer" keeps no output, which would give away what the reader is asked to predict.
+"""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import nbformat
+from nbclient import NotebookClient
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+WIDGET = "application/vnd.jupyter.widget-view+json"
+UNSAVED = {"answer", "exercise", "solution"}
+METADATA = {
+    "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
+    "language_info": {"name": "python"},
+}
+
+
+def executed(path, folder):
+    """The notebook after "Run All" in that folder."""
+    notebook = nbformat.read(path, as_version=4)
+    options = {"timeout": 300, "record_timing": False, "store_widget_state": False, "coalesce_streams": True}
+    return NotebookClient(notebook, resources={"metadata": {"path": str(folder)}}, **options).execute()
+
+
+def kept(outputs):
+    for output in outputs:
+        data = output.get("data", {})
+        if WIDGET in data or output.get("name") == "stderr":
+            continue
+        if "image/png" in data:
+            output.data = {kind: data[kind] for kind in ("image/png", "text/plain") if kind in data}
+        if "execution_count" in output:
+            output.execution_count = None
+        yield output
+
+
+def for_reading(notebook):
+    notebook.metadata = nbformat.from_dict(METADATA)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.execution_count = None
+            cell.outputs = [] if UNSAVED.intersection(cell.metadata.get("tags", ())) else list(kept(cell.outputs))
+    return notebook
+
+
+if __name__ == "__main__":
+    for path in [*map(Path, sys.argv[1:])] or sorted(FOLDER.glob("*.ipynb")):
+        with TemporaryDirectory() as folder:
+            nbformat.write(for_reading(executed(path, folder)), path)
+        print(f"{path.name}: {path.stat().st_size // 1000} kB")
