@@ -33,8 +33,8 @@ def test_three_projections_become_one(variant, tmp_path):
 def test_the_keys_may_have_fewer_heads_than_the_queries(tmp_path):
     x = input_of("x", f32("batch", 5, 4))
     parts = [(x @ weights(4, 3 * count)).reshape(-1, 5, count, 3).transpose(0, 2, 1, 3) for count in (4, 2)]
-    left = {"MatMul": 1, "Reshape": 1, "Transpose": 1, "Split": 1, "Relu": 2}
-    assert ops_left(in_onnx(*map(ops.Relu, parts)), tmp_path) == left
+    left = {"MatMul": 1, "Reshape": 1, "Transpose": 1, "Split": 1, "Softmax": 2}
+    assert ops_left(in_onnx(*map(ops.Softmax, parts)), tmp_path) == left
 
 
 def test_biases_that_come_after_the_heads_are_merged_too(tmp_path):

@@ -19,6 +19,7 @@ from vizopt.ir.types import f32, f64
 from vizopt.ops import Clip, Erf, Gelu, HardSigmoid, HardSwish, LayerNorm, Mish, RMSNorm, Softplus, Sqrt, Tanh
 from vizopt.ops.term import Term
 from vizopt.rules.idioms import Norm, centered, downstream, equals, gelu_at, is_mean, norm_at, squared
+from vizopt.rules.layers import with_constant
 
 x = symbols("x")
 Match = TypeVar("Match")
@@ -51,24 +52,32 @@ def _mean(term: Term, axis: int = -1) -> Term:
 
 @rule(ops.Sub, summary="variance simplified")
 def simplify_variance(difference: Value) -> Proposal:
-    """mean(d²) - mean(d)² -> mean(d²), for d = x - mean(x): d has a mean of zero already. A mean of squares is never
-    negative, so a Maximum with 0 after it goes too."""
+    """mean(d²) - mean(d)² + epsilon -> mean(d²) + epsilon, for d = x - mean(x): d has a mean of zero already. A mean
+    of squares is never negative, so a Maximum with 0 goes too."""
     variance, correction = difference.args
     if not is_mean(variance) or not (d := squared(variance.args[0])) or not centered(d, variance.axes):
         return None
     mean = squared(correction)
     if not mean or not is_mean(mean) or (mean.args[0], mean.axes) != (d, variance.axes):
         return None
-    user = difference.user
-    is_clamp = user and user.kind is ops.Maximum and len(user.args) == 2
-    if user and (user.kind is ops.Relu or (is_clamp and any(a.rank == 0 and a.is_all(0) for a in user.args))):
-        return Edit(replace={user: variance})
-    return variance
+    end = difference.user if difference.user and _clamps_at_zero(difference.user) else difference
+    total = end.user
+    parts = with_constant(total) if total and total.kind is ops.Add else None
+    if not total or not parts or not (parts[1] > 0).all():
+        decline("without an epsilon, the rounding error that it takes off could be the whole result", end)
+    return Edit(replace={total: total.reading({end: variance})})
+
+
+def _clamps_at_zero(op: Value) -> bool:
+    is_maximum = op.kind is ops.Maximum and len(op.args) == 2
+    return op.kind is ops.Relu or (is_maximum and any(arg.rank == 0 and arg.is_all(0) for arg in op.args))
 
 
 _d = x - _mean(x)
 _variance = _mean(ops.Square(_d))
-simplify_variance.example(Sqrt(ops.Maximum(_variance - ops.Square(_mean(_d)), 0.0)), becomes=Sqrt(_variance))
+_corrected = ops.Maximum(_variance - ops.Square(_mean(_d)), 0.0)
+simplify_variance.example(Sqrt(_corrected + 0.25), becomes=Sqrt(_variance + 0.25))
+simplify_variance.example(Sqrt(_corrected), declines="without an epsilon")
 
 
 def _fuse_norm(root: Value, *, is_centered: bool) -> Proposal:
