@@ -80,7 +80,7 @@ def _flatten(expr: Expr, x: Term) -> Term:
 
 def _reshape(expr: Expr, x: Term, target: Term) -> Term:
     need(expr.zero_copies and target.value is not None)
-    sizes = np.asarray(target.value).tolist()
+    sizes = np.ravel(np.asarray(target.value)).tolist()
     if 0 not in sizes:
         return ops.Reshape(x, target)
     shape = ops.Shape(x)
