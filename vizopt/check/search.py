@@ -104,7 +104,8 @@ class RuleReport:
 def _bundle(lines: list[str], example: Counterexample | None) -> dict[str, str]:
     html = f"<p><b>{escape(lines[0])}</b></p>" + "".join(f"<p>{escape(line)}</p>" for line in lines[1:])
     if example:
-        html += example.step.draw(values=example.inputs)._repr_mimebundle_()["text/html"]
+        pictures, _ = example.step.draw(values=example.inputs)._repr_mimebundle_()
+        html += pictures["image/svg+xml"]
     return {"text/plain": "\n".join(lines), "text/html": html}
 
 
