@@ -1,6 +1,7 @@
 """The arithmetic rules keep their promises on awkward values, work together, and the unsafe ones fail as they say."""
 
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -48,7 +49,10 @@ def test_an_exact_rule_is_exact_on_awkward_values(rule):
             runtimes.assert_same(run.before.evaluate(inputs).values(), run.after.evaluate(inputs).values(), 0, 0)
 
 
+mean = partial(ops.ReduceMean, axes=[-1], keepdims=True)
+d = x - mean(x)
 BREAKS = {
+    "simplify_variance": (mean(ops.Square(d)) - ops.Square(mean(d)), [900000.1] * 3, None),
     "fold_zero_product": (x * 0, [INF], None),
     "fold_zero_quotient": (0 / x, [0], None),
     "fold_self_difference": (x - x, [INF], None),

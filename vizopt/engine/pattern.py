@@ -128,15 +128,24 @@ def _matches(pattern: Any, value: Value, bound: Bindings) -> Iterator[Bindings]:
     if value.kind is not pattern.kind or value.port != port or len(pattern.args) != len(value.node.operands):
         return
     args = value.args
-    if (with_params := _match_params(pattern, value, bound)) is None:
-        return
     for order in (args, args[::-1]) if value.kind.commutative and len(args) == 2 else (args,):
-        ways = [with_params]
+        if not all(map(_looks_like, pattern.args, order)):
+            continue
+        with_params = _match_params(pattern, value, bound)
+        ways = [] if with_params is None else [with_params]
         for part, arg in zip(pattern.args, order):
             ways = [more for way in ways for more in _matches(part, arg, way)]
         for way in ways:
             if value.rank is not None or all(arg.rank == 0 for arg in _literal_args(pattern.args, order)):
                 yield way
+
+
+def _looks_like(pattern: Any, value: Value) -> bool:
+    """A quick first look, which is all that most nodes need."""
+    if isinstance(pattern, Symbol):
+        return True
+    is_op = isinstance(pattern, Term) and not pattern.kind.is_source
+    return value.kind is pattern.kind if is_op else value.type.value is not None
 
 
 def _literal_args(parts: Iterable[Any], args: Iterable[Value]) -> Iterator[Value]:

@@ -18,8 +18,7 @@ from vizopt.ir.tensor import Array
 from vizopt.ir.types import f32, f64
 from vizopt.ops import Clip, Erf, Gelu, HardSigmoid, HardSwish, LayerNorm, Mish, RMSNorm, Softplus, Sqrt, Tanh
 from vizopt.ops.term import Term
-from vizopt.rules.idioms import Norm, centered, downstream, equals, gelu_at, is_mean, norm_at, squared
-from vizopt.rules.layers import with_constant
+from vizopt.rules.idioms import Norm, downstream, equals, gelu_at, norm_at
 
 x = symbols("x")
 Match = TypeVar("Match")
@@ -50,34 +49,8 @@ def _mean(term: Term, axis: int = -1) -> Term:
     return ops.ReduceMean(term, axes=[axis], keepdims=True)
 
 
-@rule(ops.Sub, summary="variance simplified")
-def simplify_variance(difference: Value) -> Proposal:
-    """mean(d²) - mean(d)² + epsilon -> mean(d²) + epsilon, for d = x - mean(x): d has a mean of zero already. A mean
-    of squares is never negative, so a Maximum with 0 goes too."""
-    variance, correction = difference.args
-    if not is_mean(variance) or not (d := squared(variance.args[0])) or not centered(d, variance.axes):
-        return None
-    mean = squared(correction)
-    if not mean or not is_mean(mean) or (mean.args[0], mean.axes) != (d, variance.axes):
-        return None
-    end = difference.user if difference.user and _clamps_at_zero(difference.user) else difference
-    total = end.user
-    parts = with_constant(total) if total and total.kind is ops.Add else None
-    if not total or not parts or not (parts[1] > 0).all():
-        decline("without an epsilon, the rounding error that it takes off could be the whole result", end)
-    return Edit(replace={total: total.reading({end: variance})})
-
-
-def _clamps_at_zero(op: Value) -> bool:
-    is_maximum = op.kind is ops.Maximum and len(op.args) == 2
-    return op.kind is ops.Relu or (is_maximum and any(arg.rank == 0 and arg.is_all(0) for arg in op.args))
-
-
 _d = x - _mean(x)
 _variance = _mean(ops.Square(_d))
-_corrected = ops.Maximum(_variance - ops.Square(_mean(_d)), 0.0)
-simplify_variance.example(Sqrt(_corrected + 0.25), becomes=Sqrt(_variance + 0.25))
-simplify_variance.example(Sqrt(_corrected), declines="without an epsilon")
 
 
 def _fuse_norm(root: Value, *, is_centered: bool) -> Proposal:
@@ -146,7 +119,8 @@ fuse_rms_norm.example(x / Sqrt(_mean(x**2) + 0.25) * _scale, becomes=RMSNorm(x, 
 @rule(Erf, ops.Erfc, Tanh, summary="Gelu fused")
 def fuse_gelu(curve: Value) -> Proposal:
     """x/2 * (1 + Erf(x/√2)) -> Gelu(x): that is its definition. The usual approximation by Tanh has a Gelu too."""
-    if not (found := _longest(curve, gelu_at)):
+    is_scaled = curve.args[0].kind in (ops.Mul, ops.Div, ops.Add, ops.Neg)
+    if not is_scaled or not (found := _longest(curve, gelu_at)):
         return None
     end, (operand, approximate) = found
     return _fused(end, operand, Gelu(operand, approximate=approximate))

@@ -1,5 +1,7 @@
 """Rewrites that look right on paper and are wrong for some floats. Each says which. They run only when named."""
 
+from functools import partial
+
 import numpy as np
 
 from vizopt import ops
@@ -24,6 +26,7 @@ from vizopt.ops import (
 )
 from vizopt.ops.term import constant
 from vizopt.rules.facts import OPPOSITES, require_unshared, with_constants_regrouped
+from vizopt.rules.idioms import centered, is_mean, squared
 
 x, y = symbols("x y")
 
@@ -142,3 +145,20 @@ def search_before_monotone(search: Value) -> Proposal:
 
 search_before_monotone.example(ArgMax(Sigmoid(x), axis=1), becomes=ArgMax(x, axis=1))
 search_before_monotone.example(ArgMax(Softmax(x), axis=1), becomes=ArgMax(x, axis=1))
+
+
+@rule(Sub, numerics=UNSAFE, summary="variance simplified")
+def simplify_variance(difference: Value) -> Proposal:
+    """mean(d²) - mean(d)² -> mean(d²), for d = x - mean(x): wrong where x is large and nearly constant. On paper d
+    has a mean of zero, but the term is there to take off the rounding error of mean(x). Without it, three times
+    900000.1 have a variance of 0.004."""
+    variance, correction = difference.args
+    if not is_mean(variance) or not (d := squared(variance.args[0])) or not centered(d, variance.axes):
+        return None
+    mean = squared(correction)
+    return variance if mean and is_mean(mean) and (mean.args[0], mean.axes) == (d, variance.axes) else None
+
+
+_mean = partial(ops.ReduceMean, axes=[-1], keepdims=True)
+_d = x - _mean(x)
+simplify_variance.example(Sqrt(_mean(Square(_d)) - Square(_mean(_d))), becomes=Sqrt(_mean(Square(_d))))
