@@ -23,7 +23,7 @@ from vizopt.ops.term import Expr, Port, Symbol, Term, constant
 KINDS = [
     kind
     for kind in vars(ops).values()
-    if isinstance(kind, Kind) and kind.run and not kind.is_source and kind.family != "control"
+    if isinstance(kind, Kind) and kind.run and not kind.is_source and kind.family != "control" and "Sequence" not in kind.name
 ]
 COMMON = [ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Neg, ops.Relu, ops.Abs, ops.Exp, ops.Transpose, ops.Reshape]
 NUMBERS = (0, 1, 2, -1, 3, 0.5, 1e-9, 0.1)
@@ -89,8 +89,8 @@ def random_op(kind: Kind, operand: Callable[[bool], Term], rng: Random) -> Expr:
         if isinstance(kind.defaults.get(name), bool):
             params[name] = kind.defaults[name] ^ (rng.random() < 0.25)
         elif name not in kind.defaults or (name != "to" and rng.random() < 0.7):
-            if (value := parameter(name, args[0].shape or (), rng)) is not None:
-                params[name] = value
+            value = parameter(name, args[0].shape or (), rng)
+            params.update({} if value is None else {name: value})
     return kind(*args, **params)
 
 

@@ -22,7 +22,8 @@ from vizopt.ir.tensor import Array
 Given: TypeAlias = Mapping[str, Any] | str | PathLike[str] | None
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
 
-GIVEN, ORDINARY, POSITIVE, WHOLE, SPREAD = "your inputs", "random inputs", "positive inputs", "whole numbers", "large and small inputs"  # fmt: skip
+GIVEN, ORDINARY = "your inputs", "random inputs"
+POSITIVE, WHOLE, SPREAD = "positive inputs", "whole numbers", "large and small inputs"
 ZEROS, ONES, ROWS, NAN, INFINITE = "zeros", "ones", "constant rows", "inputs with NaN", "inputs with infinities"
 SMALL_INPUTS = 4096
 """Elements. A graph with no more is cheap enough to try on every style."""
@@ -47,7 +48,7 @@ def feeds_for(graph: Graph, given: Given, seed: int) -> list[Feed]:
     styles = [ZEROS, ROWS, *([ONES, WHOLE] if is_small else [])]
     if any(graph.type_of(Ref(name)).dtype in dtypes.FLOATS for name in graph.inputs):
         styles += [*([POSITIVE, SPREAD] if is_small else []), NAN, INFINITE]
-    shapes = choices[0] if is_small else min(choices, key=_elements)
+    shapes = choices[0 if is_small else -1]
     return feeds + [generate(graph, shapes, style, rng) for style in styles]
 
 
@@ -80,7 +81,7 @@ def _elements(shapes: Shapes) -> int:
 
 
 def fitting_shapes(graph: Graph) -> list[Shapes]:
-    """Two choices of sizes for the symbolic dimensions, if there are two at which the graph is valid."""
+    """Two choices of sizes for the symbolic dimensions, if there are two at which it is valid. The larger first."""
     found: list[Shapes] = []
     tried: list[Shapes] = []
     for shapes in _candidate_shapes(graph):
@@ -90,16 +91,28 @@ def fitting_shapes(graph: Graph) -> list[Shapes]:
                 found.append(shapes)
             if len(found) == 2:
                 break
-    return found or tried[:1]
+    return sorted(found, key=_elements, reverse=True) or tried[:1]
 
 
 def _candidate_shapes(graph: Graph) -> Iterator[Shapes]:
+    yield from _with_covering_mask(graph)
     yield sized(graph, None)
     yield sized(graph, [1])  # where broadcasting stretches
     yield from (sized(graph, sizes) for sizes in ([2, 3], [3, 4], [1, 32], [2, 64], [1, 224]))
     fixed = {dim for node in graph for type in node.types for dim in type.shape or () if isinstance(dim, int)}
     yield from (sized(graph, [size]) for size in sorted(fixed - {0})[:6])
     yield from (sized(graph, [2], rank) for rank in (1, 3, 4))
+
+
+def _with_covering_mask(graph: Graph) -> Iterator[Shapes]:
+    """A decoder's mask covers the past tokens and the new ones, though the file gives its length a name of its own."""
+    lengths: dict[bool, set[str]] = {True: set(), False: set()}
+    for name in graph.inputs:
+        lengths["mask" in name.lower()].update(*map(dims.symbols_in, (graph.type_of(Ref(name)).shape or ())[1:]))
+    covering, parts = lengths[True] - lengths[False], sorted(lengths[False])
+    if len(covering) == 1 and len(parts) == 2:
+        for batch, sizes in ((2, (3, 4)), (1, (1, 1))):
+            yield sized(graph, [batch], known={**dict(zip(parts, sizes)), min(covering): sum(sizes)})
 
 
 def sized(graph: Graph, by_axis: Sequence[int] | None, rank: int = 2, known: Mapping[str, int] | None = None) -> Shapes:
@@ -122,11 +135,17 @@ def _fits(graph: Graph, shapes: Shapes) -> bool:
     types = {name: graph.type_of(Ref(name)) for name in shapes}
     open_ended = {name: shapes[name] for name, type in types.items() if not type.is_static and _is_plain(type.dtype)}
     try:
-        if open_ended:
-            pin_shapes(graph, open_ended)
+        pinned = pin_shapes(graph, open_ended) if open_ended else graph
     except VizoptError:
         return False
-    return True
+    # An image that a pool has shrunk to nothing is too small for the model, and runtimes refuse it.
+    return not any(
+        node.kind in _SLIDING and 0 in (node.types[0].shape or ()) and 0 not in (graph[node.name].types[0].shape or ())
+        for node in pinned
+    )
+
+
+_SLIDING = (ops.Conv, ops.MaxPool, ops.AveragePool)
 
 
 def _is_plain(dtype: str | None) -> bool:

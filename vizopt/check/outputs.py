@@ -92,6 +92,8 @@ def compare_outputs(a: Graph, b: Graph, feeds: Sequence[Feed]) -> Outcome:
         return Verdict(NOT_CHECKED, reason="Its random ops have other names now, so they draw other numbers."), None
     try:
         return _in_runtime(a, b, feeds, is_random=bool(drawn[0]))
+    except runtimes.Refusal as refusal:
+        return Verdict(NOT_CHECKED, reason=str(refusal)), None
     except VizoptError as error:
         obstacle = str(error).rstrip(".") + "."
     try:

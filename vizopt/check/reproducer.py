@@ -39,6 +39,10 @@ def with_reproducer(step: Step, finding: Finding) -> Fault:
         return whole
     change = change_of(step)
     ends = [ref for ref, _ in change.claims] or [Ref(finding.fault.tensor)]
+    # The replacement may read a node beside the site, such as a twin, which only an output keeps alive.
+    read = [ref for node in change.fresh for ref in node.inputs] + [new for _, new in change.claims]
+    above = reachable(graph.nodes, [ref.node for ref in ends])
+    ends += [ref for ref in dict.fromkeys(read) if ref.node in graph and ref.node not in above]
 
     def attempt(inside: Collection[str]) -> Piece | None:
         try:
@@ -94,6 +98,7 @@ def cut(graph: Graph, inside: Collection[str], ends: Sequence[Ref], values: Valu
         if node.name in kept:
             controls = tuple(name for name in node.controls if name in kept)
             nodes[node.name] = node._replace(inputs=tuple(map(edge, node.inputs)), controls=controls)
+            arrays.update({node.name: values[Ref(node.name)]} if node.kind is ops.Input else {})
     outputs = {}
     for number, ref in enumerate(ref for ref in ends if graph[ref.node].types):
         name = "output" + "_" * ("output" in graph) + (str(number + 1) if len(ends) > 1 else "")
@@ -108,8 +113,9 @@ def cut(graph: Graph, inside: Collection[str], ends: Sequence[Ref], values: Valu
 
 def _needed(graph: Graph, inside: Collection[str], ends: Sequence[Ref]) -> set[str]:
     def stays(name: str) -> bool:
-        kind = graph[name].kind
-        return kind is ops.Const or (name in inside and not kind.is_source)
+        node = graph[name]
+        is_stored = node.kind is ops.Const or (node.kind is ops.Input and node.params.get("default") is not None)
+        return is_stored or (name in inside and not node.kind.is_source)
 
     trimmed: Mapping[str, Node] = {
         node.name: node._replace(inputs=(), controls=tuple(name for name, _ in node.edges if stays(name)))

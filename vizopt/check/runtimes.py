@@ -29,6 +29,10 @@ class Failure(VizoptError):
     """The runtime tried the graph, and gave an error."""
 
 
+class Refusal(CannotEvaluate):
+    """The graph has an op that a check must not run."""
+
+
 def runner(graph: Graph) -> Runner:
     """Raises CannotEvaluate if the runtime is missing or must not run the graph."""
     format = graph.dialect.name
@@ -47,7 +51,7 @@ def _failures() -> Iterator[None]:
 
 def _refuse(op: str | None) -> None:
     if op:
-        raise CannotEvaluate(f"{op} is not known to leave files, the network and Python alone, so it is not run.")
+        raise Refusal(f"{op} is not known to leave files, the network and Python alone, so it is not run.")
 
 
 def _seed(name: str) -> int:

@@ -108,7 +108,7 @@ def _other_size(graph: Graph, rng: Random) -> Changes:
 
 
 def _other_shape(graph: Graph, rng: Random) -> Changes:
-    node = rng.choice(sources(graph))
+    node = rng.choice([node for node in sources(graph) if not _holds_sizes(graph, node) or rng.random() < 0.2])
     shape = node.types[0].shape or ()
     axis, other = rng.randrange(len(shape) or 1), rng.choice(sources(graph)).types[0].shape
     one_changed = [(*shape[:axis], size, *shape[axis + 1 :]) for size in (1, dims.symbol(rng.choice("MN")))]
@@ -126,7 +126,7 @@ def _other_constant(graph: Graph, rng: Random) -> Changes:
     elif tensor.dtype in dtypes.FLOATS:
         place = rng.choice([rng.randrange(array.size), slice(None)])
         was = array.flat[place]
-        array.flat[place] = rng.choice([-was, was * 1.001, was + 1e-9, was + 1, 0 * was, was * rng.uniform(0, 3)])
+        array.flat[place] = rng.choice([-was, was * 1.001, was + 1e-9, was + 1, np.zeros_like(was), was * rng.uniform(0, 3)])
     else:
         place = rng.randrange(array.size)
         array.flat[place] = rng.choice([0, 1, -1, int(array.flat[place]) + 1, int(array.flat[place]) - 1])
@@ -168,7 +168,7 @@ def _nearby(value: Any, rng: Random) -> Any:
 
 
 def _other_kind(graph: Graph, rng: Random) -> Changes:
-    node = rng.choice([node for node in graph if node.inputs and not node.kind.is_source])
+    node = rng.choice([node for node in graph if node.inputs and node.kind in KINDS])
     kin = [kind for kind in KINDS if kind.family == node.kind.family and len(node.inputs) in kind.arity]
     kind = rng.choice(kin)
     attrs = {name: value for name, value in node.params.items() if name in kind.defaults}

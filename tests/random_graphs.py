@@ -1,0 +1,131 @@
+"""Seeded random graphs that are full of matches and near misses: the rules' own examples, varied and grafted."""
+
+from functools import cache
+
+from vizopt import VizoptError, build, ops, placeholder
+from vizopt.check.growing import COMMON, INVALID, KINDS, random_constant, random_op
+from vizopt.check.varying import is_editable, varied
+from vizopt.engine.examples import graph_of
+from vizopt.engine.rule import UNSAFE
+from vizopt.ir import dtypes
+from vizopt.ir.node import Ref
+from vizopt.ops.term import Expr
+from vizopt.rules.passes import PASSES
+
+SOUND = [rule for each in PASSES for rule in each.rules if rule.numerics != UNSAFE]
+_STEADY = [kind for kind in KINDS if not kind.is_random and kind is not ops.Bitcast]
+_PLUMBING = [
+    ops.Identity, ops.Transpose, ops.Reshape, ops.Cast, ops.Slice, ops.Concat, ops.Squeeze, ops.Unsqueeze, ops.Split,
+    ops.Shape, ops.Gather, ops.Pad, ops.ReduceSum, ops.ReduceMean, ops.MatMul, ops.BroadcastTo,
+]  # fmt: skip
+
+
+@cache
+def _examples():
+    """For each rule, those that are made of plain ops and tiny."""
+
+    def suits(graph):
+        is_tiny = all(type.size <= 4096 for node in graph for type in node.types if type.is_static)
+        return is_editable(graph) and is_tiny and not any(node.kind.is_random for node in graph)
+
+    rules = [rule for each in PASSES for rule in each.rules]
+    return [found for rule in rules if (found := [*filter(suits, map(graph_of, rule.examples))])]
+
+
+def random_graph(rng, *, control_edges):
+    """None if this draw came out invalid."""
+    grower = _Grower(rng, control_edges)
+    try:
+        for _ in range(rng.choice((1, 1, 2, 2, 3))):
+            grower.graft(varied(rng.choice(rng.choice(_examples())), rng, rng.choice((0, 0, 1, 2, 4))))
+            for _ in range(rng.choice((0, 1, 1, 3))):
+                grower.add_op()
+        return varied(grower.finished(), rng, rng.choice((0, 0, 1, 2)))
+    except (VizoptError, *INVALID):
+        return None
+
+
+class _Grower:
+    def __init__(self, rng, control_edges):
+        self.rng, self.control_edges = rng, control_edges
+        self.values, self.ends, self.inputs = [], {}, 0
+
+    def graft(self, graph):
+        """Its inputs read values that are there already, where the types allow."""
+        terms, earlier = {}, list(self.values)
+        for node in graph:
+            if node.kind is ops.Input:
+                terms[Ref(node.name)] = self.value_for(node.types[0], earlier)
+                continue
+            expr = Expr.of(node.kind, [terms[ref] for ref in node.inputs], node.params)
+            if node.controls:
+                expr = expr.after(*(terms[Ref(name)] for name in node.controls))
+            expr = self.note(expr)
+            terms.update({Ref(node.name, port): term for port, term in enumerate(expr.outputs or [expr])})
+        self.ends.update(dict.fromkeys(terms[ref] for ref in graph.outputs.values()))
+
+    def value_for(self, type, earlier):
+        fitting = [value for value in earlier if value.type[:2] == type[:2]]
+        if fitting and self.rng.random() < 0.7:
+            return self.rng.choice([value for value in fitting if value in self.ends] or fitting)
+        self.inputs += 1
+        shape = type.shape
+        if shape and self.rng.random() < 0.1:
+            shape = (f"B{shape[0]}" if isinstance(shape[0], int) else shape[0], *shape[1:])
+        value = placeholder(f"x{self.inputs}", shape, type.dtype)
+        self.values.append(value)
+        if self.rng.random() < 0.25:  # something for the example's first op to merge with
+            return next((t for t in self.tries(value) if t.type[:2] == value.type[:2] and self.note(t)), value)
+        return value
+
+    def tries(self, first):
+        """Random ops on `first`."""
+        rng = self.rng
+        for _ in range(4):
+            waiting = [first]
+
+            def operand(is_truth, waiting=waiting):
+                if waiting and (first.dtype == "bool") == is_truth:
+                    return waiting.pop()
+                peers = [v for v in self.values if v.dtype == ("bool" if is_truth else first.dtype)]
+                if is_truth or rng.random() < 0.5:
+                    return rng.choice(peers)
+                shape = [size if isinstance(size, int) else 1 for size in first.shape]
+                return random_constant(first.dtype, shape[rng.randint(0, len(shape)) :], rng)
+
+            try:
+                expr = random_op(rng.choice(rng.choice((COMMON, _PLUMBING, _STEADY))), operand, rng)
+            except INVALID:
+                continue
+            if expr.types and all(type.dtype in dtypes.PLAIN for type in expr.types):
+                yield expr
+
+    def add_op(self):
+        for expr in self.tries(self.rng.choice(self.rng.choice([self.values, list(self.ends)]))):
+            self.ends[self.rng.choice(self.note(expr).outputs)] = None
+            return
+
+    def note(self, expr):
+        if self.control_edges and self.values and self.rng.random() < 0.06:
+            other = self.rng.choice(self.values)
+            expr = expr.after(ops.CheckNumerics(other) if other.is_float and self.rng.random() < 0.6 else other)
+        for arg in expr.args:
+            self.ends.pop(arg, None)
+        if not expr.kind.is_source:
+            self.values += [term for term in expr.outputs if term.dtype in dtypes.PLAIN]
+        return expr
+
+    def finished(self):
+        middles = [value for value in self.values if self.rng.random() < 0.05]
+        ends = [end for end in dict.fromkeys([*self.ends, *middles]) if end.dtype in dtypes.PLAIN]
+        return build(**{f"y{number}": end for number, end in enumerate(ends)})
+
+
+def random_options(rng):
+    """Arguments for `optimize`. They never turn an unsafe rule on."""
+    names = [rule.name for rule in SOUND]
+    return {
+        "aggressive": rng.random() < 0.7,
+        "exact": rng.random() < 0.1,
+        "disable": rng.sample(names, int(len(names) * rng.choice((0, 0, 0.05, 0.3)))),
+    }
