@@ -62,6 +62,15 @@ def Add(*terms: Type, broadcasts: bool = True) -> Type:
     return Type(NUMBERS.dtype_of(terms), shared_shape(term.shape for term in terms))
 
 
+_sum = rounded(folded(np.add))
+
+
+@Add.kernel
+def _(*terms: Array, broadcasts: bool = True) -> Array:
+    check(broadcasts or len({term.shape for term in terms}) == 1, "it does not broadcast, but the shapes differ")
+    return _sum(*terms)
+
+
 @_of_many(np.maximum, dims.maximum)
 def Maximum(*operands: Type) -> Type:
     """The largest of its operands, element by element."""
@@ -90,7 +99,7 @@ def _truncated(x: Array, y: Array) -> Array:
 
 
 def _truncated_dim(x: Dim, y: Dim) -> Dim:
-    if dims.is_nonnegative(x) and dims.is_nonnegative(y):
+    if dims.at_least(x, 0) and dims.at_least(y, 0):
         return x // y
     if isinstance(x, int) and isinstance(y, int):
         return abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
