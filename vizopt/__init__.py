@@ -25,6 +25,7 @@ from vizopt.ops.term import constant
 from vizopt.optimizer import optimize
 
 if TYPE_CHECKING:
+    from vizopt import teach
     from vizopt.check.diff import diff
     from vizopt.widgets.explorer import explore
 
@@ -49,12 +50,15 @@ __all__ = [
     "rule",
     "strided_slice",
     "symbols",
+    "teach",
 ]
 
 _LOADED_ON_USE = {"diff": "vizopt.check.diff", "explore": "vizopt.widgets.explorer"}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "teach":
+        return import_module("vizopt.teach")
     if name in _LOADED_ON_USE:
         return getattr(import_module(_LOADED_ON_USE[name]), name)
     raise AttributeError(f"module 'vizopt' has no attribute {name!r}")

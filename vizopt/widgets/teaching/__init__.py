@@ -1,0 +1,1 @@
+"""The widgets behind `vizopt.teach`."""

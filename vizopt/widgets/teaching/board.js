@@ -1,0 +1,85 @@
+// The browser's half of a Board, whose state board.py describes.
+
+const PROJECTED = 2; // the largest zoom of a small picture
+
+class BoardStage extends Stage {
+  show(slide) {
+    super.show(slide, "side");
+    if (!slide.cover) return;
+    this.element.append(h("div", { class: "vz-pane vz-cover" }, slide.cover));
+    this.frame();
+  }
+
+  frame(whole = false) {
+    super.frame(whole);
+    if (!this.pictures.length || this.zoom !== LARGEST) return;
+    const { room, slide } = this;
+    this.zoom = Math.min((room.width - 8) / slide.width, (room.height - 8) / slide.height, PROJECTED);
+    this.place();
+  }
+}
+
+function render({ model, el }) {
+  const board = h("div", { class: "vz-player vz-board", tabindex: 0, "data-lm-suppress-shortcuts": "true" });
+  board.innerHTML = model.get("skeleton");
+  const stage = new BoardStage(() => {});
+  board.querySelector("[data-stage]")?.replaceWith(stage.element);
+  const isNew = changeDetector();
+  const isTyping = (element) => element.matches('input[type="text"], select');
+
+  function showParts() {
+    const focused = board.contains(document.activeElement) && document.activeElement;
+    for (const slot of board.querySelectorAll("[data-part]")) {
+      const html = model.get("parts")[slot.dataset.part] ?? "";
+      if (isNew(slot, html)) slot.innerHTML = html; // the kernel escapes all that a user or a model wrote
+    }
+    const current = board.querySelector(".vz-item[aria-current]");
+    if (current) {
+      const list = current.closest(".vz-list"); // scrollIntoView would move the notebook too
+      list.scrollTop = clamp(list.scrollTop, current.offsetTop + current.offsetHeight - list.clientHeight, current.offsetTop);
+    }
+    if (!focused || focused.isConnected) return;
+    const twin = [...board.querySelectorAll("button:enabled")].find((each) => each.dataset.act === focused.dataset.act);
+    ((focused.matches(".vz-item") ? current : twin) ?? board).focus({ preventScroll: true });
+  }
+
+  function update() {
+    showParts();
+    for (const field of board.querySelectorAll("[name]")) {
+      const value = model.get("fields")[field.name];
+      if (field.type === "checkbox") field.checked = value;
+      else if (field !== document.activeElement) field.value = value; // an echo lags behind typing
+    }
+    const slide = model.get("slide");
+    if (slide.svg && isNew("slide", slide.svg, slide.cover)) stage.show(slide);
+  }
+
+  board.addEventListener("input", ({ target }) => {
+    model.send({ do: "set", name: target.name, value: target.type === "checkbox" ? target.checked : target.value });
+  });
+  board.addEventListener("click", ({ target }) => {
+    const control = target.closest("[data-act]");
+    if (control) model.send(JSON.parse(control.dataset.act));
+  });
+  board.addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.shiftKey) return;
+    if (isTyping(target) && !(target.name === "search" && ["ArrowUp", "ArrowDown"].includes(key))) return;
+    if (["Enter", " "].includes(key) && target.matches("input, button:not(.vz-item)")) return;
+    const action = model.get("shortcuts")[key];
+    if (!action) return;
+    event.preventDefault();
+    event.stopPropagation();
+    model.send(action);
+  });
+
+  model.on("change", update);
+  el.append(board);
+  update();
+  return () => {
+    model.off("change", update);
+    stage.close();
+  };
+}
+
+export default { render };

@@ -1,0 +1,160 @@
+"""The widget that asks what the optimizer does next, and only then shows it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from html import escape
+from typing import Any
+
+from vizopt.engine.pipeline import Choice, Options
+from vizopt.engine.run import Run
+from vizopt.engine.step import Step
+from vizopt.engine.value import short_name
+from vizopt.view import slides
+from vizopt.view.frames import Frame, graph_frame, step_frame
+from vizopt.view.options import Style
+from vizopt.view.scene import DEAD, NODE
+from vizopt.view.sheets import Sheet, compose
+from vizopt.view.slides import Json
+from vizopt.view.text import in_font
+from vizopt.widgets import markup
+from vizopt.widgets.teaching import board
+from vizopt.widgets.teaching.board import NOTICE, STAGE, command, part
+from vizopt.widgets.teaching.runs import RunTool, run_of
+
+SHORTCUTS: dict[str, Json] = {
+    **{key: {"do": "forward"} for key in (" ", "Enter", "ArrowRight", "PageDown")},
+    **{key: {"do": "back"} for key in ("ArrowLeft", "PageUp")},
+    "h": {"do": "hint"},
+}
+"""A presenter's remote control sends the page keys."""
+
+
+def predict(
+    graph_or_run: Any,
+    *,
+    aggressive: bool = False,
+    enable: Iterable[Choice] = (),
+    disable: Iterable[Choice] = (),
+    only: Iterable[Choice] | None = None,
+    exact: bool = False,
+    opset: int | None = None,
+    order: Iterable[str] = (),
+) -> Predict:
+    """A widget that goes through a run, and hides what each step does until asked. The options are `optimize`'s."""
+    options = Options(aggressive, enable, disable, only, exact, opset, order)  # type: ignore[arg-type]
+    return Predict(run_of(graph_or_run, options))
+
+
+class Predict(RunTool):
+    """There is a question for each step, and a last one whose answer is that nothing fires."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._index, self._is_revealed, self._is_hinted = 0, False, False
+        skeleton = (
+            f'<div class="vz-controls">{part("question", "vz-grow vz-question")}{board.values_switch(run.before)}'
+            f"{part('commands', 'vz-commands')}</div>{NOTICE}{STAGE}"
+            '<div class="vz-answer" aria-live="polite" data-part="answer"></div>'
+        )
+        super().__init__(skeleton, {}, SHORTCUTS)
+
+    def reveal(self) -> None:
+        """Shows the answer to the question on screen or, if that is shown already, to the next."""
+        if self._is_revealed:
+            self._go(self._index + 1)
+        self._is_revealed = True
+        self._show()
+
+    def __repr__(self) -> str:
+        return f"<Predict {self._run.before.name}: {self._question()}>"
+
+    @property
+    def _step(self) -> Step | None:
+        steps = self._run.steps
+        return steps[self._index] if self._index < len(steps) else None
+
+    def _go(self, index: int) -> None:
+        if 0 <= index <= len(self._run.steps):
+            self._index, self._is_revealed, self._is_hinted = index, False, False
+
+    def _act(self, action: Json) -> None:
+        match action["do"]:
+            case "forward" if self._is_revealed:
+                self._go(self._index + 1)
+            case "forward":
+                self._is_revealed = True
+            case "back":
+                self._go(self._index if self._is_revealed else self._index - 1)
+            case "hint":
+                self._is_hinted = True
+
+    def _question(self) -> str:
+        """The same words for every step, since naming a node would tell that something fires."""
+        return f"{self._index + 1}. What does the optimizer do {'next' if self._index else 'first'}?"
+
+    def _hint(self) -> str:
+        if (step := self._step) is None:
+            return "It may be that no rule applies."
+        return f"Look at the {step.op} named {short_name(step.root)}." if step.root else "Look at the whole graph."
+
+    def _ending(self) -> str:
+        run = self._run
+        if run.error:
+            return f"It stops early. {run.error}"
+        if not run.steps:
+            return "Nothing: no rule that is on applies to this graph."
+        return f"Nothing: it is done, and has gone from {run.before.ops.total():,} ops to {run.after.ops.total():,}."
+
+    def _parts(self) -> dict[str, str]:
+        step, is_revealed = self._step, self._is_revealed
+        if not is_revealed:
+            answer = f"<p>{markup.quiet(self._hint() if self._is_hinted else 'Make your prediction, then reveal.')}</p>"
+        elif step:
+            answer = f"{board.rule_title(step.rule)}<p>{escape(step.explanation)}</p>"
+        else:
+            answer = f"<p>{escape(self._ending())}</p>"
+        commands = [
+            command("Back", "←", "back", enabled=is_revealed or self._index > 0),
+            command("Hint", "h", "hint", enabled=not (is_revealed or self._is_hinted)),
+            command(
+                "Next" if is_revealed else "Reveal",
+                "Space",
+                "forward",
+                enabled=bool(step) or not is_revealed,
+                main=True,
+            ),
+        ]
+        return {"question": self._question(), "answer": answer, "commands": "".join(commands)}
+
+    def _frame(self, style: Style) -> Frame:
+        if (step := self._step) is None:
+            return graph_frame(self._run.after, style)
+        frame = step_frame(step, style)
+        if self._is_revealed:
+            return frame
+        # The marks on the "before" side would give the answer away. The layout stays, so that nothing jumps.
+        hinted = f"{NODE} {step.root}" if self._is_hinted else None
+        boxes = {
+            key: box._replace(state=DEAD * (box.state == DEAD), is_highlighted=key == hinted)
+            for key, box in frame.old.boxes.items()
+        }
+        links = {ends: link._replace(state=DEAD * (link.state == DEAD)) for ends, link in frame.old.links.items()}
+        plain = replace(frame.old, boxes=boxes, links=links, note="")
+        return replace(frame, old=plain, new=plain, company=[frame.old, frame.new])
+
+    def _picture(self, style: Style) -> Json:
+        if self._is_revealed:
+            return slides.frame_slide(self._frame(style), "before", "after")
+        return slides.frame_slide(self._frame(style), "before") | {"cover": "?"}
+
+    def _still(self) -> tuple[Json, Json]:
+        step, headings, remarks = self._step, [], []
+        if self._is_revealed:
+            headings, remarks = (
+                ["Before", "After"],
+                [f"{step.rule.name}: {step.explanation}" if step else self._ending()],
+            )
+        sheet = Sheet(self._frame(Style()), headings, self._question(), remarks)
+        return board.still(compose(sheet.respelled(in_font)), " ".join([self._question(), *remarks]))

@@ -1,0 +1,107 @@
+"""The widgets in which to type two shapes that broadcast, or a strided slice."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from vizopt.ir.types import Shape
+from vizopt.ops.broadcast import Broadcast, broadcast
+from vizopt.ops.strided import MASKS, SlicePlan
+from vizopt.view.broadcasting import broadcast_figures
+from vizopt.view.cells import Figure, flowed
+from vizopt.view.slicing import BOUNDS, Encoded, slice_figures
+from vizopt.view.slides import Json
+from vizopt.view.svg import svg
+from vizopt.view.text import xml
+from vizopt.widgets.teaching.board import NOTICE, Tool, part, still, switch, text_field
+from vizopt.widgets.teaching.typed import as_text, read_encoded, read_index, read_shape
+
+
+def broadcasting(x: str | Iterable[Any] = "8, 1, 6, 1", y: str | Iterable[Any] = "7, 1, 5") -> Broadcasting:
+    """A widget in which to type two shapes, and see their axes aligned, stretched and merged."""
+    return Broadcasting(as_text(x), as_text(y))
+
+
+def slicing(shape: str | Iterable[Any] = "4, 6", index: str = "1:, None, ::-2, ...") -> Slicing:
+    """A widget in which to type `x[index]`, or TensorFlow's begin, end, strides and masks, and see what is selected."""
+    return Slicing(as_text(shape), as_text(index))
+
+
+class _Drawn(Tool):
+    """Fields, and figures that follow them."""
+
+    def _figures(self) -> list[Figure]:
+        raise NotImplementedError
+
+    def _parts(self) -> dict[str, str]:
+        images = (f'<div role="img" aria-label="{xml(text)}">{svg(each, None)}</div>' for each, text in self._figures())
+        return {"figures": "".join(images)}
+
+    def _still(self) -> tuple[Json, Json]:
+        figures = self._figures()
+        return still(flowed([figure.drawing for figure in figures]), "\n".join(figure.text for figure in figures))
+
+
+class Broadcasting(_Drawn):
+    def __init__(self, x: str, y: str) -> None:
+        fields = text_field("x", "x", 22) + text_field("y", "y", 22) + switch("fewer_dims")
+        skeleton = f'<div class="vz-controls vz-typed">{fields}</div>{NOTICE}{part("figures", "vz-figures")}'
+        super().__init__(skeleton, {"x": x, "y": y, "fewer_dims": True})
+
+    @property
+    def plan(self) -> Broadcast:
+        """What `vizopt.broadcast` gives, or raises, for the shapes on screen."""
+        return broadcast(*self._arguments())
+
+    def _arguments(self) -> tuple[Shape, Shape, bool]:
+        fields = self._fields
+        return read_shape(fields["x"], "x"), read_shape(fields["y"], "y"), fields["fewer_dims"]
+
+    def _figures(self) -> list[Figure]:
+        return broadcast_figures(*self._arguments())
+
+    def __repr__(self) -> str:
+        return f"<Broadcasting [{self._fields['x']}] with [{self._fields['y']}]>"
+
+
+class Slicing(_Drawn):
+    def __init__(self, shape: str, index: str) -> None:
+        self._is_index_typed = True
+        """Of the two forms, the one that was typed last decides, and the other follows."""
+        python = text_field("shape", "shape", 16) + text_field("index", "x[", 32, "<span>]</span>")
+        encoded = "".join(text_field(name, name, 12 if name in BOUNDS else 3) for name in (*BOUNDS, *MASKS))
+        skeleton = (
+            f'<div class="vz-controls vz-typed">{python}</div><div class="vz-controls vz-masks">{encoded}</div>'
+            f"{NOTICE}{part('figures', 'vz-figures')}"
+        )
+        super().__init__(skeleton, {"shape": shape, "index": index, **dict.fromkeys((*BOUNDS, *MASKS), "")})
+
+    @property
+    def plan(self) -> SlicePlan:
+        """What `vizopt.strided_slice` gives, or raises, for the slice on screen."""
+        return self._encoded().plan(self._shape())
+
+    def _shape(self) -> Shape:
+        return read_shape(self._fields["shape"], "shape")
+
+    def _encoded(self) -> Encoded:
+        return read_index(self._fields["index"]) if self._is_index_typed else read_encoded(self._fields)
+
+    def _act(self, action: Json) -> None:
+        if action["name"] != "shape":
+            self._is_index_typed = action["name"] == "index"
+
+    def _parts(self) -> dict[str, str]:
+        encoded = self._encoded()
+        if self._is_index_typed:
+            self._fields |= {name: as_text(value) for name, value in (*zip(BOUNDS, encoded), *encoded.masks.items())}
+        else:
+            self._fields["index"] = ", ".join(encoded.written())
+        return super()._parts()
+
+    def _figures(self) -> list[Figure]:
+        return slice_figures(self._shape(), self._encoded())
+
+    def __repr__(self) -> str:
+        return f"<Slicing x[{self._fields['index']}] of [{self._fields['shape']}]>"
