@@ -119,7 +119,9 @@ def _term(snapshot: Snapshot, ref: Ref, inside: Collection[str], depth: int = 4)
     node = snapshot.get(ref.node)
     assert node is not None
     if node.kind is Const and (node.name in inside or node.params["tensor"].size <= 4):
-        return Expr(Const, (), node.params, node.types)
+        constant, size = Expr(Const, (), node.params, node.types), node.params["tensor"].size
+        is_long = constant.is_float and 4 < size <= 8  # the digits would bury the sentence
+        return constant.named(f"<{size} values>") if is_long else constant
     if node.name not in inside or node.kind.is_source or not depth:
         return Placed(node, ref.port)
     args = [_term(snapshot, arg, inside, depth - 1) for arg in node.args[:6] if arg.node]
