@@ -8,6 +8,7 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
+import ipywidgets
 import traitlets
 from anywidget import AnyWidget
 from IPython.display import display
@@ -52,14 +53,15 @@ class Tool:
 
     def __init__(self, skeleton: str, fields: Mapping[str, Any], shortcuts: Mapping[str, Json] | None = None) -> None:
         self._fields = dict(fields)
-        self._board = Board(skeleton=skeleton, shortcuts=dict(shortcuts or {})).add_class("vz-has-still")
+        self._board = Board(skeleton=skeleton, shortcuts=dict(shortcuts or {}))
+        self._box = ipywidgets.VBox([self._board])
         self._board.on_msg(lambda _, message, buffers: self._received(message))
         self._show()
 
     @property
     def widget(self) -> Any:
-        """The ipywidgets widget, to put in a layout of your own."""
-        return self._board
+        """The ipywidgets box, to put in a layout of your own."""
+        return self._box
 
     def _parts(self) -> dict[str, str]:
         raise NotImplementedError
@@ -98,7 +100,8 @@ class Tool:
 
     def _ipython_display_(self) -> None:
         """A widget's own fallback is not shown once its kernel is gone, so the still picture is a second output."""
-        display({**self.widget._repr_mimebundle_(), "text/plain": repr(self)}, raw=True)
+        view = self._box.add_class("vz-has-still")._repr_mimebundle_()
+        display({**view, "text/plain": repr(self)}, raw=True)
         try:
             bundle, metadata = self._still()
         except VizoptError as error:

@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import groupby
-from typing import Any
-
-import ipywidgets
 
 from vizopt.engine.examples import graph_of, near_misses
 from vizopt.engine.pipeline import CUSTOM, Options
@@ -51,12 +48,6 @@ class Gallery(Tool):
         aside = f'<div class="vz-aside">{filters}{part("rules", "vz-list")}</div>' * (len(passes) > 1)
         skeleton = f'{NOTICE}<div class="vz-split">{aside}{part("card", "vz-grow vz-rule-card")}</div>{part("opened")}'
         super().__init__(skeleton, {"search": "", "pass": ""}, SHORTCUTS)
-        self._box = ipywidgets.VBox([self._board])
-
-    @property
-    def widget(self) -> Any:
-        """The ipywidgets box, to put in a layout of your own."""
-        return self._box
 
     def open(self, rule_name: str, example: int = 0) -> Explorer:
         """An explorer on one of a rule's examples, with that rule alone turned on."""
