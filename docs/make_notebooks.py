@@ -20,11 +20,10 @@ METADATA = {
 }
 
 
-def executed(path, folder):
-    """The notebook after "Run All" in that folder."""
-    notebook = nbformat.read(path, as_version=4)
+def execute(notebook, folder):
+    """Like "Run All", in that folder."""
     options = {"timeout": 300, "record_timing": False, "store_widget_state": False, "coalesce_streams": True}
-    return NotebookClient(notebook, resources={"metadata": {"path": str(folder)}}, **options).execute()
+    NotebookClient(notebook, resources={"metadata": {"path": str(folder)}}, **options).execute()
 
 
 def kept(outputs):
@@ -50,6 +49,8 @@ def for_reading(notebook):
 
 if __name__ == "__main__":
     for path in [*map(Path, sys.argv[1:])] or sorted(FOLDER.glob("*.ipynb")):
+        notebook = nbformat.read(path, as_version=4)
         with TemporaryDirectory() as folder:
-            nbformat.write(for_reading(executed(path, folder)), path)
+            execute(notebook, folder)
+        nbformat.write(for_reading(notebook), path)
         print(f"{path.name}: {path.stat().st_size // 1000} kB")

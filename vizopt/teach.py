@@ -1,8 +1,9 @@
 """Notebook widgets for teaching. `docs/teaching.md` describes them."""
 
+from vizopt.course.exercises import exercise
 from vizopt.widgets.teaching.by_hand import by_hand
 from vizopt.widgets.teaching.gallery import gallery
 from vizopt.widgets.teaching.predict import predict
 from vizopt.widgets.teaching.shapes import broadcasting, slicing
 
-__all__ = ["broadcasting", "by_hand", "gallery", "predict", "slicing"]
+__all__ = ["broadcasting", "by_hand", "exercise", "gallery", "predict", "slicing"]

@@ -1,0 +1,105 @@
+"""The notebooks run, their solutions pass, and they can be read without a kernel."""
+
+import ast
+import json
+import re
+import runpy
+from base64 import b64decode
+from io import BytesIO
+from pathlib import Path
+
+import nbformat
+import pytest
+from PIL import Image
+
+import vizopt
+from vizopt.course.exercises import EXERCISES
+
+ROOT = Path(__file__).parents[2]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+SCRIPT = runpy.run_path(str(ROOT / "docs/make_notebooks.py"))
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def read(path):
+    return nbformat.read(path, as_version=4)
+
+
+def code(notebook, tag=None):
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    return [cell for cell in cells if tag is None or tag in cell.metadata.get("tags", ())]
+
+
+def checked(cells):
+    return [name for cell in cells for name in re.findall(r'exercise\("(\w+)"\)\.check', cell.source)]
+
+
+def pictures(cell):
+    return [output.data["image/png"] for output in cell.outputs if "image/png" in output.get("data", {})]
+
+
+@each_notebook
+def test_run_all(path, tmp_path):
+    notebook = read(path)
+    last = "import sys; assert 'tensorflow' not in sys.modules"
+    notebook.cells.append(nbformat.v4.new_code_cell(last))
+    SCRIPT["execute"](notebook, tmp_path)
+
+    for tag, verdict in (("exercise", "Your turn."), ("solution", "Right.")):
+        for cell in code(notebook, tag):
+            if checked([cell]):
+                assert cell.outputs[-1].data["text/plain"].startswith(verdict), cell.source
+    outputs = [output for cell in code(notebook) for output in cell.outputs]
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    assert [each.name for each in tmp_path.iterdir() if not each.is_dir()] == []
+
+    fresh = code(SCRIPT["for_reading"](notebook))[:-1]
+    counts = [[len(pictures(cell)) for cell in cells] for cells in (code(read(path)), fresh)]
+    assert counts[0] == counts[1], "run: python docs/make_notebooks.py"
+
+
+@each_notebook
+def test_it_can_be_read_without_a_kernel(path):
+    notebook, text = read(path), path.read_text(encoding="utf-8")
+    nbformat.validate(json.loads(text))
+    assert path.stat().st_size < 1_000_000
+    saved = [Image.open(BytesIO(b64decode(png))) for cell in code(notebook) for png in pictures(cell)]
+    assert len(saved) >= 2
+    assert all(len(set(image.convert("L").tobytes())) > 10 for image in saved)
+    assert not re.search(r"jupyter\.widget|iopub\.|/tmp/|/home/|site-packages", text)
+    assert not any(cell.outputs for cell in code(notebook, "answer"))
+
+
+@each_notebook
+def test_it_uses_only_public_names(path):
+    for cell in code(read(path)):
+        for node in ast.walk(ast.parse(cell.source)):
+            match node:
+                case ast.Attribute(value=ast.Name(id="vizopt"), attr=name):
+                    assert name in vizopt.__all__
+                case ast.Attribute(attr=name):
+                    assert not name.startswith("_")
+                case ast.ImportFrom(module=module, names=names) if module.startswith("vizopt"):
+                    assert module == "vizopt" and {each.name for each in names} <= set(vizopt.__all__)
+
+
+def test_every_exercise_is_set_and_solved_in_one_lesson():
+    names = []
+    for notebook in map(read, NOTEBOOKS):
+        here = checked(code(notebook, "exercise"))
+        assert here and here == checked(code(notebook, "solution"))
+        prose = [cell.source for cell in notebook.cells]
+        assert [name for name in here if f"**Exercise.** {EXERCISES[name].task}" not in prose] == []
+        names += here
+    assert names == list(EXERCISES)
+
+
+def test_each_lesson_leads_to_the_next():
+    links = [set(re.findall(r"\]\(([^)]+\.ipynb)\)", path.read_text(encoding="utf-8"))) for path in NOTEBOOKS]
+    assert len(NOTEBOOKS) == 8
+    assert all(following.name in found for found, following in zip(links, NOTEBOOKS[1:]))
+    assert set().union(*links) <= {path.name for path in NOTEBOOKS}
+
+
+def test_the_tour_opens_with_the_explorer():
+    assert read(NOTEBOOKS[0]).cells[1].source.endswith("vizopt.explore(vizopt.examples.transpose_chain())")

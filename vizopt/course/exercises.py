@@ -1,0 +1,305 @@
+"""Every exercise, in the order of the lessons. Each is a judge whose docstring is the task."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from inspect import signature
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from vizopt import examples, ops
+from vizopt.course.answers import (
+    as_graph,
+    as_ints,
+    expect_form,
+    expect_inputs,
+    expect_same_result,
+    expect_sound_rule,
+    is_list_of,
+    result,
+    shown,
+)
+from vizopt.course.exercise import Exercise, Mistake, expect, task
+from vizopt.engine.builder import build, placeholder
+from vizopt.engine.pattern import rewrite, symbols
+from vizopt.engine.run import Run
+from vizopt.errors import VizoptError, counted, suggest
+from vizopt.ir.graph import Graph
+from vizopt.ops.broadcast import broadcast
+from vizopt.ops.strided import strided_slice
+from vizopt.ops.term import Term
+from vizopt.optimizer import optimize
+from vizopt.view.options import Options
+
+
+def exercise(name: str) -> Exercise:
+    """An exercise of the course. `.check(answer)` gives feedback, which is true only if the answer is right."""
+    if not isinstance(name, str) or name not in EXERCISES:
+        hint = suggest(str(name), EXERCISES) or f" There are: {', '.join(EXERCISES)}."
+        raise VizoptError(f"There is no exercise {name!r}.{hint}")
+    return EXERCISES[name]
+
+
+# The tour
+
+
+@task()
+def much_ado(answer: Any) -> str:
+    """Write a formula in `x`, with at least five ops, that the optimizer reduces to one."""
+    graph = as_graph(answer)
+    expect(graph.inputs, "Your formula has only constants. Use `x`.")
+    expect(graph.ops.total() >= 5, f"It has {counted(graph.ops.total(), 'op')}. Add some that change nothing.")
+    run = optimize(graph)
+    if (left := run.after.ops.total()) > 1:
+        raise Mistake(f"{left} ops are left. Try ops that undo each other, as `.T.T` does.", run.draw())
+    return f"{graph.ops.total()} ops became one, by {', '.join(dict.fromkeys(s.rule.name for s in run.steps))}."
+
+
+# Transposes
+
+
+@task()
+def undo_transpose(answer: Any) -> str:
+    """`x` has the shape [2, 3, 4, 5]. Which permutation undoes `x.transpose(2, 0, 3, 1)`?"""
+    perm = as_ints(answer, "a list of four axes, such as `[0, 1, 2, 3]`")
+    expect(sorted(perm) == [0, 1, 2, 3], "A permutation names each of the axes 0, 1, 2 and 3 once.")
+    x = placeholder("x", [2, 3, 4, 5])
+    back = x.transpose(2, 0, 3, 1).transpose(perm)
+    if back.shape != x.shape:
+        hint = "Entry i of a permutation says where to fetch axis i from. Where did the 2 go?"
+        raise Mistake(f"That gives {back.type}, and x is {x.type}. {hint}", build(y=back).draw(title=False))
+    return "Each entry is the place to which that axis was moved, which is `numpy.argsort` of the first permutation."
+
+
+def _transposed_softmax() -> Graph:
+    x, s = placeholder("x", [2, 2]), placeholder("s", [2])
+    return build(y=(ops.Softmax(x.T, axis=0) * s).T)
+
+
+@task(_transposed_softmax)
+def no_transposes(answer: Any) -> str:
+    """Write `(ops.Softmax(x.T, axis=0) * s).T` without a Transpose. `x` is [2, 2] and `s` is [2]."""
+    graph = as_graph(answer)
+    expect_same_result(graph, _transposed_softmax())
+    expect(not graph.ops["Transpose"], "The result is right, but a Transpose is left. Which axis of x is x.T's axis 0?")
+    return "To pass a transpose, an op's axis is renumbered, and its other operand is turned to match."
+
+
+# Hoisting
+
+
+def _polynomial() -> Graph:
+    x, a, b, c = (placeholder(name, []) for name in "xabc")
+    return build(y=a * x * x * x + b * x * x + c * x)
+
+
+@task(_polynomial)
+def polynomial(answer: Any) -> str:
+    """`a*x*x*x + b*x*x + c*x` takes eight ops. Write it with five."""
+    graph = as_graph(answer)
+    expect_same_result(graph, _polynomial())
+    count = graph.ops.total()
+    expect(count <= 5, f"The result is right, but it takes {count} ops. Which terms still share a factor?")
+    return "This is Horner's method. The optimizer finds it too, by hoisting three times."
+
+
+def _three_numbers(answer: Any, kind: Any, dtype: Any) -> Any:
+    expect_form(is_list_of(kind, answer) and len(answer) == 3, f"three {dtype.__name__} numbers: `a, b, x`", answer)
+    largest = float((np.iinfo if kind is Integral else np.finfo)(dtype).max)
+    expect(all(abs(number) <= largest for number in answer), f"Each number must be finite, and fit {dtype.__name__}.")
+    return map(dtype, answer)
+
+
+@task()
+def integer_division(answer: Any) -> str:
+    """Find integers `a, b, x` for which `a/x + b/x` is not `(a + b)/x`. Division drops the remainder."""
+    inputs = dict(zip("abx", _three_numbers(answer, Integral, np.int32)))
+    expect(inputs["x"], "Neither side has a value when x is 0.")
+    a, b, x = (placeholder(name, [], "int32") for name in "abx")
+    apart, hoisted = result(build(a / x + b / x), inputs), result(build((a + b) / x), inputs)
+    expect(apart != hoisted, f"Both sides are {apart}. Choose two remainders that add up to x or more.")
+    return f"a/x + b/x is {apart}, and (a + b)/x is {hoisted}."
+
+
+@task()
+def float_hoisting(answer: Any) -> str:
+    """Find finite float32 numbers `a, b, x` for which one of `x*a + x*b` and `x*(a + b)` is finite and the other is
+    not. The largest float32 is about 3.4e38."""
+    a, b, x = _three_numbers(answer, Real, np.float32)
+    with np.errstate(all="ignore"):
+        apart, hoisted = x * a + x * b, x * (a + b)
+    both = f"x*a + x*b is {apart!s}, and x*(a + b) is {hoisted!s}."
+    expect(np.isfinite(apart) != np.isfinite(hoisted), f"{both} Make an intermediate overflow on one side only.")
+    return f"{both} A rule of the class rounding may move an overflow, and `exact=True` leaves such rules out."
+
+
+# Phase ordering
+
+
+def _nested_waste() -> Graph:
+    x = placeholder("x", [2, 3])
+    return build(y=ops.Exp((-ops.Identity(-x.T)).T) - ops.Exp(x))
+
+
+@task(_nested_waste)
+def pass_order(answer: Any) -> str:
+    """Order the passes `arithmetic_optimizer`, `canonicalize`, `cleanup`, `duplicates` and `transposes` so that this
+    graph ends with two ops, although each pass runs only once."""
+    expect_form(is_list_of(str, answer), "a list of the names of passes", answer)
+    expect(len(set(answer)) == len(answer), "Each pass may run only once.")
+    graph, idle = _nested_waste(), []
+    for name in answer:
+        run = optimize(graph, only=[name, "prune"])
+        graph = run.after
+        idle += [] if run.steps else [name]
+    if (left := graph.ops.total()) > 2:
+        hint = f"`{idle[0]}` found nothing to do: what must go before it?" if idle else "Which pass is missing?"
+        raise Mistake(f"{left} ops are left. {hint}", graph.draw(title=False, legend=False))
+    return "The waste is nested, so it goes from the inside out. Another graph would need another order."
+
+
+# Shapes
+
+
+@task()
+def gradient_axes(answer: Any) -> str:
+    """Find two shapes that broadcast to [4, 3, 5], so that the gradient of the first is summed over axis 1 only, and
+    that of the second over axes 0 and 2."""
+    form = "two shapes, such as `[4, 3, 5], [5]`"
+    expect_form(isinstance(answer, list | tuple) and len(answer) == 2, form, answer)
+    plan = broadcast(as_ints(answer[0], form), as_ints(answer[1], form))
+    expect(plan.output_shape == (4, 3, 5), f"They broadcast to {list(plan.output_shape)}.")
+    first, second = list(plan.grad_x_reduce or ()), list(plan.grad_y_reduce or ())
+    hint = "A gradient is summed over the axes along which its operand is stretched."
+    expect((first, second) == ([1], [0, 2]), f"Yours are summed over the axes {first} and {second}. {hint}")
+    return "An element that is used many times gets the sum of the gradients of all its uses."
+
+
+def _column() -> Graph:
+    return build(y=placeholder("x", [4, 6])[-1, ::-2, None])
+
+
+@task()
+def pick_cells(answer: Any) -> str:
+    """`x` is [4, 6], and holds 0 to 23 row by row. Write one slice of it that gives `[[23], [21], [19]]`."""
+    graph, inputs = as_graph(answer), {"x": np.arange(24, dtype=np.float32).reshape(4, 6)}
+    expect_inputs(graph, _column())
+    found = result(graph, inputs)
+    is_right = np.array_equal(found, result(_column(), inputs))
+    hint = "An int drops an axis, `None` adds one, and a negative stride goes backwards."
+    expect(is_right, f"Yours gives {shown(found)}, of shape {list(found.shape)}. {hint}")
+    expect(graph.ops == {"StridedSlice": 1} and graph.inputs, "Those are the cells. Now get them with one `x[...]`.")
+    return "One StridedSlice drops an axis, reverses and thins out another, and adds a third."
+
+
+@task()
+def slice_masks(answer: Any) -> str:
+    """Give the arguments of `vizopt.strided_slice` that mean `x[1:, ::-2]`, for a matrix of any size."""
+    expect_form(isinstance(answer, Mapping), "a dict of arguments", answer)
+    try:
+        signature(strided_slice).bind((), **answer)
+    except TypeError as error:
+        raise Mistake(f"Those are not the arguments of `strided_slice`: {error}.") from None
+    for name, value in answer.items():
+        is_mask = name.endswith("_mask")
+        is_met = isinstance(value, Integral) if is_mask else is_list_of(Integral, value)
+        expect(is_met, f"`{name}` is {'an int' if is_mask else 'a list of ints, one for each axis'}.")
+    for shape in ((4, 6), (5, 9), (2, 1), (2**62, 2**62)):
+        plan, wanted = strided_slice(shape, **answer), (range(shape[0])[1:], range(shape[1])[::-2])
+        taken = tuple(map(range, plan.begin, plan.end, plan.strides))
+        hint = "Bit i of `begin_mask` or `end_mask` leaves that bound of axis i open."
+        for axis, yours, right in zip(("rows", "columns"), taken, wanted):
+            expect(yours == right, f"Of {list(shape)} it takes the {axis} {_few(yours)}, not {_few(right)}. {hint}")
+        expect(plan.final_shape == plan.processing_shape, "Those are the cells, but no axis should come or go.")
+    return "An open bound needs a mask, since the number for it would depend on the size."
+
+
+def _few(indices: range) -> str:
+    return str(list(indices)) if len(indices) < 10 else f"[{indices[0]}, …, {indices[-1]}]"
+
+
+# Your own rule
+
+
+def _root_of_square() -> Graph:
+    x = placeholder("x", [3])
+    return build(y=ops.Sqrt(x * x))
+
+
+@task(_root_of_square)
+def root_of_square(answer: Any) -> str:
+    """Write a rule that turns `ops.Sqrt(x * x)` into one op, and has no counterexample."""
+    expect_sound_rule(answer, _root_of_square())
+    return "The search found no counterexample. That is evidence, and not a proof."
+
+
+def _difference_of_quotients() -> Graph:
+    x, y, z = (placeholder(name, [3]) for name in "xyz")
+    return build(out=x / z - y / z)
+
+
+@task(_difference_of_quotients)
+def shared_denominator(answer: Any) -> str:
+    """Write a rule that saves a division in `x/z - y/z`, and declines where that would be wrong."""
+    expect_sound_rule(answer, _difference_of_quotients())
+    return "It fires on floats, and leaves integers alone."
+
+
+# A real model
+
+
+@cache
+def _sabotaged() -> Run:
+    """A rule that takes every activation's result to be positive."""
+    activations: list[Any] = [ops.Relu, ops.Sigmoid, ops.Tanh, ops.Relu, ops.Softplus, ops.Elu, ops.Sigmoid, ops.Relu]
+    rng = np.random.default_rng(0)
+    h: Term = placeholder("x", ["batch", 8])
+    for number, activation in enumerate(activations, 1):
+        h = (h @ rng.normal(0, 0.5, (8, 8)).astype(np.float32)).named(f"layer{number}/matmul")
+        h = ops.Abs(activation(h).named(f"layer{number}/activation")).named(f"layer{number}/abs")
+    x = symbols("x")
+    drop_abs = rewrite("drop_abs", abs(x), x, when={"it follows no activation": lambda x: x.kind in activations})
+    return optimize(build(y=ops.Softmax(h)), only=[drop_abs, "prune"])
+
+
+@task(_sabotaged)
+def bad_steps(answer: Any) -> str:
+    """In this run, the rule `drop_abs` is right at some sites and wrong at others. List the sites to turn off, such as
+    `"drop_abs@layer1/abs"`, and no more of them than you must."""
+    expect_form(is_list_of(str, answer), "a list of sites", answer)
+    run = _sabotaged()
+    sites = {verdict.step.site: verdict.status for verdict in run.check().verdicts if verdict.step}
+    for site in answer:
+        expect(site in sites, f"No step has the site `{site}`.{suggest(site, sites)}")
+        expect(sites[site] == "wrong", f"The step at `{site}` is right, so it can stay.")
+    left = [site for site, status in sites.items() if status == "wrong" and site not in answer]
+    expect(not left, f"That leaves {counted(len(left), 'wrong step')}. `run.check()` gives a verdict on each.")
+    return "Tanh and Elu can be negative, so the Abs after them matters."
+
+
+# Diagrams
+
+
+@task(examples.attention)
+def paper_figure(answer: Any) -> str:
+    """Choose the options of `draw` for a figure in a printed paper: `layer1/softmax` and its direct neighbours, in
+    greyscale, from left to right, without a title."""
+    expect_form(isinstance(answer, Mapping) and is_list_of(str, list(answer)), "a dict of options", answer)
+    picture, options = examples.attention().draw(**answer), Options.of(answer)
+    wishes = {
+        "It is not centred on `layer1/softmax`: see `around`.": options.around == "layer1/softmax",
+        "It should show the direct neighbours, and no more: see `radius`.": options.style.radius == 1,
+        "It is in colour: see `theme`.": options.theme == "print",
+        "It flows downwards: see `direction`.": options.style.direction == "right",
+        "It has a title, and the paper has its own caption: see `title`.": not options.title,
+    }
+    for hint, is_met in wishes.items():
+        if not is_met:
+            raise Mistake(hint, picture)
+    return "`save` takes the same options, and a .pdf stays sharp in print."
+
+
+EXERCISES = {name: value for name, value in list(globals().items()) if isinstance(value, Exercise)}
