@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from importlib.resources import files
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from vizopt.analysis.cost import FIGURES, amount, change
+from vizopt.analysis.cost import FIGURES, Cost, change, changes
 from vizopt.engine.history import History, difference
 from vizopt.engine.rule import PRUNE, UNSAFE, Rule
 from vizopt.engine.run import Run
@@ -99,6 +100,7 @@ def outline(run: Run, offers: Mapping[Rule, int]) -> Json:
         "stops": stops(run.steps),
         "groups": groups,
         "offers": [{"name": rule.name, "count": count} for rule, count in sound[:MAX_OFFERS]],
+        "costs": _cost_table(run),
         "advice": _advice(run, offers),
         "error": str(run.error or ""),
         "small": len(run.before) <= SMALL and not run.before.functions,
@@ -121,21 +123,39 @@ def title_of(run: Run) -> str:
 
 
 def header(run: Run, title: str | None = None) -> str:
-    """The graph's name and, as HTML, its op count and whichever other costs changed."""
-    before, after = run.before.cost.at(), run.after.cost.at()
-    notes = escape("; ".join(before.notes))
-    figures = []
-    for name, (label, unit) in FIGURES.items():
+    """The graph's name and, as HTML, its op count and whichever other costs changed noticeably."""
+    before, after = _costs(run)
+    figures = [f"<b>{before.ops:,} → {after.ops:,}</b> ops"]
+    for name, (label, _) in FIGURES.items():
         old, new = getattr(before, name), getattr(after, name)
-        whole = change(old, new, unit).replace("->", "→")
-        if name == "ops":
-            text = f"<b>{amount(old)} → {amount(new)}</b> ops"
-        elif old != new:
-            text = f"{label} <b>{escape(whole.partition('(')[2].rstrip(')') or whole)}</b>"
-        else:
-            continue
-        figures.append(f'<span class="vz-figure" title="{label}: {escape(whole)}\n{notes}">{text}</span>')
-    return f"<b>{escape(title or title_of(run))}</b>{''.join(figures)}"
+        if name != "ops" and old and abs(new / old - 1) >= 0.005:
+            figures.append(f"{label} <b>{new / old - 1:+.0%}</b>".replace("-", "−"))
+    spans = "".join(f'<span class="vz-figure">{figure}</span>' for figure in figures)
+    return f"<b>{escape(title or title_of(run))}</b>{spans}"
+
+
+_COSTS: WeakKeyDictionary[Graph, Cost] = WeakKeyDictionary()
+"""Every toggle starts from the same graph."""
+
+
+def _costs(run: Run) -> tuple[Cost, Cost]:
+    for graph in (run.before, run.after):
+        if graph not in _COSTS:
+            _COSTS[graph] = graph.cost.at()
+    return _COSTS[run.before], _COSTS[run.after]
+
+
+def _cost_table(run: Run) -> str:
+    before, after = _costs(run)
+    old, new = run.before.ops, run.after.ops
+    ops = {op: change(old[op], new[op]) for op, _ in (old | new).most_common() if old[op] != new[op]}
+
+    def listed(rows: Mapping[str, str]) -> str:
+        cells = (f"<dt>{escape(name)}</dt><dd>{escape(text.replace('->', '→'))}</dd>" for name, text in rows.items())
+        return f"<dl>{''.join(cells)}</dl>"
+
+    notes = f'<p class="vz-quiet">{escape("; ".join(before.notes))}</p>'
+    return f'<div class="vz-columns"><div>{listed(changes(before, after))}{notes}</div>{listed(ops)}</div>'
 
 
 def frame_slide(frame: Frame, *captions: str) -> Json:

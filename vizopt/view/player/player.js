@@ -195,17 +195,17 @@ class Player {
     element.classList.toggle("vz-stale", !slide || Boolean(busy));
     if (changed("notice", outline.error, host.get("notice"))) this.drawNotices();
     if (slide) {
+      this.slide = slide;
+      this.drawBar(); // first, since it decides how much room the pictures have
       if (changed("caption", slide, verdicts)) this.drawCaption(slide, verdicts[position - 1]);
       const repaint = changed("stage", slide, view);
       if (repaint) this.stage.show(slide, view);
       if (changed("marks", slide, view, host.get("marks"))) {
-        this.stage.mark("vz-here", slide.here ?? []);
         for (const kind of ["selected", "blocker"]) this.stage.mark(kind, host.get("marks")[kind] ?? []);
       }
       if (repaint) Object.assign(element.dataset, { paints: ++this.paints, position, epoch: outline.epoch });
     }
     element.dataset.busy = busy;
-    this.drawBar();
     if (hadFocus && !element.contains(document.activeElement)) element.focus({ preventScroll: true });
     this.prefetch();
   }
@@ -220,13 +220,14 @@ class Player {
   drawBar() {
     const { host, outline, position, detour } = this;
     this.views.press(host.get("view"));
-    this.views.hidden = !this.stage.slide?.captions[1];
+    this.views.hidden = !this.slide.captions[1];
     this.overview.hidden = !host.act || !position || outline.small;
     this.overview.setAttribute("aria-pressed", detour?.detour === "overview");
     this.reach.hidden = !host.act || !(detour ? detour.detour === "node" : position);
     const rule = outline.rules[outline.steps[position - 1]];
     const source = rule?.source && { "Rule source": h("pre", { tabindex: 0 }, rule.source).outerHTML };
-    this.tabs.show({ ...host.get("panels"), ...source, Keys: HELP }, host.get("panel"));
+    const costs = !position && { Costs: outline.costs };
+    this.tabs.show({ ...host.get("panels"), ...costs, ...source, Keys: HELP }, host.get("panel"));
   }
 
   drawCaption(slide, verdict) {
@@ -256,9 +257,9 @@ class Player {
       h("div", { class: "vz-title" },
         h("b", { class: `vz-dot vz-c${rule.colour}`, title: `pass ${rule.pass}` }, rule.name),
         h("code", { class: "vz-equation" }, rule.equation),
-        rule.badges.map((badge) => h("span", { class: `vz-badge vz-${badge}` }, badge)),
+        rule.badges.map((badge) => h("span", { class: `vz-badge vz-${badge}` }, badge))),
+      h("p", { class: "vz-explanation" }, explanation, " ", h("span", {}, rule.explanation), " ", !recheck && off,
         h("span", { class: "vz-where" }, [...where, `run.steps[${number}]`].filter(Boolean).join(" · "))),
-      h("p", { class: "vz-explanation" }, explanation, " ", h("span", {}, rule.explanation), " ", !recheck && off),
       verdict && h("p", { class: `vz-verdict vz-${verdict.kind}` }, verdict.text, " ", recheck && off),
     ];
   }

@@ -3,7 +3,7 @@
 const READABLE = 0.85; // below this zoom, a picture opens on its change instead of whole
 const LARGEST = 1.3;
 const CAPTION = 20; // pixels at the top of a pane that its caption covers
-const MARKED = ".node.highlight, .node.removed, .node.added, .node.changed";
+const MARKED = ".node.removed, .node.added, .node.changed";
 
 class Stage {
   /** `pick` is called with the <g> of a node, group or stub that the user chose, or with null. */
@@ -31,6 +31,7 @@ class Stage {
     else if (!after) fill(this.element, this.pane("after", before));
     else if (view === "overlay") fill(this.element, this.overlay(before, after));
     else fill(this.element, this.pane("before", before), this.pane("after", after));
+    this.mark("vz-here", slide.here ?? []);
     this.frame();
   }
 
@@ -105,14 +106,15 @@ class Stage {
     this.place();
     if (zoom === fit) return;
     const [halfWidth, halfHeight] = [room.width / 2 / zoom, room.height / 2 / zoom];
-    const marked = [".node.highlight", MARKED, ".node"].map((each) => this.all(each)).find((all) => all.length);
+    const marked = [".node.highlight, .vz-here", MARKED, ".node"].map((each) => this.all(each)).find((all) => all.length);
     if (!marked) return;
     let [left, top, right, bottom] = this.bounds(marked);
     if (right - left > 2 * halfWidth || bottom - top > 2 * halfHeight) {
-      // Too much to show at once, so start where it starts.
-      const boxes = marked.map((node) => this.bounds([node]));
-      [left, top, right] = boxes.reduce((first, box) => (box[1] < first[1] ? box : first));
+      // Too much to show at once, so start at its top, and there with the middle one of the nodes.
       bottom = Math.min(bottom, top + 2 * halfHeight - 60);
+      const boxes = marked.map((node) => this.bounds([node])).filter((box) => box[1] <= bottom);
+      boxes.sort((a, b) => a[0] - b[0]);
+      [left, , right] = boxes[boxes.length >> 1] ?? [left, top, right];
     }
     const within = (middle, half, size) => (size > 2 * half ? clamp(middle, half, size - half) : size / 2);
     this.x = within((left + right) / 2, halfWidth, slide.width);

@@ -33,8 +33,10 @@ class Tabs {
     for (const tab of this.strip.children) tab.setAttribute("aria-expanded", tab.value === current);
     if (!this.changed("panel", panels[current])) return;
     const focused = this.panel.contains(document.activeElement) && document.activeElement.ariaLabel;
+    const opens = this.panel.hidden && panels[current];
     this.panel.hidden = !panels[current];
     this.panel.innerHTML = panels[current] ?? "";
+    if (opens && this.panel.closest(".vz-explorer:is(:hover, :focus-within)")) this.panel.scrollIntoView({ block: "nearest" });
     if (focused) [...this.panel.querySelectorAll("button")].find((each) => each.ariaLabel === focused)?.focus();
   }
 }
