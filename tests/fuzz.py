@@ -106,6 +106,8 @@ class Fuzzer:
             original = self.format.serialize(translate(neutral, dialect))
         except VizoptError:
             return None
+        if self.framework == "onnx" and rng.random() < 0.15:
+            original = _nested(original, rng)
         case = Case(number, neutral, feed, original, run_with(self.loaded(original, neutral.outputs), options))
         if case.run.error:
             case.problem, case.culprit = str(case.run.error), "stopped early"
@@ -151,6 +153,29 @@ class Fuzzer:
             return other if other and other.ran and other.culprit == case.culprit else None
 
         return smallest(case.neutral, case, test)
+
+
+def _nested(data, rng):
+    """The same ONNX model, with its nodes in a function or in both branches of an If."""
+    import onnx
+    from onnx import helper, numpy_helper
+
+    model = onnx.ModelProto.FromString(data)
+    graph = model.graph
+    given, results = ([info.name for info in infos] for infos in (graph.input, graph.output))
+    nodes = [*(helper.make_node("Constant", [], [t.name], value=t) for t in graph.initializer), *graph.node]
+    if rng.random() < 0.5:
+        model.functions.append(helper.make_function("own", "body", given, results, nodes, model.opset_import))
+        model.opset_import.add(domain="own", version=1)
+        model.ir_version = max(model.ir_version, 8)
+        outer = [helper.make_node("body", given, results, domain="own")]
+    else:
+        inner = helper.make_graph(nodes, "branch", [], graph.output)
+        branches = {key: onnx.compose.add_prefix_graph(inner, key) for key in ("then_branch", "else_branch")}
+        flag = helper.make_node("Constant", [], ["flag"], value=numpy_helper.from_array(np.array(rng.random() < 0.5)))
+        outer = [flag, helper.make_node("If", ["flag"], results, **branches)]
+    graph.CopyFrom(helper.make_graph(outer, graph.name, graph.input, graph.output))
+    return model.SerializeToString()
 
 
 def _check_steps(case):

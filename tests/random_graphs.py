@@ -2,7 +2,9 @@
 
 from functools import cache
 
-from vizopt import VizoptError, build, ops, placeholder
+import numpy as np
+
+from vizopt import VizoptError, build, constant, ops, placeholder
 from vizopt.check.growing import COMMON, INVALID, KINDS, random_constant, random_op
 from vizopt.check.varying import is_editable, varied
 from vizopt.engine.examples import graph_of
@@ -29,7 +31,50 @@ def _examples():
         return is_editable(graph) and is_tiny and not any(node.kind.is_random for node in graph)
 
     rules = [rule for each in PASSES for rule in each.rules]
-    return [found for rule in rules if (found := [*filter(suits, map(graph_of, rule.examples))])]
+    weighted = ([*rule.examples, *(e for e in rule.examples * 2 if e.declines is None)] for rule in rules)
+    return [found for examples in weighted if (found := [*filter(suits, map(graph_of, examples))])]
+
+
+def _layers(rng):
+    """A few layers of an image model. Examples have one layout, and each framework spells only its own."""
+    last, channels = rng.random() < 0.5, rng.randint(1, 3)
+    numbers = np.random.default_rng(rng.getrandbits(32))
+
+    def weights(*shape):
+        return constant(numbers.uniform(-1, 1, shape).astype(np.float32))
+
+    def laid_out(batch, channel, *space):
+        return (batch, *space, channel) if last else (batch, channel, *space)
+
+    def window():
+        pads = rng.choice((None, None, "same_upper", ((1, 1), (0, 1))))
+        return {"strides": rng.choice(((1, 1), (1, 1), (2, 2))), "pads": pads, "channels_last": last}
+
+    def convolved(x):
+        size, groups = rng.randint(1, 3), rng.choice((1, 1, channels))
+        out = channels * rng.choice((1, 1, 2))
+        shape = (size, size, channels // groups, out) if last else (out, channels // groups, size, size)
+        return ops.Conv(x, weights(*shape), groups=groups, filters="HWIO" if last else "OIHW", **window())
+
+    def operand():
+        return weights(*rng.choice([laid_out(1, channels, 1, 1)[1:]] * 4 + [(), (channels,), laid_out(2, 1, 1, 1)]))
+
+    def normalized(x):
+        variance = constant(numbers.uniform(0.5, 2, channels).astype(np.float32))
+        return ops.BatchNorm(x, *(weights(channels) for _ in range(3)), variance, axis=3 if last else 1)
+
+    layers = [
+        convolved, convolved, convolved, normalized, ops.Relu,
+        lambda x: rng.choice((ops.Mul, ops.Add, ops.Sub))(*rng.sample([x, operand()], 2)),
+        lambda x: rng.choice((ops.Mul, ops.Add, ops.Div))(x, operand()),
+        lambda x: ops.Pad(x, pads=laid_out((0, 0), (0, 0), *[rng.choice(((1, 1), (0, 1)))] * 2)),
+        lambda x: rng.choice((ops.MaxPool, ops.AveragePool))(x, window=(rng.randint(2, 3),) * 2, **window()),
+    ]  # fmt: skip
+    x = placeholder("image", laid_out(rng.choice((1, 2, "B")), channels, rng.randint(4, 6), 5))
+    for _ in range(rng.randint(2, 5)):
+        x = rng.choice(layers)(x)
+        channels = x.shape[3 if last else 1]
+    return build(x)
 
 
 def random_graph(rng, *, control_edges):
@@ -37,7 +82,8 @@ def random_graph(rng, *, control_edges):
     grower = _Grower(rng, control_edges)
     try:
         for _ in range(rng.choice((1, 1, 2, 2, 3))):
-            grower.graft(varied(rng.choice(rng.choice(_examples())), rng, rng.choice((0, 0, 1, 2, 4))))
+            piece = _layers(rng) if rng.random() < 0.08 else rng.choice(rng.choice(_examples()))
+            grower.graft(varied(piece, rng, rng.choice((0, 0, 1, 2, 4))))
             for _ in range(rng.choice((0, 1, 1, 3))):
                 grower.add_op()
         return varied(grower.finished(), rng, rng.choice((0, 0, 1, 2)))
@@ -127,5 +173,5 @@ def random_options(rng):
     return {
         "aggressive": rng.random() < 0.7,
         "exact": rng.random() < 0.1,
-        "disable": rng.sample(names, int(len(names) * rng.choice((0, 0, 0.05, 0.3)))),
+        "disable": rng.sample(names, int(len(names) * rng.choice((0, 0, 0.05, 0.3, 0.6)))),
     }

@@ -179,6 +179,6 @@ def _mentioned(function: Callable[..., Any]) -> tuple[list[Kind], list[float]]:
     codes = [function.__code__] if hasattr(function, "__code__") else []
     for code in codes:
         codes += filter(inspect.iscode, code.co_consts)
-    words = [word for code in codes for word in (*code.co_names, *code.co_freevars, *code.co_consts)]
+    words: list[Any] = [word for code in codes for word in (*code.co_names, *code.co_freevars, *code.co_consts)]
     kinds = [kind for kind in KINDS if kind.name in words]
     return kinds, [word for word in words if type(word) in (int, float) and abs(word) < 1e30]

@@ -106,13 +106,15 @@ def _candidate_shapes(graph: Graph) -> Iterator[Shapes]:
 
 def _with_covering_mask(graph: Graph) -> Iterator[Shapes]:
     """A decoder's mask covers the past tokens and the new ones, though the file gives its length a name of its own."""
-    lengths: dict[bool, set[str]] = {True: set(), False: set()}
+    masks, tokens, past = set[str](), set[str](), set[str]()
     for name in graph.inputs:
-        lengths["mask" in name.lower()].update(*map(dims.symbols_in, (graph.type_of(Ref(name)).shape or ())[1:]))
-    covering, parts = lengths[True] - lengths[False], sorted(lengths[False])
-    if len(covering) == 1 and len(parts) == 2:
-        for batch, sizes in ((2, (3, 4)), (1, (1, 1))):
-            yield sized(graph, [batch], known={**dict(zip(parts, sizes)), min(covering): sum(sizes)})
+        shape = graph.type_of(Ref(name)).shape or ()
+        lengths = masks if "mask" in name.lower() else past if len(shape) == 4 else tokens
+        lengths.update(*map(dims.symbols_in, shape[1:]))
+    if tokens and past and (masks := masks - tokens - past):
+        for batch, new, old in ((2, 3, 4), (1, 1, 1)):
+            known = dict.fromkeys(tokens, new) | dict.fromkeys(past, old) | dict.fromkeys(masks, new + old)
+            yield sized(graph, [batch], known=known)
 
 
 def sized(graph: Graph, by_axis: Sequence[int] | None, rank: int = 2, known: Mapping[str, int] | None = None) -> Shapes:

@@ -91,7 +91,8 @@ def varied(graph: Graph, rng: Random, edits: int) -> Graph:
     """Tries so many random edits, and keeps those that leave the graph valid."""
     for _ in range(edits if is_editable(graph) else 0):
         try:
-            changes = rng.choice(_EDITS)(graph, rng)
+            with np.errstate(all="ignore"):
+                changes = rng.choice(_EDITS)(graph, rng)
         except INVALID:  # the graph has no node for this edit
             continue
         graph = (edited(graph, changes) if changes else None) or graph
