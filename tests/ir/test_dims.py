@@ -72,6 +72,15 @@ def test_every_claim_holds_at_every_size(first, second):
     assert a != b or all(x == y for x, y in pairs)
 
 
+@seeded(100)
+@given(formulas, formulas, formulas)
+def test_a_total_is_the_sum(first, second, third):
+    a, b, c = map(as_dim, (first, second, third))
+    parts = [dims.minimum(a, b), dims.maximum(a - b, 0), c]
+    for sizes in SIZES[::5]:
+        assert dims.substitute(dims.total(parts), sizes) == dims.substitute(sum(parts), sizes)
+
+
 @seeded(200)
 @given(formulas, formulas)
 def test_exact_division_undoes_multiplication(first, second):
@@ -90,6 +99,8 @@ def test_exact_division_undoes_multiplication(first, second):
         (A // 2 // 2, A // 4),
         ((A * 2 + 1) // 4, A // 2),
         (A * 4 % 2, 0),
+        (A + (4 - A % 4) % 4, dims.ceil_div(A, 4) * 4),
+        (dims.total([dims.maximum(A - 2, 0), B, dims.minimum(A, 2)]), A + B),
         (dims.ceil_div(dims.ceil_div(A, 2), 2), dims.ceil_div(A, 4)),
         (dims.minimum(A, dims.ENDLESS), A),
         (dims.minimum(A, A // 2), A // 2),

@@ -151,6 +151,20 @@ def product(dims: Iterable[Dim]) -> Dim:
     return prod(dims)
 
 
+def total(dims: Iterable[Dim]) -> Dim:
+    """The sum. It sees that the parts of an axis that was cut, `min(n, 2)` and `max(n-2, 0)`, add up to `n`."""
+    result = sum(dims)
+    atoms = [(m[0], factor) for m, factor in _terms(result) if len(m) == 1 and m[0].function is minimum]
+    for atom, factor in atoms:
+        a, b = atom.operands
+        for shift in (a, b):
+            larger = maximum(a - shift, b - shift)
+            if ((as_atom(larger),), factor) in _terms(result):
+                result += (a + b - shift - larger - minimum(a, b)) * factor
+                break
+    return result
+
+
 def is_nonnegative(dim: Dim) -> bool:
     """Is `dim >= 0` for every size?"""
     if not isinstance(dim, Poly):
@@ -226,6 +240,10 @@ def floor_div(a: Dim, b: Dim) -> Dim:
         return quotient
     if isinstance(b, Poly) or b <= 0:
         return derived(f"({a})//({b})", floor_div, a, b, nonnegative=is_nonnegative(a) and is_nonnegative(b))
+    if all(factor < 0 for monomial, factor in _terms(a) if monomial and factor % b):
+        whole = _collect((monomial, factor // b) for monomial, factor in _terms(a) if not factor % b)
+        if isinstance(rest := whole * b - a, Poly):  # so that padding x to a multiple of b reads as x rounded up
+            return whole - ceil_div(rest, b)
     whole = _collect((monomial, factor // b) for monomial, factor in _terms(a))
     rest = a - whole * b
     if isinstance(rest, int):

@@ -41,7 +41,7 @@ def Concat(*xs: Type, axis: int) -> Type:
     if not shapes:
         return Type(dtype)
     lengths = [None if x.shape is None else x.shape[axis] for x in xs]
-    total = None if None in lengths else sum(lengths)  # type: ignore[arg-type]
+    total = None if None in lengths else dims.total(lengths)  # type: ignore[arg-type]
     return Type(dtype, shared_shape(with_dim(shape, axis, total) for shape in shapes))
 
 

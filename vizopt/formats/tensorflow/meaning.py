@@ -43,6 +43,7 @@ class TensorFlow(Dialect):
         self.producer = producer
         self.functions: dict[str, Graph] = {}
         """As they were loaded. Rewriting does not change the types of their results."""
+        self._specialized = lru_cache(maxsize=256)(opaque.specialized)
         self._signatures = {op.name: Signature.of(op) for op in op_defs if not registered(op.name)}
 
     def signature(self, op: str) -> Signature | None:
@@ -107,14 +108,18 @@ class TensorFlow(Dialect):
         else:
             names = [_function_in(node, "f") if node.op in _CALLS else node.op]
         bodies = [self.functions.get(name) for name in names]
+        fixed = tuple([t.shape and tuple([n if isinstance(n, int) else None for n in t.shape]) for t in arguments])
         results = []
         for body in bodies:
             if body is None or (len(body.inputs), len(body.outputs)) != (len(arguments), node.ports):
                 return None
+            body = self._specialized(body, fixed)
             results.append(opaque.result_shapes(body, arguments))
+            if node.attrs.get("_XlaMustCompile") and not all(map(_needs_no_compiler, body)):
+                kind = ops.Opaque
         params: dict[str, Any] = {"branches": tuple(names)} if kind is ops.If else {"function": names[0]}
         typed = self._typed(node, types, [opaque.common_shape(shapes) for shapes in zip(*results)])
-        return typed._replace(kind=kind, params=params)
+        return typed if kind is ops.Opaque else typed._replace(kind=kind, params=params)
 
     def write(self, expr: Expr) -> Written | None:
         if expr.kind is ops.Const:
@@ -172,6 +177,16 @@ def _takes(kind: Kind, dtype: str | None) -> bool:
     if kind.passes_through:
         return True
     return dtype in STORABLE and (kind.moves_data or kind in (ops.Shape, ops.Size, ops.Rank, ops.Conj))
+
+
+def _needs_no_compiler(node: Node) -> bool:
+    """What XLA compiles may run slower without it, or not at all. But Keras also has it compile depthwise
+    convolutions, for which TensorFlow has a faster op."""
+    if node.kind is not ops.Conv:
+        return node.kind.is_source or node.kind.passes_through or node.op == "NoOp"
+    params, shape = node.params, node.types[0].shape or ()
+    is_plain = params["channels_last"] and params["dilations"] == (1, 1) and len(set(params["strides"])) == 1
+    return bool(is_plain and params["groups"] == shape[-1])
 
 
 def _function_in(node: Node, attr: str) -> str:

@@ -1,7 +1,9 @@
 """The shapes that can be told of ops without a kernel: control flow, variables, calls and the rest."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from vizopt.analysis.infer import infer
 from vizopt.formats.tensorflow.attrs import Dims, Stored
 from vizopt.formats.tensorflow.tensors import read_shape
 from vizopt.ir import dims
@@ -24,8 +26,9 @@ _SHAPED_LIKE_FIRST_INPUT = (FLOW - MERGES) | {
 }  # fmt: skip
 _RANKED_LIKE_FIRST_INPUT = frozenset({
     "BatchToSpaceND", "ConcatV2", "DepthwiseConv2dNative", "MirrorPad", "Pad", "PadV2", "SpaceToBatchND",
-    "Transpose", "ResizeBicubic", "ResizeBilinear", "ResizeNearestNeighbor",
+    "Transpose",
 })  # fmt: skip
+_RESIZES = frozenset({"ResizeArea", "ResizeBicubic", "ResizeBilinear", "ResizeNearestNeighbor"})
 _SIZED_BY_FIRST_INPUT = frozenset(
     {"RandomUniformInt", "StatelessRandomNormalV2", "StatelessRandomUniformV2", "TruncatedNormal"}
 )
@@ -71,11 +74,59 @@ def derived_shapes(node: Node, types: Sequence[Type], count: int) -> list[Shape 
         return [read_shape(node.source.proto.attr["value"].tensor.tensor_shape)]
     if op in _SHAPED_LIKE_FIRST_INPUT:
         return [first.shape]
+    if (shape := _sized_by_operands(op, types)) is not None:
+        return [shape]
     if op in _RANKED_LIKE_FIRST_INPUT and first.rank is not None:
         return [(None,) * first.rank]
     if op in _SIZED_BY_FIRST_INPUT and first.rank == 1:
         return [first.elements]
     return []
+
+
+def _sized_by_operands(op: str, types: Sequence[Type]) -> Shape | None:
+    """For ops whose sizes are operands. Where an image may have any size, Keras computes those from its shape."""
+    if len(types) < 2:
+        return None
+    shape, listed, last = types[0].shape, types[1].elements, types[-1].elements
+    if op in _RESIZES:
+        batch, _, _, channels = shape if shape and len(shape) == 4 else (None,) * 4
+        return (batch, *_sizes(listed if listed and len(listed) == 2 else (None, None)), channels)
+    if op == "Conv2DBackpropInput":
+        wanted = types[0].elements or ()
+        return _sizes(wanted) if len(wanted) == 4 else (None,) * 4
+    if op == "TensorListStack" and types[1].rank == 1 and listed is not None:
+        return (None, *_sizes(listed))
+    if op == "TensorListGetItem" and types[-1].rank == 1 and last is not None:
+        return _sizes(last)
+    if shape is None or listed is None or last is None:
+        return None
+    if op in ("MirrorPad", "Pad", "PadV2") and len(listed) == 2 * len(shape):
+        return _bordered(shape, listed, 1)
+    if op in ("BatchToSpaceND", "SpaceToBatchND") and len(last) == 2 * len(listed) < 2 * len(shape):
+        return _in_blocks(shape, listed, last, to_batch=op == "SpaceToBatchND")
+    return None
+
+
+def _sizes(listed: Shape) -> Shape:
+    """None for each that may be negative, which is how TensorFlow says "any"."""
+    return tuple([size if size is not None and dims.at_least(size, 0) else None for size in listed])
+
+
+def _bordered(shape: Shape, borders: Shape, sign: int) -> Shape:
+    rows = zip(shape, borders[::2], borders[1::2])
+    return tuple([None if None in row else row[0] + (row[1] + row[2]) * sign for row in rows])
+
+
+def _in_blocks(shape: Shape, block: Shape, borders: Shape, *, to_batch: bool) -> Shape | None:
+    """The pair of ops around a dilated convolution."""
+    if None in shape or not all(isinstance(size, int) and size > 0 for size in block):
+        return None
+    batch, spatial, rest = shape[0], shape[1 : 1 + len(block)], shape[1 + len(block) :]
+    if to_batch:
+        padded = zip(_bordered(spatial, borders, 1), block)
+        return (batch * dims.product(block), *[size and size // by for size, by in padded], *rest)
+    spread = tuple([size * by for size, by in zip(spatial, block)])
+    return (batch // dims.product(block), *_bordered(spread, borders, -1), *rest)
 
 
 def common_shape(shapes: Sequence[Shape | None]) -> Shape | None:
@@ -91,6 +142,18 @@ def refined(shape: Shape | None, recorded: Shape | None) -> Shape | None:
     if shape is None or recorded is None or len(shape) != len(recorded):
         return recorded if shape is None else shape
     return tuple([other if dim is None else dim for dim, other in zip(shape, recorded)])
+
+
+def specialized(function: Graph, shapes: Sequence[Shape | None]) -> Graph:
+    """The function inferred again for arguments of these shapes, if it declares less about them."""
+    given = {}
+    for name, shape in zip(function.inputs, shapes):
+        node = function.nodes[name]
+        if (known := refined(node.attrs["shape"].shape, shape)) != node.attrs["shape"].shape:
+            given[name] = node._replace(attrs={**node.attrs, "shape": Dims(known)})
+    if not given or any(node.calls for node in function):  # with calls in it, the work would multiply
+        return function
+    return replace(function, nodes=infer([given.get(node.name, node) for node in function], function.dialect))
 
 
 def result_shapes(function: Graph, arguments: Sequence[Type]) -> list[Shape | None]:
