@@ -170,3 +170,23 @@ fold_pad_into_pool.example(
 fold_pad_into_pool.example(MaxPool(_padded(x), window=2), declines="might be the maximum", inputs=_image)
 fold_pad_into_pool.example(MaxPool(_padded(Relu(x), 2), window=2), declines="nothing but", inputs=_image)
 fold_pad_into_pool.example(AveragePool(_padded(x), window=3, pads=1), declines="whole border", inputs=_image)
+
+
+@rule(Conv, summary="grouped convolution made depthwise")
+def use_depthwise_conv(conv: Value) -> Proposal:
+    """Conv(x, w, one group per channel) -> Conv(x, Reshape(w), depthwise): where a format has an op for just this
+    case, it is many times faster than the general one."""
+    if conv.filters != "HWIO" or conv.groups == 1:
+        return None
+    image, weights, *bias = conv.args
+    if weights.shape is None or not weights.type.is_static or weights.shape[-2] != 1:
+        return None
+    depthwise = conv.op(image, weights.reshape(*weights.shape[:-2], conv.groups, -1), *bias, filters="HWIM")
+    return depthwise if conv.can_write(depthwise) else None
+
+
+use_depthwise_conv.example(
+    Conv(x, y, filters="HWIO", channels_last=True),
+    becomes=Conv(x, y.reshape(2, 2, 2, -1), filters="HWIM", channels_last=True),
+    inputs={"x": f32(1, 3, 3, 2), "y": f32(2, 2, 1, 4)},
+)

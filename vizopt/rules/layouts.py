@@ -77,10 +77,20 @@ def untransposed(operand: Value, perm: Perm) -> Term | None:
         return None
     if not operand.shape:
         return operand
+    if operand.kind is ops.Dequantize and operand.axis is None and operand.has_constant_args:
+        stored, *grid = operand.args  # a quantized constant, which is never folded
+        moved = None if operand.is_shared else untransposed(stored, perm)
+        return None if moved is None else operand.op(moved, *grid)
     tensor = operand.type.value
     if tensor is None or (operand.is_shared and tensor.nbytes > FOLD_GROWTH_BYTES):
         return operand if operand.type.size == 1 else None
     return constant(np.expand_dims(tensor.array, tuple(range(len(perm) - len(tensor.shape)))).transpose(inverse(perm)))
+
+
+def measured(shape: Value, owed: Owed) -> Term:
+    """What a Shape of the transposed value gives, read from the value in its old layout."""
+    axes = np.array(owed.perm[shape.start : shape.end], shape.to)
+    return ops.Gather(ops.Shape(owed.term, to=shape.to), axes)
 
 
 def sunk(op: Value, perm: Perm, owed: Mapping[Value, Owed]) -> list[Owed] | None:
@@ -111,7 +121,7 @@ class Region:
     owed: dict[Value, Owed] = field(default_factory=dict)
     inside: set[str] = field(default_factory=set)
     merged: dict[Value, Term] = field(default_factory=dict)
-    """The transposes at its end, and what each becomes."""
+    """The transposes and the Shape ops at its end, and what each becomes."""
 
     @property
     def exits(self) -> list[Value]:
@@ -120,13 +130,15 @@ class Region:
 
     @property
     def saving(self) -> int:
-        before = len(self.merged) + sum(value.kind is ops.Transpose for value in self.owed)
+        before = sum(value.kind is ops.Transpose for value in (*self.merged, *self.owed))
         after = sum(not is_identity(self.owed[value].perm) for value in self.exits)
         return before - after - sum(isinstance(t, Expr) and t.kind is ops.Transpose for t in self.merged.values())
 
     def absorb(self, op: Value, perm: Perm) -> bool:
         if op.kind is ops.Transpose and op.perm:
             self.merged[op] = Owed(self.owed[op.args[0]].term, compose(perm, op.perm)).paid()
+        elif op.kind is ops.Shape:
+            self.merged[op] = measured(op, self.owed[op.args[0]])
         else:
             if any(arg in self.owed for arg in op.args[len(data_operands(op)) :]):
                 return False

@@ -27,7 +27,7 @@ PASSES = (
     ),
     Pass(
         "shapes",
-        rules_in("dimensions reshapes slices lookups arrangements casts"),
+        rules_in("dimensions reshapes slices lookups arrangements casts shortcuts quantization"),
         "Works out shapes in advance, and merges ops that only move data.",
     ),
     Pass(

@@ -13,7 +13,7 @@ from vizopt.ops.kind import Kind
 from vizopt.ops.reduce import REDUCTIONS
 from vizopt.ops.term import Term
 from vizopt.ops.transpose import inverse
-from vizopt.rules.layouts import RESPELL, data_operands, owed_by, region_after, sunk, untransposed
+from vizopt.rules.layouts import RESPELL, data_operands, measured, owed_by, region_after, sunk, untransposed
 
 x, y = symbols("x y")
 _wide = {"x": f32(2, 3), "y": f32(3, 2)}
@@ -104,6 +104,10 @@ def _requantized(term: Term) -> Term:
 
 
 sink_transpose_past_quantization.example(_requantized(x.T).T, becomes=_requantized(x).T.T)
+_stored = np.array([1, 2], np.int8)
+sink_transpose.example(
+    x.T * Dequantize(_stored, np.float32(0.5)), becomes=(x * Dequantize(_stored[:, None], np.float32(0.5))).T
+)
 
 
 @rule(Transpose, numerics=ROUNDING, aggressive=True, summary="transpose sunk through a branching region")
@@ -125,6 +129,25 @@ def sink_transpose_through_branches(transpose: Value) -> Proposal:
 
 sink_transpose_through_branches.example(Relu((_turned * Sigmoid(_turned)).T), becomes=Relu(x * Sigmoid(x)))
 sink_transpose_through_branches.example((Relu(_turned), Sigmoid(_turned)), declines="would not leave fewer")
+sink_transpose_through_branches.example(
+    (Sigmoid(Relu(_turned).T), -ops.Shape(_turned)),
+    becomes=(Sigmoid(Relu(x)), -ops.Gather(ops.Shape(x), [1, 0])),
+    inputs=f32("batch", 3),
+)
+
+
+@rule(ops.Shape, numerics=EXACT, summary="Transpose only measured")
+def measure_before_transpose(shape: Value) -> Proposal:
+    """Shape(Transpose(x, p)) -> Shape(x)[p]: only the sizes need to be reordered, and not the elements."""
+    (transpose,) = shape.args
+    if (owed := owed_by(transpose)) is None:
+        return None
+    require(not transpose.is_shared, f"{transpose} is needed elsewhere, so it would be computed anyway", transpose)
+    return measured(shape, owed)
+
+
+measure_before_transpose.example(ops.Shape(x.T), becomes=ops.Gather(ops.Shape(x), [1, 0]), inputs=f32("batch", 3))
+measure_before_transpose.example((ops.Shape(_turned), _turned), declines="needed elsewhere", inputs=f32("batch", 3))
 
 
 @rule(Transpose, numerics=EXACT, aggressive=True, summary="two transposes traded for one")

@@ -1,0 +1,46 @@
+"""Quantizing what has just been dequantized. Such pairs meet once the transpose or reshape between them is gone."""
+
+import numpy as np
+
+from vizopt.engine.pattern import symbols
+from vizopt.engine.proposal import Proposal, require
+from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.value import Value
+from vizopt.ir.types import u8
+from vizopt.ops import Dequantize, Quantize
+from vizopt.ops.term import Term
+
+x = symbols("x")
+
+
+def _same_grid(first: Value, second: Value) -> bool:
+    """Have both the same constant scale and zero point? A zero point that is left out is 0."""
+    scales, zeros = zip(*[(op.args[1].value, op.args[2].value if op.args[2:] else 0) for op in (first, second)])
+    return first.axis == second.axis and all(
+        a is not None and b is not None and np.all(np.ravel(a) == np.ravel(b)) for a, b in (scales, zeros)
+    )
+
+
+@rule(Quantize, numerics=EXACT, summary="requantization cancelled")
+def cancel_requantization(quantize: Value) -> Proposal:
+    """Quantize(Dequantize(x, s, z), s, z) -> x: each number lies on the grid already, so it rounds to the integer
+    that it came from."""
+    floats = quantize.args[0]
+    if floats.kind is not Dequantize or floats.args[0].dtype != quantize.dtype:
+        return None
+    require(_same_grid(floats, quantize), "the two have other scales or zero points", floats)
+    scale = np.asarray(floats.args[1].value)
+    # A runtime may multiply by 1/scale, which must neither overflow nor lose digits.
+    is_precise = floats.dtype == "float32" and quantize.dtype in ("int8", "uint8", "int16", "uint16")
+    require(is_precise and np.all((scale > 1e-30) & (scale < 1e30)), "the floats in between cannot tell all steps apart")
+    return floats.args[0]
+
+
+def _requantized(first: np.floating, second: np.floating) -> Term:
+    return Dequantize(Quantize(Dequantize(x, first, np.uint8(8)), second, np.uint8(8)), second, np.uint8(8))
+
+
+_tenth, _half, _zero = np.float32([0.1, 0.5, 0])
+cancel_requantization.example(_requantized(_tenth, _tenth), becomes=Dequantize(x, _tenth, np.uint8(8)), inputs=u8(2, 3))
+cancel_requantization.example(_requantized(_tenth, _half), declines="other scales", inputs=u8(2, 3))
+cancel_requantization.example(_requantized(_zero, _zero), declines="cannot tell all steps apart", inputs=u8(2, 3))
