@@ -38,10 +38,6 @@ def feed(graph, size=2, seed=0):
         for symbol in sorted(symbol for dim in type.shape for symbol in dims.symbols_in(dim)):
             sizes.setdefault(symbol, size + len(sizes))
         shape = [dims.substitute(dim, sizes) for dim in type.shape]
-        values = (
-            rng.uniform(0.5, 2, shape)
-            if "float" in type.dtype
-            else rng.integers(type.dtype != "bool", 2, shape)
-        )
+        values = rng.uniform(0.5, 2, shape) if "float" in type.dtype else rng.integers(type.dtype != "bool", 2, shape)
         arrays[name] = np.asarray(values, type.dtype)
     return arrays

@@ -57,9 +57,7 @@ def test_the_real_runtimes_agree(rule, example, tmp_path):
     """A dialect may lack an op of the example, and then has nothing to say. Numpy always has."""
     neutral = graph_of(example)
     inputs = feed(neutral)
-    runtimes.assert_same(
-        neutral.evaluate(inputs).values(), run_alone(rule, neutral).after.evaluate(inputs).values()
-    )
+    runtimes.assert_same(neutral.evaluate(inputs).values(), run_alone(rule, neutral).after.evaluate(inputs).values())
     for suffix, dialect in (
         (".onnx", backend("onnx").dialect(NEWEST_OPSET)),
         (".pb", backend("tensorflow").dialect()),

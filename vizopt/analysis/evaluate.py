@@ -39,17 +39,13 @@ def checked_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
         except (TypeError, ValueError, OverflowError) as error:
             raise VizoptError(f"Input {name!r} must be {type}: {error}") from None
         if type.shape is not None:
-            wanted = [
-                d if isinstance(d, int) else sizes.setdefault(d, n) for d, n in zip(type.shape, array.shape)
-            ]
+            wanted = [d if isinstance(d, int) else sizes.setdefault(d, n) for d, n in zip(type.shape, array.shape)]
             if array.ndim != type.rank or wanted != list(array.shape):
                 raise VizoptError(f"Input {name!r} must be {type}, but has shape {list(array.shape)}.")
     return arrays
 
 
-def trace(
-    graph: Graph, inputs: Mapping[str, Any], model: Graph | None = None
-) -> Iterator[tuple[Node, list[Any]]]:
+def trace(graph: Graph, inputs: Mapping[str, Any], model: Graph | None = None) -> Iterator[tuple[Node, list[Any]]]:
     """Each node that the outputs need, with its values. A value is let go after its last use."""
     needed = reachable(graph.nodes, [ref.node for ref in graph.outputs.values()])
     nodes = [node for node in graph if node.name in needed]

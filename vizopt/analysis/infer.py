@@ -46,9 +46,7 @@ def _settle(type: Type, node: Node, port: object, is_input: bool) -> Type:
         return type
 
     def fresh(axis: int) -> dims.Dim:
-        return (
-            dims.symbol(f"{node.name}[{axis}]") if is_input else dims.unknown(f"{node.name}:{port}[{axis}]")
-        )
+        return dims.symbol(f"{node.name}[{axis}]") if is_input else dims.unknown(f"{node.name}:{port}[{axis}]")
 
     return type._replace(shape=tuple(fresh(i) if dim is None else dim for i, dim in enumerate(type.shape)))
 

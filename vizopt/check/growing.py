@@ -23,7 +23,11 @@ from vizopt.ops.term import Expr, Port, Symbol, Term, constant
 KINDS = [
     kind
     for kind in vars(ops).values()
-    if isinstance(kind, Kind) and kind.run and not kind.is_source and kind.family != "control" and "Sequence" not in kind.name
+    if isinstance(kind, Kind)
+    and kind.run
+    and not kind.is_source
+    and kind.family != "control"
+    and "Sequence" not in kind.name
 ]
 COMMON = [ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Neg, ops.Relu, ops.Abs, ops.Exp, ops.Transpose, ops.Reshape]
 NUMBERS = (0, 1, 2, -1, 3, 0.5, 1e-9, 0.1)

@@ -127,7 +127,9 @@ def _other_constant(graph: Graph, rng: Random) -> Changes:
     elif tensor.dtype in dtypes.FLOATS:
         place = rng.choice([rng.randrange(array.size), slice(None)])
         was = array.flat[place]
-        array.flat[place] = rng.choice([-was, was * 1.001, was + 1e-9, was + 1, np.zeros_like(was), was * rng.uniform(0, 3)])
+        array.flat[place] = rng.choice(
+            [-was, was * 1.001, was + 1e-9, was + 1, np.zeros_like(was), was * rng.uniform(0, 3)]
+        )
     else:
         place = rng.randrange(array.size)
         array.flat[place] = rng.choice([0, 1, -1, int(array.flat[place]) + 1, int(array.flat[place]) - 1])

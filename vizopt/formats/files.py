@@ -29,9 +29,7 @@ FORMATS = {
 EXTRAS = {"onnx": ("onnx", "onnx"), "tensorflow": ("tensorboard", "tf")}
 """Format -> the package that it needs, and the extra that installs it."""
 
-_KERAS = (
-    "is a Keras file. Export it first: keras.models.load_model(path).export('folder'), and load that folder."
-)
+_KERAS = "is a Keras file. Export it first: keras.models.load_model(path).export('folder'), and load that folder."
 _TORCH = "is a PyTorch file. Export it first: torch.onnx.export(model, example_inputs, 'model.onnx')."
 FOREIGN = {
     ".h5": _KERAS,
@@ -144,9 +142,7 @@ def _format_of_file(path: Path) -> str:
     if not head:
         raise VizoptError("The file is empty.")
     if b"version https://git-lfs" in head:
-        raise VizoptError(
-            "This is a Git LFS pointer, not the model. Fetch the real file with `git lfs pull`."
-        )
+        raise VizoptError("This is a Git LFS pointer, not the model. Fetch the real file with `git lfs pull`.")
     if suffix in FOREIGN:
         raise VizoptError(f"{path} {FOREIGN[suffix]}")
     if suffix not in FORMATS:
@@ -160,11 +156,7 @@ def _format_of_object(model: object) -> str:
         return "onnx"
     if packages & {"torch", "keras"}:
         how = "torch.onnx.export(...)" if "torch" in packages else "model.export('folder')"
-        raise VizoptError(
-            f"A {type(model).__name__} has no graph yet. Export it with {how}, and load the result."
-        )
+        raise VizoptError(f"A {type(model).__name__} has no graph yet. Export it with {how}, and load the result.")
     if packages & {"tensorflow", "tensorboard"}:
         return "tensorflow"
-    raise VizoptError(
-        f"Expected a path, a ModelProto, a GraphDef or a concrete function, not {type(model).__name__}."
-    )
+    raise VizoptError(f"Expected a path, a ModelProto, a GraphDef or a concrete function, not {type(model).__name__}.")

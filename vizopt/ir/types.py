@@ -79,11 +79,7 @@ class Type(NamedTuple):
     def __repr__(self) -> str:
         if self.items is not None:
             return f"sequence({', '.join(map(repr, self.items))})"
-        return (
-            self.dtype or "?"
-            if self.dtype == "sequence"
-            else dtypes.short(self.dtype) + shape_text(self.shape)
-        )
+        return self.dtype or "?" if self.dtype == "sequence" else dtypes.short(self.dtype) + shape_text(self.shape)
 
 
 UNKNOWN = Type()
@@ -122,7 +118,5 @@ def _typed(dtype: str) -> Any:
     return lambda *sizes: Type(dtype, as_shape(sizes))
 
 
-f16, f32, f64, i32, i64, u8, boolean = map(
-    _typed, ("float16", "float32", "float64", "int32", "int64", "uint8", "bool")
-)
+f16, f32, f64, i32, i64, u8, boolean = map(_typed, ("float16", "float32", "float64", "int32", "int64", "uint8", "bool"))
 """`f32("batch", 3)` is a Type."""

@@ -42,9 +42,7 @@ def drop_implied_control_edges(node: Value) -> Proposal:
     earlier = {value.name for value in node.inputs if value}
     queue = [value for value in (*node.inputs, *controls) if value]
     for value in queue:
-        if (
-            len(queue) < len(controls) + SEARCH and not value.kind.is_flow
-        ):  # a Merge does not wait for all its inputs
+        if len(queue) < len(controls) + SEARCH and not value.kind.is_flow:  # a Merge does not wait for all its inputs
             above = [v for v in (*value.inputs, *value.controls) if v and v.name not in earlier]
             earlier.update(v.name for v in above)
             queue += above

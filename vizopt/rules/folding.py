@@ -62,7 +62,9 @@ def _may_round_differently(op: Value) -> bool:
 def _folded(op: Value) -> Proposal:
     tensors = [arg.type.value for arg in op.args if arg.type.value is not None]
     require(op.kind is not Dequantize, "folding it would undo the quantization")
-    require({t.dtype for t in tensors} | {t.dtype for t in op.node.types} <= dtypes.PLAIN, "only plain numbers are folded")
+    require(
+        {t.dtype for t in tensors} | {t.dtype for t in op.node.types} <= dtypes.PLAIN, "only plain numbers are folded"
+    )
     if op.kind is Cast and op.is_integer and op.args[0].is_float:
         limits, array = np.iinfo(op.to), tensors[0].array
         fits = np.isfinite(array).all() and (

@@ -44,14 +44,10 @@ def absorb_output_forward(output: Value) -> Proposal:
     if not output.is_output:
         return None
     (source,) = output.args
-    require(
-        not source.kind.is_source, f"{source} is an input or a constant, which has to stay as it is", source
-    )
+    require(not source.kind.is_source, f"{source} is an input or a constant, which has to stay as it is", source)
     require(source.kind.is_pure and source.node.ports == 1, f"{source} cannot be renamed", source)
     require(not source.is_output, f"{source} is an output too, and keeps its own name", source)
-    require(
-        not output.controls and not source.controls and not source.waiters, "control edges tell the two apart"
-    )
+    require(not output.controls and not source.controls and not source.waiters, "control edges tell the two apart")
     renamed = source.reading({})
     return because(Edit(replace={output: renamed, source: renamed}), f"The output's name moves to {source}.")
 

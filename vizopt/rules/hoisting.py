@@ -28,9 +28,7 @@ def hoist_common_factor(total: Value) -> Proposal:
         rest, shared = [top for top, _ in pairs], pairs[0][1]
         hint = ": a shared numerator cannot be hoisted" if len(set(rest)) == 1 else ""
         require(all(bottom == shared for _, bottom in pairs), f"the denominators differ{hint}")
-        require(
-            first.kind is Div and total.is_float, "this division rounds each term to a whole number", first
-        )
+        require(first.kind is Div and total.is_float, "this division rounds each term to a whole number", first)
     require(
         total.broadcasts or same_shape(*(term.type for term in rest)),
         "AddN does not broadcast, and the shapes of the remaining operands are not provably equal",
@@ -45,9 +43,7 @@ def hoist_common_factor(total: Value) -> Proposal:
 _product = x * a
 hoist_common_factor.example(x * a + b * x, becomes=x * (a + b))
 hoist_common_factor.example(a / x + b / x, becomes=(a + b) / x)
-hoist_common_factor.example(
-    Add(x * a, x * b, x * c, broadcasts=False), becomes=x * Add(a, b, c, broadcasts=False)
-)
+hoist_common_factor.example(Add(x * a, x * b, x * c, broadcasts=False), becomes=x * Add(a, b, c, broadcasts=False))
 hoist_common_factor.example(x * a + b * c, declines="no factor in common")
 hoist_common_factor.example(x / a + x / b, declines="shared numerator")
 hoist_common_factor.example(a / x + b / x, declines="rounds each term", inputs=i32(2, 3))

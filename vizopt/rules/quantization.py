@@ -32,7 +32,9 @@ def cancel_requantization(quantize: Value) -> Proposal:
     scale = np.asarray(floats.args[1].value)
     # A runtime may multiply by 1/scale, which must neither overflow nor lose digits.
     is_precise = floats.dtype == "float32" and quantize.dtype in ("int8", "uint8", "int16", "uint16")
-    require(is_precise and np.all((scale > 1e-30) & (scale < 1e30)), "the floats in between cannot tell all steps apart")
+    require(
+        is_precise and np.all((scale > 1e-30) & (scale < 1e30)), "the floats in between cannot tell all steps apart"
+    )
     return floats.args[0]
 
 

@@ -55,9 +55,7 @@ def cancel_transpose_chain(second: Value) -> Proposal:
     require(_undoes(second, first), f"{_perm(second)} does not undo {_perm(first)}", first)
     for link in chain:
         require(not link.is_output, f"{link} is an output, so it must keep its transposed shape", link)
-        require(
-            not link.is_shared, f"the chain branches at {link}, whose other users need it transposed", link
-        )
+        require(not link.is_shared, f"the chain branches at {link}, whose other users need it transposed", link)
     head, tail = chain[-1], chain[0]
     ops = ", ".join(link.node.op for link in reversed(chain[:4]))
     return Edit(
@@ -74,12 +72,8 @@ cancel_transpose_chain.example(
     inputs=_cube,
 )
 cancel_transpose_chain.example(Relu(_checked.transpose(1, 2, 0)), declines="does not undo", inputs=_cube)
-cancel_transpose_chain.example(
-    (Relu(_checked.transpose(2, 0, 1)), _checked), declines="is an output", inputs=_cube
-)
-cancel_transpose_chain.example(
-    (Relu(_checked.transpose(2, 0, 1)), -_checked), declines="branches", inputs=_cube
-)
+cancel_transpose_chain.example((Relu(_checked.transpose(2, 0, 1)), _checked), declines="is an output", inputs=_cube)
+cancel_transpose_chain.example((Relu(_checked.transpose(2, 0, 1)), -_checked), declines="branches", inputs=_cube)
 
 
 @rule(Transpose, numerics=EXACT, summary="transposes composed")
