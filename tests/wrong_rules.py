@@ -5,8 +5,23 @@ import numpy as np
 from vizopt import constant, ops, placeholder, rewrite, rule, symbols
 from vizopt.engine.proposal import Edit
 from vizopt.ops import (
-    Add, BatchNorm, Cast, CheckNumerics, Conv, Exp, LeakyRelu, Log, MaxPool, Pad, RandomLike, Relu, Rsqrt, Softmax,
-    Sqrt, Transpose, TruncateDiv,
+    Add,
+    BatchNorm,
+    Cast,
+    CheckNumerics,
+    Conv,
+    Exp,
+    LeakyRelu,
+    Log,
+    MaxPool,
+    Pad,
+    RandomLike,
+    Relu,
+    Rsqrt,
+    Softmax,
+    Sqrt,
+    Transpose,
+    TruncateDiv,
 )  # fmt: skip
 
 x, a, b, p = symbols("x a b p")

@@ -70,7 +70,7 @@ def diff(a: Any, b: Any) -> Diff:
     history, steps, rules = History(before), list[Step](), dict[str, Rule]()
     present = set(before.nodes)
 
-    def record(changes: Mapping[str, Node | None], title: str) -> None:
+    def record(changes: dict[str, Node | None], title: str) -> None:
         present.update(changes)
         present.difference_update(name for name, node in changes.items() if node is None)
         position = history.record(changes, (), _shell(before, after, present))

@@ -56,7 +56,7 @@ class Node(NamedTuple):
     """The functions that its attributes name."""
 
     # `analysis.infer.resolve` derives the rest from the above and from the types of the inputs.
-    kind: Kind = cast("Kind", None)  # noqa: RUF009
+    kind: Kind = cast("Kind", None)
     operands: tuple[int, ...] = ()
     """Which inputs are the kind's operands. The others hold parameters."""
     params: Mapping[str, Any] = EMPTY

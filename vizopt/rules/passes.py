@@ -27,9 +27,10 @@ PASSES = (
     ),
     Pass(
         "shapes",
-        rules_in("dimensions reshapes slices lookups arrangements casts shortcuts quantization"),
+        rules_in("dimensions reshapes slices lookups arrangements casts quantization"),
         "Works out shapes in advance, and merges ops that only move data.",
     ),
+    Pass("sizes", rules_in("sizes"), "Shortens the arithmetic on sizes that is left."),
     Pass(
         "fusions",
         rules_in("fusions"),

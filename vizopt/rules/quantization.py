@@ -42,7 +42,7 @@ def _requantized(first: np.floating, second: np.floating) -> Term:
     return Dequantize(Quantize(Dequantize(x, first, np.uint8(8)), second, np.uint8(8)), second, np.uint8(8))
 
 
-_tenth, _half, _zero = np.float32([0.1, 0.5, 0])
+_tenth, _half, _zero = map(np.float32, (0.1, 0.5, 0))
 cancel_requantization.example(_requantized(_tenth, _tenth), becomes=Dequantize(x, _tenth, np.uint8(8)), inputs=u8(2, 3))
 cancel_requantization.example(_requantized(_tenth, _half), declines="other scales", inputs=u8(2, 3))
 cancel_requantization.example(_requantized(_zero, _zero), declines="cannot tell all steps apart", inputs=u8(2, 3))

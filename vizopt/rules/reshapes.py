@@ -5,6 +5,7 @@ from vizopt.engine.proposal import Proposal, because, require
 from vizopt.engine.rule import EXACT, rule
 from vizopt.engine.value import Value
 from vizopt.ir import dims
+from vizopt.ir.types import Shape as Sizes
 from vizopt.ir.types import f32, same_shape, shape_text
 from vizopt.ops import (
     Dequantize,
@@ -19,7 +20,7 @@ from vizopt.ops import (
     Squeeze,
     Transpose,
     Unsqueeze,
-)  # fmt: skip
+)
 from vizopt.ops.term import Term
 from vizopt.rules.reshaping import reshaped
 
@@ -145,3 +146,37 @@ _cube, _rows = f32(2, 3, 4), Softmax(x.reshape(6, 4), axis=-1)
 unwrap_softmax.example(_rows.reshape(2, 3, 4), becomes=Softmax(x, axis=-1), inputs=_cube)
 unwrap_softmax.example((_rows.reshape(2, 3, 4), _rows), declines="needed in this shape", inputs=_cube)
 unwrap_softmax.example(Softmax(x.reshape(2, 12), axis=-1).reshape(2, 3, 4), declines="length", inputs=_cube)
+
+
+def _merged_axes(fine: Sizes, coarse: Sizes) -> list[range] | None:
+    """For each axis of `coarse`, the neighbouring axes of `fine` that make it up."""
+    groups, start = [], 0
+    for size in coarse:
+        ends = (end for end in range(len(fine), start - 1, -1) if dims.product(fine[start:end]) == size)
+        if (end := next(ends, None)) is None:
+            return None
+        groups.append(range(start, end))
+        start = end
+    return groups if start == len(fine) else None
+
+
+@rule(Reshape, numerics=EXACT, aggressive=True, summary="Transpose unwrapped")
+def unwrap_transpose(outer: Value) -> Proposal:
+    """Reshape(Transpose(Reshape(x))) -> Transpose(x): the first reshape joins axes and the second parts them again.
+    They can just as well move side by side."""
+    transpose = outer.args[0]
+    if transpose.kind is not Transpose or not (inner := transpose.args[0]).kind.reshapes:
+        return None
+    source = inner.args[0]
+    if not source.shape or not inner.shape or (groups := _merged_axes(source.shape, inner.shape)) is None:
+        return None
+    perm = tuple(axis for group in transpose.perm for axis in groups[group])
+    if tuple(source.shape[axis] for axis in perm) != outer.shape:
+        return None
+    require(not transpose.is_shared, f"{transpose} is needed elsewhere, so this would add a transpose", transpose)
+    return Transpose(source, perm=perm)
+
+
+_heads, _keys = f32("batch", 2, 3, 4), x.reshape(-1, 3, 4).transpose(0, 2, 1)
+unwrap_transpose.example(_keys.reshape(-1, 2, 4, 3), becomes=x.transpose(0, 1, 3, 2), inputs=_heads)
+unwrap_transpose.example((_keys.reshape(-1, 2, 4, 3), _keys), declines="needed elsewhere", inputs=_heads)
