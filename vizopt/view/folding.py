@@ -8,6 +8,7 @@ from itertools import accumulate, groupby, pairwise
 from statistics import median_high
 from typing import NamedTuple
 
+from vizopt.engine.value import short_name
 from vizopt.ir.node import Node
 
 MOST_PARTS = 10
@@ -52,7 +53,8 @@ def fold(names: Sequence[str], nodes: Mapping[str, Node]) -> list[Part]:
 def _scopes(names: Sequence[str], depth: int) -> list[Part]:
     parts: dict[tuple[bool, str], Part] = {}
     for name in names:
-        path = name.lstrip("/").split("/", depth + 1)
+        # A node that a rule made belongs where the one that it replaced was.
+        path = short_name(name, len(name)).lstrip("/").split("/", depth + 1)
         is_scoped = len(path) > depth + 1
         part = Part(path[depth], [], depth + 1 if is_scoped else None)
         parts.setdefault((is_scoped, path[depth] if is_scoped else name), part).names.append(name)

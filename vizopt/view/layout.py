@@ -71,6 +71,11 @@ class Worker:
             )
         return self.process
 
+    def warm_up(self) -> None:
+        """Lets it start while the caller loads and optimizes a model."""
+        with self.lock:
+            self.start()
+
     def stop(self) -> None:
         process, self.process = self.process, None
         if process is not None and self.owner == os.getpid():

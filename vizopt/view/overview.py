@@ -151,12 +151,17 @@ class Level:
         return replace(self, before=before, after=after, title=title, scope=scope, part=None)
 
     def open(self, key: str) -> Level:
+        """By its key, or by the title that it is drawn with."""
+        titles = {door.title: each for each, door in self.doors.items()}
+        titles |= {title: each for each, (title, _) in self._contents[1].items()}
+        key = key if key in titles.values() else titles.get(key, key)
         if key in self._contents[1]:
             title, anchors = self._contents[1][key]
             return replace(self, title=title, part=anchors)
         if key in self.doors:
             return self.doors[key].level
-        raise VizoptError(f"{self.title} has no group {key!r}.")
+        there = f" It has {', '.join(map(repr, titles))}." if titles else ""
+        raise VizoptError(f"{self.title} has no group {key!r}.{there}")
 
     def add_doors(self, scene: Scene, is_after: bool) -> None:
         for key, (owner, title, level) in self.doors.items():

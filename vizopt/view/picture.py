@@ -5,7 +5,7 @@ from __future__ import annotations
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,10 +41,10 @@ def draw(shown: Any, **options: Any) -> Picture:
 class Picture:
     """Shows itself in a notebook, and saves itself in several formats."""
 
-    def __init__(self, shown: Graph | Step | Run, given: Mapping[str, Any]) -> None:
+    def __init__(self, shown: Graph | Step | Run, given: Mapping[str, Any], _group: Sequence[str] = ()) -> None:
         if not isinstance(shown, Graph | Step | Run):
             raise VizoptError(f"A picture is of a graph, a step or a run, not of a {type(shown).__name__}.")
-        self._shown, self._given = shown, given
+        self._shown, self._given, self._group = shown, given, _group
         self._options = _fitted(Options.of(given), shown)
         self._steps: list[Step] = []
         if isinstance(shown, Run) and self._options.steps is not None:
@@ -118,10 +118,11 @@ class Picture:
         if isinstance(shown, Step) or self._steps:
             steps = [shown] if isinstance(shown, Step) else self._steps[:STEPS_IN_ONE_IMAGE]
             return [*map(self._step_sheet, steps)]
+        whole = partial(frames.overview_frame, shown, self._group, style)
         if isinstance(shown, Graph):
-            frame = frames.around_frame(shown, around, style) if around else frames.graph_frame(shown, style)
+            frame = frames.around_frame(shown, around, style) if around else whole()
             return [self._sheet(frame, (), f"{shown.name}: {counted(shown.ops.total(), 'op')}")]
-        frame = frames.compared_around(shown, around, style) if around else frames.overview_frame(shown, (), style)
+        frame = frames.compared_around(shown, around, style) if around else whole()
         sides = (("Before", shown.before), ("After", shown.after))
         headings = [f"{word}: {counted(graph.ops.total(), 'op')}" for word, graph in sides]
         remarks = [f"Stopped early. {shown.error}"] if shown.error else []

@@ -25,7 +25,7 @@ from vizopt.view.themes import stylesheet
 
 Json = dict[str, Any]
 
-COLOURS = 12
+COLOURS = 17
 SMALL = 30
 """A graph of up to this many nodes needs no overview."""
 MAX_LINES = 300
@@ -49,7 +49,10 @@ def asset(name: str) -> str:
 
 def colours(run: Run) -> dict[str, int]:
     """Each pass's colour. Reordering the passes does not change it."""
-    names = sorted({each.name for each in run.pipeline.passes} | {step.pass_name for step in run.steps})
+    from vizopt.rules.passes import PASSES
+
+    others = sorted({each.name for each in run.pipeline.passes} | {step.pass_name for step in run.steps})
+    names = dict.fromkeys([*(each.name for each in PASSES), *others])
     return {name: i % COLOURS for i, name in enumerate(names)}
 
 
@@ -129,6 +132,7 @@ def header(run: Run, title: str | None = None) -> str:
     for name, (label, _) in FIGURES.items():
         old, new = getattr(before, name), getattr(after, name)
         if name != "ops" and old and abs(new / old - 1) >= 0.005:
+            label = "bytes moved" if name == "bytes_moved" else label
             figures.append(f"{label} <b>{new / old - 1:+.0%}</b>".replace("-", "−"))
     spans = "".join(f'<span class="vz-figure">{figure}</span>' for figure in figures)
     return f"<b>{escape(title or title_of(run))}</b>{spans}"

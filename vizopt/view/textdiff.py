@@ -1,6 +1,11 @@
 """A step as lines of the graph's text form."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
 from vizopt.engine.step import Step
+from vizopt.engine.value import short_name
+from vizopt.ir.node import Node
 from vizopt.ir.order import topological
 from vizopt.view import focus
 from vizopt.view.scene import CHANGED
@@ -8,6 +13,7 @@ from vizopt.view.text import clip
 
 MOST_NODES = 200
 LONGEST_LINE = 600
+NAME_LENGTHS = (32, 48, 64)
 
 
 def text_diff(step: Step, context: int = 2) -> list[tuple[str, str]]:
@@ -29,10 +35,29 @@ def text_diff(step: Step, context: int = 2) -> list[tuple[str, str]]:
         for name, nodes in versions.items()
         if nodes
     }
+    short = _short_names(node for nodes in versions.values() for node in nodes)
     lines = []
     for name in (node.name for node in topological(waiting)[0]):
         signs = "-+" if states.get(name) == CHANGED else states.get(name, " ")
-        lines += [(sign, clip(repr(node), LONGEST_LINE)) for sign, node in zip(signs, versions[name])]
+        lines += [(sign, _line(node, short)) for sign, node in zip(signs, versions[name])]
     if hidden := len(states.keys() - names.keys()):
         lines.append(("…", f"{hidden:,} more nodes"))
     return lines
+
+
+def _short_names(nodes: Iterable[Node]) -> dict[str, str]:
+    """Each name's shortest ending that no other name has. A short name stays as it is."""
+    left = {name for node in nodes for name in (node.name, *(ref.node for ref in node.edges))}
+    short: dict[str, str] = {}
+    for limit in NAME_LENGTHS:
+        endings = {name: name if len(name) <= limit else short_name(name, limit) for name in left}
+        counts = Counter([*short.values(), *endings.values()])
+        short |= {name: ending for name, ending in endings.items() if counts[ending] == 1}
+        left -= short.keys()
+    return short | {name: name for name in left}
+
+
+def _line(node: Node, short: Mapping[str, str]) -> str:
+    inputs = tuple(ref._replace(node=short.get(ref.node, "")) for ref in node.inputs)
+    controls = tuple(short[name] for name in node.controls)
+    return clip(repr(node._replace(name=short[node.name], inputs=inputs, controls=controls)), LONGEST_LINE)

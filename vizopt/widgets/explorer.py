@@ -21,6 +21,7 @@ from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
 from vizopt.optimizer import run_with
 from vizopt.progress import progress
 from vizopt.view import html, switches
+from vizopt.view.layout import WORKER
 from vizopt.view.slides import Json
 from vizopt.widgets.canvas import STRIDES, VIEWS
 from vizopt.widgets.latest import Latest
@@ -50,6 +51,7 @@ def explore(
     `graph` is anything that `optimize` takes, or the result of `optimize` or `diff`. The options are `optimize`'s.
     """
     options = Options(aggressive, enable, disable, only, exact, opset, order)  # type: ignore[arg-type]
+    WORKER.warm_up()
     if isinstance(graph, Run):
         if options != Options():
             raise VizoptError("A run has its options already. Pass its graph, run.before, to give others.")
@@ -122,7 +124,7 @@ class Explorer:
                 self._session.set_radius(radius)
 
     def overview(self, *path: str) -> None:
-        """Shows the whole graph, or the folded group, subgraph or function that these names lead to."""
+        """Shows the whole graph, or the folded group, subgraph or function that these titles lead to."""
         with self._calling():
             self._session.open(path)
 
@@ -188,12 +190,17 @@ class Explorer:
         elif suffix in (".html", ".gif"):
             self.run.save(path, **options)
         else:
-            subject, on_screen = self._session.subject()
-            subject.save(path, **(on_screen | options))
+            self._work.wait()
+            self._session.picture(options).save(path)
 
     def embed(self, toggles: Iterable[str | Rule] = (), **options: Any) -> None:
         """Displays the run as a player that stays in the saved notebook and needs no kernel."""
-        display({**self._still(), "text/html": html.iframe(self.run, toggles, **options)}, raw=True)
+        still, sizes = self.run._repr_mimebundle_()
+        # A notebook that is not trusted drops the frame and the style, which uncovers the picture.
+        style = "<style>.vz-fallback { display: none }</style>"
+        image = f'<img class="vz-fallback" alt="The run" src="data:image/png;base64,{still["image/png"]}">'
+        page = html.iframe(self.run, toggles, **options) + style + image
+        display({**still, "text/html": page}, metadata=sizes, raw=True)
 
     def close(self) -> None:
         """Removes the widget, and frees what it holds."""
@@ -205,13 +212,8 @@ class Explorer:
 
     def _ipython_display_(self) -> None:
         """A widget's own fallback is not shown once its kernel is gone, so the still picture is a second output."""
-        bundle = self.widget.add_class("vz-has-still")._repr_mimebundle_()
-        display({**bundle, "text/plain": repr(self)}, raw=True)
-        display(self._still(), raw=True)
-
-    def _still(self) -> Json:
-        run = self._session.run
-        return {"image/png": run.draw().png, "text/plain": str(run)}
+        display({**self._screen.output._repr_mimebundle_(), "text/plain": repr(self)}, raw=True)
+        display(self._session.picture({}))
 
     # Shared by calls and clicks
 

@@ -44,6 +44,8 @@ class Screen:
         main = w.VBox([self._stepper(), canvas]).add_class("vz-main")
         body = w.HBox([self._sidebar.widget, main] if has_passes else [main]).add_class("vz-body")
         self.widget = w.VBox([top, body]).add_class("vz-explorer")
+        self.output = w.Box([self.widget]).add_class("vz-has-still")
+        """Hides the output that follows it in a cell."""
 
     def _button(self, text: str, tooltip: str, icon: str = "", **action: object) -> w.Button:
         button = w.Button(description=text, tooltip=tooltip, icon=icon)
@@ -151,7 +153,7 @@ class Screen:
 
     def close(self) -> None:
         """ipywidgets keeps every widget alive until it is closed."""
-        widgets = [*self._links, self._sidebar.widget, self.widget]
+        widgets = [*self._links, self._sidebar.widget, self.output]
         for widget in widgets:
             widgets += getattr(widget, "children", ())
             widgets += [part for name in ("layout", "style") if (part := getattr(widget, name, None))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,10 +13,11 @@ from vizopt.engine.rule import Rule
 from vizopt.engine.run import Run
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError
-from vizopt.ir.shown import Shown
+from vizopt.ir.graph import Graph
 from vizopt.view import slides, switches
 from vizopt.view.frames import around_frame
 from vizopt.view.options import Style
+from vizopt.view.picture import Picture
 from vizopt.view.slides import Json
 from vizopt.widgets.story import Catalogue, Story, Way
 
@@ -169,15 +171,16 @@ class Session:
         words = slides.step_words(self.step) if self.step else {}
         return words | slide | {"position": self.position, "epoch": self.epoch, "detour": kind}
 
-    def subject(self) -> tuple[Shown, dict[str, Any]]:
-        """What to `draw`, and with which options, to get the picture that is on screen."""
-        if self.detour and self.detour.kind == "node":
-            graph = self.survey.catalogue.last_seen(self.detour.path, self.detour.node)
-            whole = graph if isinstance(graph, Shown) else graph.graph()
-            return whole, {"around": self.detour.node, "radius": self.radius}
-        if self.detour:
-            return self._whole(self.detour.kind), {}
-        return (self.step, {"radius": self.radius}) if self.step else (self.run, {})
+    def picture(self, options: Mapping[str, Any]) -> Picture:
+        """What is on screen, with some options of `draw`."""
+        detour, reach = self.detour, {"radius": self.radius}
+        if detour and detour.kind == "node":
+            graph = self.survey.catalogue.last_seen(detour.path, detour.node)
+            whole = graph if isinstance(graph, Graph) else graph.graph()
+            return Picture(whole, {"around": detour.node, **reach, **options})
+        if detour:
+            return Picture(self._whole(detour.kind), options, detour.path)
+        return Picture(self.step, {**reach, **options}) if self.step else Picture(self.run, options)
 
 
 def _sites(run: Run) -> list[tuple[str, int]]:

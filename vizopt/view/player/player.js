@@ -225,7 +225,7 @@ class Player {
     this.overview.setAttribute("aria-pressed", detour?.detour === "overview");
     this.reach.hidden = !host.act || !(detour ? detour.detour === "node" : position);
     const rule = outline.rules[outline.steps[position - 1]];
-    const source = rule?.source && { "Rule source": h("pre", { tabindex: 0 }, rule.source).outerHTML };
+    const source = rule?.source && { "Rule source": h("pre", { class: "vz-source", tabindex: 0 }, rule.source).outerHTML };
     const costs = !position && { Costs: outline.costs };
     this.tabs.show({ ...host.get("panels"), ...costs, ...source, Keys: HELP }, host.get("panel"));
   }
@@ -253,12 +253,13 @@ class Player {
       button(label, site, () => this.act({ do: "toggle", name: site, on: false, recheck }), { class: "vz-link" });
     const number = outline.indices?.[position - 1] ?? position - 1;
     const where = [rule.count > 1 && `site ${nth} of ${rule.count}`, scope.length && `in ${scope.join(" › ")}`];
+    const unbroken = explanation.replace(/\[[-\d, ]{1,24}\]/g, (list) => list.replaceAll(" ", "\u00a0"));
     return [
       h("div", { class: "vz-title" },
         h("b", { class: `vz-dot vz-c${rule.colour}`, title: `pass ${rule.pass}` }, rule.name),
         h("code", { class: "vz-equation" }, rule.equation),
         rule.badges.map((badge) => h("span", { class: `vz-badge vz-${badge}` }, badge))),
-      h("p", { class: "vz-explanation" }, explanation, " ", h("span", {}, rule.explanation), " ", !recheck && off,
+      h("p", { class: "vz-explanation" }, unbroken, " ", h("span", {}, rule.explanation), " ", !recheck && off,
         h("span", { class: "vz-where" }, [...where, `run.steps[${number}]`].filter(Boolean).join(" · "))),
       verdict && h("p", { class: `vz-verdict vz-${verdict.kind}` }, verdict.text, " ", recheck && off),
     ];
@@ -267,8 +268,8 @@ class Player {
   summary() {
     const { groups, offers, advice } = this.outline;
     const chips = groups.map(({ title, count, position, colour }) =>
-      button([h("b", {}, count.toLocaleString("en")), ` ${title}`], "Go to the first", () => this.go(position),
-        { class: `vz-chip vz-dot vz-c${colour}` }));
+      button([title, count > 1 && h("b", {}, ` ×${count.toLocaleString("en")}`)], "Go to the first",
+        () => this.go(position), { class: `vz-chip vz-dot vz-c${colour}` }));
     const offered = (this.host.act ? offers : []).map(({ name, count }) =>
       button([h("b", {}, "+ "), `${name} would fire${count > 1 ? ` at ${count} sites` : ""}`], "Turn it on",
         () => this.act({ do: "toggle", name, on: true }), { class: "vz-chip vz-offer" }));

@@ -1,6 +1,7 @@
 // The pictures: side by side under one camera, overlaid, or as a text diff.
 
-const READABLE = 0.85; // below this zoom, a picture opens on its change instead of whole
+const SMALLEST = 0.7; // a picture that needs a smaller zoom to fit opens on its change instead, at READABLE
+const READABLE = 0.8;
 const LARGEST = 1.3;
 const CAPTION = 20; // pixels at the top of a pane that its caption covers
 const MARKED = ".node.removed, .node.added, .node.changed";
@@ -97,16 +98,33 @@ class Stage {
     return [Math.min, Math.min, Math.max, Math.max].map((end, i) => end(...boxes.map((box) => box[i])));
   }
 
+  /** The zoom at which the whole picture just fits its pane. */
+  get fit() {
+    const { room, slide } = this;
+    return Math.min((room.width - 8) / slide.width, (room.height - 8) / slide.height, LARGEST);
+  }
+
+  /** Before goes above after, if only then a wide picture can be read whole. */
+  arrange() {
+    this.element.classList.remove("vz-stacked");
+    const beside = this.fit;
+    if (this.pictures.length < 2 || beside >= SMALLEST) return;
+    this.element.classList.add("vz-stacked");
+    if (this.fit < SMALLEST) this.element.classList.remove("vz-stacked");
+  }
+
   frame(whole = false) {
     if (!this.pictures.length || !this.room.width) return;
-    const { room, slide } = this;
-    const fit = Math.min((room.width - 8) / slide.width, (room.height - 8) / slide.height, LARGEST);
-    const zoom = whole || fit > READABLE * 0.9 ? fit : READABLE;
+    this.arrange();
+    const { room, slide, fit } = this;
+    const zoom = whole || fit >= SMALLEST ? fit : READABLE;
     Object.assign(this, { zoom, x: slide.width / 2, y: slide.height / 2, moved: whole });
     this.place();
     if (zoom === fit) return;
     const [halfWidth, halfHeight] = [room.width / 2 / zoom, room.height / 2 / zoom];
-    const marked = [".node.highlight, .vz-here", MARKED, ".node"].map((each) => this.all(each)).find((all) => all.length);
+    // Groups hide changes of their own, so among them a marked node is no better a start than the top.
+    const wanted = [".node.highlight, .vz-here", ...(this.all(".group").length ? [] : [MARKED]), ".node"];
+    const marked = wanted.map((each) => this.all(each)).find((all) => all.length);
     if (!marked) return;
     let [left, top, right, bottom] = this.bounds(marked);
     if (right - left > 2 * halfWidth || bottom - top > 2 * halfHeight) {
