@@ -49,7 +49,7 @@ def _of_many(formula: Formula, on_dims: Formula, **traits: Any) -> Any:
         run=rounded(folded(formula)),
         run_symbolic=on_sizes(folded(on_dims)),
         count_flops=_flops_of_many,
-        describe=lambda **_: "",
+        describe=lambda broadcasts=True: "" if broadcasts else "no broadcasting",
         **traits,
     )
 

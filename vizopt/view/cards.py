@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from base64 import b64encode
 from collections.abc import Iterator
+from dataclasses import replace
 from html import escape
 from typing import Any
 
+from vizopt import ops
+from vizopt.engine.builder import build, placeholder
 from vizopt.engine.examples import graph_of, near_misses, run_alone
-from vizopt.engine.rule import Example, Rule
+from vizopt.engine.rule import PRUNE, Example, Rule
 from vizopt.errors import VizoptError
 from vizopt.ir.graph import Graph
 from vizopt.view import export, frames
@@ -44,8 +47,17 @@ def rule_html(rule: Rule) -> str:
     )
 
 
+def examples_of(rule: Rule) -> list[Example]:
+    """What its card draws. An equation without examples is tried on its own left side."""
+    if rule is PRUNE:
+        x = placeholder("x", [2, 3])
+        graph = build(y=ops.Relu(x), unused=ops.Exp(-x))
+        return [Example(replace(graph, outputs={"y": graph.outputs["y"]}))]
+    return rule.examples or ([Example(rule.pattern[0])] if rule.pattern else [])
+
+
 def _figures(rule: Rule) -> Iterator[str]:
-    for example in rule.examples:
+    for example in examples_of(rule):
         try:
             verdict, reason, sheet = example_sheet(rule, example)
         except VizoptError as error:

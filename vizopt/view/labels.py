@@ -106,10 +106,12 @@ def op_counts(nodes: Iterable[Node], most: int = 3) -> str:
 
 
 def grid(value: Any) -> Grid:
-    """The top left corner of a tensor, with its last axis across."""
+    """The top left corner of a tensor, with its last axis across. A lone number has all its digits."""
     if isinstance(value, tuple) or not np.size(value):
         return ()
     array = np.atleast_1d(value)
+    if array.size == 1 and array.dtype.kind == "f":
+        return ((str(array.flat[0]).removesuffix(".0"),),)
     table = array.reshape(-1, array.shape[-1])
     more = ("…",) * (table.shape[1] > GRID_COLUMNS)
     rows = [(*map(_number, row), *more) for row in table[:GRID_ROWS, :GRID_COLUMNS].tolist()]
