@@ -16,6 +16,8 @@ from vizopt.view.picture import Picture
 RIGHT, WRONG, UNANSWERED = "Right.", "Not yet.", "Your turn."
 _COLOURS = {RIGHT: "#2e8b57", WRONG: "#d9730d", UNANSWERED: "#888"}
 
+Judge = Callable[[Any], str | tuple[str, Picture]]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Feedback:
@@ -54,8 +56,8 @@ class Exercise:
 
     name: str
     task: str
-    _judge: Callable[[Any], str]
-    """Says what a right answer shows, or raises a `Mistake`."""
+    _judge: Judge
+    """Says what a right answer shows, perhaps with a picture, or raises a `Mistake`."""
     _make_given: Callable[[], Any] | None = None
 
     @property
@@ -68,7 +70,8 @@ class Exercise:
         if _is_blank(answer):
             return Feedback(UNANSWERED, "Replace the `...` with your answer, and run the cell again.")
         try:
-            return Feedback(RIGHT, self._judge(answer))
+            praise = self._judge(answer)
+            return Feedback(RIGHT, praise) if isinstance(praise, str) else Feedback(RIGHT, *praise)
         except Mistake as mistake:
             return Feedback(WRONG, str(mistake), mistake.picture)
         except VizoptError as error:
@@ -82,7 +85,7 @@ class Exercise:
         return _card("Exercise.", self.task, None if given is None else given.draw(), _COLOURS[UNANSWERED])
 
 
-def task(given: Callable[[], Any] | None = None) -> Callable[[Callable[[Any], str]], Exercise]:
+def task(given: Callable[[], Any] | None = None) -> Callable[[Judge], Exercise]:
     """Makes an exercise of a judge, whose docstring is the task."""
     return lambda judge: Exercise(judge.__name__, " ".join((inspect.getdoc(judge) or "").split()), judge, given)
 

@@ -33,6 +33,7 @@ from vizopt.ops.strided import strided_slice
 from vizopt.ops.term import Term
 from vizopt.optimizer import optimize
 from vizopt.view.options import Options
+from vizopt.view.picture import Picture
 
 
 def exercise(name: str) -> Exercise:
@@ -103,7 +104,7 @@ def polynomial(answer: Any) -> str:
     expect_same_result(graph, _polynomial())
     count = graph.ops.total()
     expect(count <= 5, f"The result is right, but it takes {count} ops. Which terms still share a factor?")
-    return "This is Horner's method. The optimizer finds it too, by hoisting three times."
+    return "This is Horner's method. The optimizer finds it too, by hoisting again and again."
 
 
 def _three_numbers(answer: Any, kind: Any, dtype: Any) -> Any:
@@ -284,7 +285,7 @@ def bad_steps(answer: Any) -> str:
 
 
 @task(examples.attention)
-def paper_figure(answer: Any) -> str:
+def paper_figure(answer: Any) -> tuple[str, Picture]:
     """Choose the options of `draw` for a figure in a printed paper: `layer1/softmax` and its direct neighbours, in
     greyscale, from left to right, without a title."""
     expect_form(isinstance(answer, Mapping) and is_list_of(str, list(answer)), "a dict of options", answer)
@@ -299,7 +300,7 @@ def paper_figure(answer: Any) -> str:
     for hint, is_met in wishes.items():
         if not is_met:
             raise Mistake(hint, picture)
-    return "`save` takes the same options, and a .pdf stays sharp in print."
+    return "`save` takes the same options, and a .pdf stays sharp in print.", picture
 
 
 EXERCISES = {name: value for name, value in list(globals().items()) if isinstance(value, Exercise)}

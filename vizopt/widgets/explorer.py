@@ -28,6 +28,7 @@ from vizopt.widgets.latest import Latest
 from vizopt.widgets.screen import Screen
 from vizopt.widgets.session import Detour, Session, Survey
 from vizopt.widgets.story import Story
+from vizopt.widgets.teaching.by_hand import take_over
 
 if TYPE_CHECKING:
     from vizopt.check.report import Report
@@ -342,6 +343,8 @@ class Explorer:
                     self._in_background("checking", lambda _: (survey, survey.run.check(self._inputs)))
                 case {"do": "pin" | "unpin" as verb}:
                     self._pin(verb == "pin")
+                case {"do": "by_hand"}:
+                    take_over(self.widget, session.run)
                 case {"do": "compare"}:
                     session.detour = Detour("comparison")
                 case {"do": "save", "path": path}:

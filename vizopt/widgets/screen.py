@@ -38,6 +38,7 @@ class Screen:
         tools = [
             self._button("Find first bad", "Check every step's numbers, and go to the first wrong one", do="check"),
             *([self._button("Pin", "Keep this run, to compare others with it", do="pin")] if has_passes else []),
+            *([self._button("By hand", "Choose each rewrite yourself", do="by_hand")] if has_passes else []),
             self._button("Export", "Copy as Python, save the model or the picture", do="panel", title="Export"),
         ]
         top = w.HBox([self._header, self._search, *tools]).add_class("vz-top")

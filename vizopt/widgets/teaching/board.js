@@ -1,6 +1,7 @@
 // The browser's half of a Board, whose state board.py describes.
 
-const PROJECTED = 2; // the largest zoom of a small picture
+const PROJECTED = 2.5; // the largest zoom of a small picture
+const LEGIBLE = 0.62; // a board has no button to fit a picture, so down to this zoom it is shown whole
 
 class BoardStage extends Stage {
   show(slide) {
@@ -10,11 +11,21 @@ class BoardStage extends Stage {
     this.frame();
   }
 
+  /** Two wide pictures are larger one above the other. */
+  arrange() {
+    const { clientWidth: width, clientHeight: height, children } = this.element;
+    const fit = (across, down) => Math.min(width / across / this.slide.width, (height / down - CAPTION) / this.slide.height);
+    this.element.classList.toggle("vz-stacked", children.length > 1 && fit(1, 2) > fit(2, 1) * 1.1);
+  }
+
   frame(whole = false) {
+    if (this.pictures.length) this.arrange();
     super.frame(whole);
-    if (!this.pictures.length || this.zoom !== LARGEST) return;
+    if (!this.pictures.length) return;
     const { room, slide } = this;
-    this.zoom = Math.min((room.width - 8) / slide.width, (room.height - 8) / slide.height, PROJECTED);
+    const fit = Math.min((room.width - 8) / slide.width, (room.height - 8) / slide.height, PROJECTED);
+    if (fit < LEGIBLE) return;
+    Object.assign(this, { zoom: fit, x: slide.width / 2, y: slide.height / 2 });
     this.place();
   }
 }
@@ -31,7 +42,9 @@ function render({ model, el }) {
     const focused = board.contains(document.activeElement) && document.activeElement;
     for (const slot of board.querySelectorAll("[data-part]")) {
       const html = model.get("parts")[slot.dataset.part] ?? "";
-      if (isNew(slot, html)) slot.innerHTML = html; // the kernel escapes all that a user or a model wrote
+      if (!isNew(slot, html)) continue;
+      slot.innerHTML = html; // the kernel escapes all that a user or a model wrote
+      if (slot.matches(".vz-rule-card")) slot.scrollTop = 0;
     }
     const current = board.querySelector(".vz-item[aria-current]");
     if (current) {
@@ -60,6 +73,9 @@ function render({ model, el }) {
   board.addEventListener("click", ({ target }) => {
     const control = target.closest("[data-act]");
     if (control) model.send(JSON.parse(control.dataset.act));
+    if (!target.matches("[data-full-screen]")) return;
+    (document.fullscreenElement ? document.exitFullscreen() : board.requestFullscreen()).catch(() => {}); // a frame may forbid it
+    board.focus({ preventScroll: true }); // so that Space goes on, and does not press this button again
   });
   board.addEventListener("keydown", (event) => {
     const { key, target } = event;

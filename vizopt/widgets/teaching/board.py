@@ -24,6 +24,7 @@ from vizopt.widgets.markup import action
 
 NOTICE = '<div class="vz-notices" role="status" data-part="notice"></div>'
 STAGE = "<div data-stage></div>"
+FULL_SCREEN = '<button type="button" data-full-screen>Full screen</button>'
 
 
 def _asset(path: str) -> str:
@@ -62,6 +63,12 @@ class Tool:
     def widget(self) -> Any:
         """The ipywidgets box, to put in a layout of your own."""
         return self._box
+
+    def close(self) -> None:
+        """Removes the widget, and frees what it holds."""
+        for widget in (self._box, self._board):
+            widget.layout.close()
+            widget.close()
 
     def _parts(self) -> dict[str, str]:
         raise NotImplementedError

@@ -7,6 +7,8 @@ from dataclasses import replace
 from html import escape
 from typing import Any
 
+import ipywidgets
+
 from vizopt.analysis.cost import FIGURES, amount
 from vizopt.engine.history import History
 from vizopt.engine.pipeline import Choice, Options
@@ -55,6 +57,22 @@ def by_hand(
     return ByHand(run_of(graph, Options(aggressive, enable, disable, only, exact, opset, order)))  # type: ignore[arg-type]
 
 
+def take_over(explorer: Any, run: Run) -> None:
+    """The by-hand mode of an explorer: until the reader goes back, it hides all else in the explorer's box."""
+    if any("vz-instead" in child._dom_classes for child in explorer.children):  # a double click
+        return
+    hand, back = ByHand(run), ipywidgets.Button(description="← Back to the pipeline's run")
+    mode = ipywidgets.VBox([back, hand.widget]).add_class("vz-instead")
+
+    def leave(_: object) -> None:
+        explorer.children = [child for child in explorer.children if child is not mode]
+        for each in (mode.layout, mode, back.layout, back.style, back, hand):
+            each.close()
+
+    back.on_click(leave)
+    explorer.children = [*explorer.children, mode]
+
+
 class ByHand(RunTool):
     def __init__(self, rival: Run) -> None:
         self._rival = rival
@@ -67,7 +85,7 @@ class ByHand(RunTool):
         search = board.search_field("Find a rule or node") * (len(rival.before) > slides.SMALL)
         skeleton = (
             f'<div class="vz-controls vz-scoreboard">{part("score", "vz-score")}'
-            f"{part('standing', 'vz-grow vz-standing')}</div>"
+            f"{part('standing', 'vz-standing')}</div>"
             f'{NOTICE}<div class="vz-split"><div class="vz-aside">{search}{part("moves", "vz-list")}</div>'
             f'<div class="vz-chosen"><div class="vz-controls">{part("commands", "vz-grow vz-commands")}'
             f"{board.values_switch(rival.before)}</div>{part('preview', 'vz-caption vz-preview')}{STAGE}</div></div>"

@@ -8,10 +8,10 @@ from itertools import groupby
 
 from vizopt.engine.examples import graph_of, near_misses
 from vizopt.engine.pipeline import CUSTOM, Options
-from vizopt.engine.rule import Rule
+from vizopt.engine.rule import Example, Rule
 from vizopt.errors import VizoptError, counted, suggest
 from vizopt.view import switches
-from vizopt.view.cards import example_sheet, rule_html
+from vizopt.view.cards import example_sheet, examples_of, rule_html
 from vizopt.view.sheets import compose
 from vizopt.view.slides import Json
 from vizopt.view.svg import svg
@@ -39,7 +39,6 @@ class Gallery(Tool):
     def __init__(self, passes: Mapping[Rule, str]) -> None:
         self._passes = passes
         self._rule = next(iter(passes))
-        self._cards: dict[Rule, str] = {}
         self._opened: Explorer | None = None
         names = list(dict.fromkeys(passes.values()))
         choices = "".join(f"<option>{escape(name)}</option>" for name in names)
@@ -49,22 +48,27 @@ class Gallery(Tool):
         skeleton = f'{NOTICE}<div class="vz-split">{aside}{part("card", "vz-grow vz-rule-card")}</div>{part("opened")}'
         super().__init__(skeleton, {"search": "", "pass": ""}, SHORTCUTS)
 
-    def open(self, rule_name: str, example: int = 0) -> Explorer:
+    def open(self, rule: str | Rule, example: int = 0) -> Explorer:
         """An explorer on one of a rule's examples, with that rule alone turned on."""
-        rules = {rule.name: rule for rule in self._passes}
-        if rule_name not in rules:
-            raise VizoptError(f"This gallery has no rule named {rule_name!r}.{suggest(str(rule_name), rules)}")
-        rule = rules[rule_name]
-        if not isinstance(example, int) or not -len(rule.examples) <= example < len(rule.examples):
-            count = counted(len(rule.examples), "example")
+        rules, wanted = {each.name: each for each in self._passes}, rule.name if isinstance(rule, Rule) else str(rule)
+        if wanted not in rules:
+            raise VizoptError(f"This gallery has no rule named {wanted!r}.{suggest(wanted, rules)}")
+        rule = rules[wanted]
+        examples = examples_of(rule)
+        if not isinstance(example, int) or not -len(examples) <= example < len(examples):
+            count = counted(len(examples), "example")
             raise VizoptError(f"{rule.name} has {count}, counted from 0, and {example!r} is none of them.")
-        graph, reason = graph_of(rule.examples[example]), rule.examples[example].declines
+        graph, reason = graph_of(examples[example]), examples[example].declines
         explorer = explore(graph, only=[rule if self._passes[rule] == CUSTOM else rule.name])
         if declined := [name for name, miss in near_misses(rule, graph) if reason and reason in miss.reason]:
             explorer.select(declined[0])
         elif explorer.run.steps:
             explorer.go(0)
         return explorer
+
+    def close(self) -> None:
+        self._embed(None)
+        super().close()
 
     def __repr__(self) -> str:
         return f"<Gallery of {counted(len(self._passes), 'rule')}>"
@@ -82,7 +86,8 @@ class Gallery(Tool):
             case {"do": "move", "by": by} if self._rule in listed:
                 self._rule = listed[min(max(listed.index(self._rule) + by, 0), len(listed) - 1)]
             case {"do": "set"} if listed:
-                self._rule = next((rule for rule in listed if self._fields["search"].lower() in rule.name), listed[0])
+                typed = "_".join(self._fields["search"].lower().split())
+                self._rule = min(listed, key=lambda rule: (typed != rule.name, typed not in rule.name))
             case {"do": "open", "rule": name, "example": example}:
                 self._embed(self.open(name, example))
             case {"do": "close"}:
@@ -97,12 +102,10 @@ class Gallery(Tool):
 
     def _parts(self) -> dict[str, str]:
         listed, rule = self._listed(), self._rule
-        if rule not in self._cards:
-            self._cards[rule] = _card(rule)
         groups = (self._group(name, list(rules)) for name, rules in groupby(listed, self._passes.__getitem__))
         return {
             "rules": "".join(groups),
-            "card": self._cards[rule] if listed else "<p>No rule has all of these words. Try fewer, or every pass.</p>",
+            "card": _card(rule) if listed else "<p>No rule has all of these words. Try fewer, or every pass.</p>",
             "opened": board.command(f"← Back to {rule.name}", "", "close") if self._opened else "",
         }
 
@@ -127,14 +130,17 @@ def _words(rule: Rule) -> str:
 
 
 def _card(rule: Rule) -> str:
-    figures = "".join(_figure(rule, index) for index in range(len(rule.examples)))
+    examples = examples_of(rule)
+    figures = "".join(_figure(rule, index, example) for index, example in enumerate(examples))
+    declining = sum(bool(example.declines) for example in examples)  # these come last, often out of sight
+    more = markup.quiet(f"It declines in {declining} of the {len(examples)} examples below.") * bool(declining)
     body = f'<div class="vz-figures">{figures}</div>' if figures else markup.quiet("It has no examples to draw.")
-    return f"{board.rule_title(rule)}<p>{escape(rule.explanation)}</p>{body}"
+    return f"{board.rule_title(rule)}<p>{escape(rule.explanation)} {more}</p>{body}"
 
 
-def _figure(rule: Rule, index: int) -> str:
+def _figure(rule: Rule, index: int, example: Example) -> str:
     try:
-        verdict, reason, sheet = example_sheet(rule, rule.examples[index])
+        verdict, reason, sheet = example_sheet(rule, example)
     except VizoptError as error:
         return f"<p><b>An example is broken.</b> {escape(str(error))}</p>"
     drawing, css = compose(sheet), "vz-fires" if len(sheet.scenes) == 2 else "vz-declines"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from html import escape
 from typing import Any
 
+from vizopt.engine.history import Snapshot
 from vizopt.engine.pipeline import Choice, Options
 from vizopt.engine.run import Run
 from vizopt.engine.step import Step
@@ -14,13 +15,13 @@ from vizopt.engine.value import short_name
 from vizopt.view import slides
 from vizopt.view.frames import Frame, graph_frame, step_frame
 from vizopt.view.options import Style
-from vizopt.view.scene import DEAD, NODE
+from vizopt.view.scene import DEAD, NODE, SIGNS, Line, Scene
 from vizopt.view.sheets import Sheet, compose
 from vizopt.view.slides import Json
 from vizopt.view.text import in_font
 from vizopt.widgets import markup
 from vizopt.widgets.teaching import board
-from vizopt.widgets.teaching.board import NOTICE, STAGE, command, part
+from vizopt.widgets.teaching.board import FULL_SCREEN, NOTICE, STAGE, command, part
 from vizopt.widgets.teaching.runs import RunTool, run_of
 
 SHORTCUTS: dict[str, Json] = {
@@ -29,6 +30,7 @@ SHORTCUTS: dict[str, Json] = {
     "h": {"do": "hint"},
 }
 """A presenter's remote control sends the page keys."""
+MOST_REASONS = 2
 
 
 def predict(
@@ -54,11 +56,16 @@ class Predict(RunTool):
         self._run = run
         self._index, self._is_revealed, self._is_hinted = 0, False, False
         skeleton = (
-            f'<div class="vz-controls">{part("question", "vz-grow vz-question")}{board.values_switch(run.before)}'
-            f"{part('commands', 'vz-commands')}</div>{NOTICE}{STAGE}"
+            f'<div class="vz-controls">{part("question", "vz-question")}{board.values_switch(run.before)}'
+            f"{FULL_SCREEN}{part('commands', 'vz-commands')}</div>{NOTICE}{STAGE}"
             '<div class="vz-answer" aria-live="polite" data-part="answer"></div>'
         )
         super().__init__(skeleton, {}, SHORTCUTS)
+
+    @property
+    def run(self) -> Run:
+        """The run that the questions are about."""
+        return self._run
 
     def reveal(self) -> None:
         """Shows the answer to the question on screen or, if that is shown already, to the next."""
@@ -107,6 +114,15 @@ class Predict(RunTool):
             return "Nothing: no rule that is on applies to this graph."
         return f"Nothing: it is done, and has gone from {run.before.ops.total():,} ops to {run.after.ops.total():,}."
 
+    def _near_misses(self) -> list[str]:
+        """Why the rewrite that a class expected did not come. A large graph has too many such reasons."""
+        run = self._run
+        if run.error or len(run.after) > slides.SMALL:
+            return []
+        reasons = (reason for node in run.after for reason in run.why_not(node.name) if reason.root == node.name)
+        declined = (reason for reason in reasons if reason.rule in run.pipeline.enabled)
+        return [f"{each.rule.name} declines at {short_name(each.root)}: {each.text}." for each in declined]
+
     def _parts(self) -> dict[str, str]:
         step, is_revealed = self._step, self._is_revealed
         if not is_revealed:
@@ -114,7 +130,8 @@ class Predict(RunTool):
         elif step:
             answer = f"{board.rule_title(step.rule)}<p>{escape(step.explanation)}</p>"
         else:
-            answer = f"<p>{escape(self._ending())}</p>"
+            misses = "".join(f"<p>{markup.quiet(miss)}</p>" for miss in self._near_misses()[:MOST_REASONS])
+            answer = f"<p>{escape(self._ending())}</p>{misses}"
         commands = [
             command("Back", "←", "back", enabled=is_revealed or self._index > 0),
             command("Hint", "h", "hint", enabled=not (is_revealed or self._is_hinted)),
@@ -135,13 +152,7 @@ class Predict(RunTool):
         if self._is_revealed:
             return frame
         # The marks on the "before" side would give the answer away. The layout stays, so that nothing jumps.
-        hinted = f"{NODE} {step.root}" if self._is_hinted else None
-        boxes = {
-            key: box._replace(state=DEAD * (box.state == DEAD), is_highlighted=key == hinted)
-            for key, box in frame.old.boxes.items()
-        }
-        links = {ends: link._replace(state=DEAD * (link.state == DEAD)) for ends, link in frame.old.links.items()}
-        plain = replace(frame.old, boxes=boxes, links=links, note="")
+        plain = _unmarked(frame.old, step.old, step.root if self._is_hinted else None)
         return replace(frame, old=plain, new=plain, company=[frame.old, frame.new])
 
     def _picture(self, style: Style) -> Json:
@@ -158,3 +169,18 @@ class Predict(RunTool):
             )
         sheet = Sheet(self._frame(Style()), headings, self._question(), remarks)
         return board.still(compose(sheet.respelled(in_font)), " ".join([self._question(), *remarks]))
+
+
+def _unmarked(scene: Scene, graph: Snapshot, hinted: str | None) -> Scene:
+    """Only what is dead already still stands out."""
+    boxes = {}
+    for key, box in scene.boxes.items():
+        lines = (Line(line.text.partition(" ")[2]) if line.colour in SIGNS else line for line in box.lines)
+        is_dead = not graph.is_live(box.ident) if box.sort == NODE else box.state == DEAD
+        is_hinted = (box.sort, box.ident) == (NODE, hinted)
+        boxes[key] = box._replace(lines=tuple(lines), state=DEAD * is_dead, is_highlighted=is_hinted)
+    links = {
+        ends: link._replace(state=DEAD * (DEAD in (boxes[ends.source].state, boxes[ends.target].state)))
+        for ends, link in scene.links.items()
+    }
+    return replace(scene, boxes=boxes, links=links, note="")

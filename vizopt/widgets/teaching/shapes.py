@@ -15,17 +15,17 @@ from vizopt.view.slides import Json
 from vizopt.view.svg import svg
 from vizopt.view.text import xml
 from vizopt.widgets.teaching.board import NOTICE, Tool, part, still, switch, text_field
-from vizopt.widgets.teaching.typed import as_text, read_encoded, read_index, read_shape
+from vizopt.widgets.teaching.typed import as_text, read_encoded, read_index, read_shape, unbracketed
 
 
-def broadcasting(x: str | Iterable[Any] = "8, 1, 6, 1", y: str | Iterable[Any] = "7, 1, 5") -> Broadcasting:
+def broadcasting(x: str | Iterable[Any] = "8, 4, 1, 3", y: str | Iterable[Any] = "5, 1") -> Broadcasting:
     """A widget in which to type two shapes, and see their axes aligned, stretched and merged."""
     return Broadcasting(as_text(x), as_text(y))
 
 
 def slicing(shape: str | Iterable[Any] = "4, 6", index: str = "1:, None, ::-2, ...") -> Slicing:
     """A widget in which to type `x[index]`, or TensorFlow's begin, end, strides and masks, and see what is selected."""
-    return Slicing(as_text(shape), as_text(index))
+    return Slicing(as_text(shape), unbracketed(as_text(index)))
 
 
 class _Drawn(Tool):

@@ -77,12 +77,15 @@ def _number(word: str, name: str) -> int:
     return int(word, 2 if word.startswith("0b") else 10)
 
 
+def unbracketed(index: str) -> str:
+    return re.sub(r"^x?\[(.*)\]$", r"\1", index.strip()).strip()
+
+
 def _entries(text: str) -> list[ast.expr]:
     if len(text) > MOST_CHARACTERS:
         raise ShapeError(f"This index is too long to draw. Use at most {MOST_CHARACTERS} characters.")
-    inside = re.sub(r"^x?\[(.*)\]$", r"\1", text.strip()).strip()
     try:
-        tree = ast.parse(f"x[{inside or '()'}]", mode="eval").body
+        tree = ast.parse(f"x[{unbracketed(text) or '()'}]", mode="eval").body
     except (SyntaxError, ValueError):
         tree = None
     if not isinstance(tree, ast.Subscript) or not isinstance(tree.value, ast.Name):
