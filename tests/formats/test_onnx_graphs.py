@@ -246,9 +246,9 @@ def test_a_listed_initializer_can_be_overridden_from_ir_version_4_on():
 
 def test_declarations_that_a_rewrite_makes_false_are_dropped():
     model = parse("""g (float[2, 3] x) => (float[2, 3] y) <float[2, 3] first, float[3, 2] t, float[3, 2] r> {
-        first = Exp (x)  t = Transpose (first)  r = Relu (t)  back = Transpose (r)  y = Sin (back) }""")
+        first = Cos (x)  t = Transpose (first)  r = Relu (t)  back = Transpose (r)  y = Sin (back) }""")
     after = saved(vizopt.optimize(vizopt.load(model), aggressive=True).after)
-    assert [node.op_type for node in after.graph.node] == ["Exp", "Relu", "Sin"]
+    assert [node.op_type for node in after.graph.node] == ["Cos", "Relu", "Sin"]
     assert [info.name for info in after.graph.value_info] == ["first"]
 
 

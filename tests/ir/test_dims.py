@@ -126,3 +126,14 @@ def test_symbols_are_found_inside_formulas():
     dim = dims.minimum(A // 2, dims.unknown("n")) + B
     assert dims.symbols_in(dim) == {"A", "B", "?n"}
     assert dims.unknowns_in(dim) == {"?n"}
+
+
+def test_a_formula_that_doubles_at_each_step_stays_short():
+    def grown():
+        size = dims.symbol("n")
+        for step in range(60):
+            size = dims.minimum(size // 3, size // 2 - dims.symbol(f"m{step}"))
+        return size
+
+    assert len(repr(grown())) < 3 * dims.MAX_FORMULA
+    assert grown() == grown() and dims.unknowns_in(grown())

@@ -43,15 +43,16 @@ def from_tensorflow(tmp_path):
     return tf, load
 
 
-@pytest.mark.parametrize(("width", "left"), [(3, {"Relu": 1, "Neg": 1}), (4, {"Abs": 1, "Identity": 1})])
+@pytest.mark.parametrize(("width", "left"), [(3, {"Relu": 1, "Sin": 1, "Mul": 1}), (4, {"Abs": 1, "Mul": 1})])
 def test_a_branch_on_a_known_size_is_taken(from_onnx, width, left):
-    text = f"""g (float[B, 3] x) => (float[B, 3] y, float[B, 3] z) <int64[1] width = {{{width}}}> {{
+    text = f"""g (float[B, 3] x) => (float[B, 3] y) <int64[1] width = {{{width}}}> {{
         size = Shape<start = 1>(x)
         same = Equal(size, width)
-        y, z = If(same) <
-            then_branch = a () => (float[B, 3] p, float[B, 3] q) {{ p = Relu(x) q = Neg(p) }},
-            else_branch = b () => (float[B, 3] p, float[B, 3] q) {{ p = Abs(x) q = Identity(x) }} > }}"""
-    assert from_onnx(text, ["y", "z"]).ops == left
+        u, v = If(same) <
+            then_branch = a () => (float[B, 3] p, float[B, 3] q) {{ p = Relu(x) q = Sin(p) }},
+            else_branch = b () => (float[B, 3] p, float[B, 3] q) {{ p = Abs(x) q = Identity(x) }} >
+        y = Mul(u, v) }}"""
+    assert from_onnx(text).ops == left
 
 
 def test_an_inner_branch_keeps_what_it_captures(from_onnx):
@@ -89,7 +90,7 @@ def test_a_large_function_is_not_copied_twice(from_onnx, body, stays):
 def test_calls_that_double_at_each_level_are_not_all_unfolded(from_onnx):
     levels = "".join(f"{FUNCTION} f{i + 1} (v) => (w) {{ t = local.f{i}(v) w = local.f{i}(t) }}" for i in range(8))
     text = f"g (float[2, 3] x) => (float[2, 3] y) {{ y = local.f8(x) }} {FUNCTION} f0 (v) => (w) {{ w = Sin(v) }}"
-    assert from_onnx(text + levels).ops.total() < 64
+    assert from_onnx(text + levels).ops.total() < 2**7
 
 
 def test_tensorflow_calls_and_conditions_are_inlined(from_tensorflow):

@@ -11,7 +11,7 @@ from vizopt import VizoptError, ops
 from vizopt.engine.builder import translate
 from vizopt.formats.files import backend
 
-RULES = ["shapes", "constants", "duplicates", "cleanup", "prune"]
+RULES = ["shapes", "sizes", "constants", "duplicates", "cleanup", "prune"]
 SHAPES = [("B", "S", 4), ("B", 1, 6), (2, "S", 1), ("B", "S"), (2, 3, 4), (1, 6), ("B",)]
 SIZES = [(2, 3), (1, 1), (0, 2), (5, 0), (4, 7)]
 
@@ -99,8 +99,11 @@ def random_graph(seed):
 
 def cases(graph):
     """Inputs on which the graph works, and what it makes of them."""
+    copies_zeros = any(node.params.get("zero_copies") for node in graph)  # a limit: see docs/formats.md
     for sizes in map(iter, SIZES):
         shape = [size if isinstance(size, int) else next(sizes) for size in graph["x"].types[0].shape]
+        if copies_zeros and 0 in shape:
+            continue
         feed = {"x": np.arange(np.prod(shape), dtype=np.float32).reshape(shape) / 4 - 2}
         try:
             yield feed, graph.evaluate(feed).values()

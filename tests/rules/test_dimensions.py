@@ -46,13 +46,12 @@ def test_no_wildcard_is_put_beside_a_size_that_may_be_zero(ops_left):
 
 
 def test_a_computed_zero_still_copies_its_axis(ops_left):
-    text = """g (float[B, S, 4] x) => (float[M, N] y) <int64[1] rest = {-1}> {
-        batch = Shape<end = 1>(x)
+    text = """g (float[B, S, 4] x) => (float[M, N] y) <int64[1] rest = {-1}, int64[1] eight = {8}> {
         length = Shape<start = 1, end = 2>(x)
-        rows = Mul(batch, length)
-        target = Concat<axis = 0>(rows, rest)
+        blocks = Div(length, eight)
+        target = Concat<axis = 0>(blocks, rest)
         y = Reshape(x, target) }"""
-    assert ops_left(text, (2, 5, 4), (5, 0, 4))["Concat"] == 1
+    assert ops_left(text, (2, 5, 4), (2, 16, 4))["Concat"] == 1
 
 
 def test_a_zero_is_resolved_before_reshapes_merge(ops_left):

@@ -102,6 +102,8 @@ def _candidate_shapes(graph: Graph) -> Iterator[Shapes]:
     fixed = {dim for node in graph for type in node.types for dim in type.shape or () if isinstance(dim, int)}
     yield from (sized(graph, [size]) for size in sorted(fixed - {0})[:6])
     yield from (sized(graph, [2], rank) for rank in (1, 3, 4))
+    if all(len(shape) <= 3 for shape in sized(graph, None).values()):  # audio
+        yield from (sized(graph, sizes) for sizes in ([2, 1600], [1, 16000]))
 
 
 def _with_covering_mask(graph: Graph) -> Iterator[Shapes]:

@@ -186,9 +186,12 @@ class _Driver:
                     plan.update(_with_body(node, key, body))
                     plan.propagate()
                     scope.commit(plan)
+        functions = workspace.functions
         for name in scope.called_functions():
             if (function := self.nested(scope, None, name, workspace.functions[name])) is not None:
                 scope.set_functions({**workspace.functions, name: function})
+        if workspace.functions is not functions:  # a callee may have become small enough to inline
+            self.finished = {graph for graph in self.finished if not any(node.calls for node in graph.walk())}
         return len(self.steps) > count
 
     def nested(self, around: Scope, node: str | None, key: str, graph: Graph) -> Graph | None:

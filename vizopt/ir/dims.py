@@ -8,11 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
+from hashlib import blake2s
 from math import gcd, prod
 from typing import TypeAlias
 
 ENDLESS = 2**31 - 1
 """Exporters write this bound, or a larger one, for "to the end". No symbolic dimension reaches it."""
+
+MAX_FORMULA = 1000
+"""Characters. A formula that holds the previous layer's twice doubles with each layer, so a longer one is forgotten."""
 
 
 class Atom(str):
@@ -111,8 +115,12 @@ def unknown(owner: str) -> Poly:
 
 def derived(text: str, function: Callable[..., Dim], *operands: Dim, nonnegative: bool) -> Poly:
     """`function(*operands)` as a symbol, for when it cannot be simplified."""
-    atom = Atom(text)
-    atom.function, atom.operands, atom.nonnegative = function, operands, nonnegative
+    if len(text) > MAX_FORMULA:
+        atom = Atom(f"?{blake2s(text.encode(), digest_size=8).hexdigest()}")
+    else:
+        atom = Atom(text)
+        atom.function, atom.operands = function, operands
+    atom.nonnegative = nonnegative
     return Poly((((atom,), 1),))
 
 

@@ -43,7 +43,8 @@ class Dialect:
 
     def read(self, node: Node, types: Sequence[Type]) -> Reading:
         """The meaning of a node whose inputs have these types. When unsure, `self.opaque(...)`."""
-        return Reading(getattr(ops, node.op), tuple(range(len(types))), node.attrs)
+        kind = node.kind if node.kind and node.kind.name == node.op else getattr(ops, node.op)
+        return Reading(kind, tuple(range(len(types))), node.attrs)
 
     def opaque(self, node: Node, types: Sequence[Type]) -> Reading:
         """A node that is kept and never rewritten, with what can still be said of its types."""
