@@ -111,7 +111,7 @@ class Lab(Tab):
 
     def output(self, index):
         """The output of a cell of the current notebook."""
-        cells = self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell")
+        cells = self.page.locator(f"#{self.page.evaluate('jupyterapp.shell.currentWidget.id')} .jp-Cell")
         return cells.nth(index).locator(".jp-Cell-outputArea")
 
     def value(self, expression, after=""):
@@ -122,7 +122,7 @@ class Lab(Tab):
                 const request = {code, store_history: false, user_expressions: {value}};
                 return (await kernel.requestExecute(request).done).content;
             }""",
-            [after, f"repr({expression})"],
+            [after, f"repr(({expression}))"],
         )
         result = reply["user_expressions"]["value"] if reply["status"] == "ok" else reply
         assert result["status"] == "ok", "\n".join(result.get("traceback", [str(result)]))

@@ -146,6 +146,8 @@ class Explorer:
 
     def toggle(self, what: str | Rule | Step, on: bool | None = None) -> None:
         """Flips or sets a pass, a rule, a step's site, "aggressive" or "exact", and runs again."""
+        if not isinstance(what, str | Rule | Step):
+            raise VizoptError(f"What is toggled is a pass, a rule, a step or a flag, not {what!r}.")
         name = what.site if isinstance(what, Step) else what.name if isinstance(what, Rule) else what
         with self._calling():
             if isinstance(what, Rule) and what not in self.run.pipeline.rules:
@@ -198,9 +200,9 @@ class Explorer:
         """Displays the run as a player that stays in the saved notebook and needs no kernel."""
         still, sizes = self.run._repr_mimebundle_()
         # A notebook that is not trusted drops the frame and the style, which uncovers the picture.
-        style = "<style>.vz-fallback { display: none }</style>"
+        style = "<style>iframe + .vz-fallback { display: none !important }</style>"
         image = f'<img class="vz-fallback" alt="The run" src="data:image/png;base64,{still["image/png"]}">'
-        page = html.iframe(self.run, toggles, **options) + style + image
+        page = style + html.iframe(self.run, toggles, **options) + image
         display({**still, "text/html": page}, metadata=sizes, raw=True)
 
     def close(self) -> None:

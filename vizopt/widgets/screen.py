@@ -113,7 +113,8 @@ class Screen:
             canvas.position, canvas.busy = session.position, busy
             canvas.panels = self._panels(call)
         for control in (self._slider, self._play):
-            control.max = count
+            if control.max > count:  # or its old value would be clamped, and the links would make that the position
+                control.value, control.max = session.position, count
         self._total.value = f"/ {count:,}"
         self._search.value = session.query
         badges = [numerics.outputs_badge(report) if report else "", busy and f'<span class="vz-busy">{busy}…</span>']
