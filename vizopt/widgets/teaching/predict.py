@@ -149,11 +149,10 @@ class Predict(RunTool):
         if (step := self._step) is None:
             return graph_frame(self._run.after, style)
         frame = step_frame(step, style)
-        if self._is_revealed:
-            return frame
-        # The marks on the "before" side would give the answer away. The layout stays, so that nothing jumps.
+        # The marks on the "before" side would give the answer away. All three share a layout, so that nothing jumps.
         plain = _unmarked(frame.old, step.old, step.root if self._is_hinted else None)
-        return replace(frame, old=plain, new=plain, company=[frame.old, frame.new])
+        frame = replace(frame, company=[frame.old, frame.new, plain])
+        return frame if self._is_revealed else replace(frame, old=plain, new=plain)
 
     def _picture(self, style: Style) -> Json:
         if self._is_revealed:
