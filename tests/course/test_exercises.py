@@ -131,6 +131,14 @@ def test_an_exercise_shows_its_task_and_its_graph():
     assert "<code>a*x*x*x + b*x*x + c*x</code>" in html and "<img" in html
 
 
+def test_the_optimizer_finds_horners_method_as_the_feedback_says():
+    assert exercise("polynomial").check(vizopt.optimize(exercise("polynomial").given).after)
+
+
+def test_the_right_figure_is_shown():
+    assert "<img" in exercise("paper_figure").check(FIGURE)._repr_html_()
+
+
 def test_a_mistyped_name():
     with pytest.raises(vizopt.VizoptError, match="Did you mean 'polynomial'"):
         exercise("polynominal")
