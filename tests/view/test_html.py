@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from explorers import MARKUP, Shown, marked_up, network, small
 from lab import Tab
+from onnx_models import parse
 from playwright.sync_api import expect
 
 import vizopt
 from vizopt import VizoptError, examples
-from vizopt.view import html
+from vizopt.view import html, slides
 
 
 @pytest.fixture
@@ -121,3 +122,12 @@ def test_toggles_that_cannot_be_precomputed_are_refused():
         html.page(run, ["nothing"])
     with pytest.raises(VizoptError, match="for the result of `optimize`"):
         html.page(run.before, ["prune"])
+
+
+def test_the_header_claims_no_saving_for_work_that_cannot_be_counted():
+    def model(body):
+        return parse(f"g (float[8,8] x) => (float[8,8] y) {{ {body} }}")
+
+    squared = model("t = MatMul(x, x)  y = Relu(t)")
+    assert "FLOPs" in slides.header(vizopt.diff(squared, model("y = Relu(x)")))
+    assert "FLOPs" not in slides.header(vizopt.diff(squared, model("y = local.Fused(x)")))

@@ -52,6 +52,9 @@ def of_step(step: Step, states: Mapping[str, str], radius: int, highlight: Itera
     centre = [name for name in core if name in states or name == step.root]
     shown = dict.fromkeys([*around(sides, centre, radius, {*changed, *rewired}), *core])
     shown.update(dict.fromkeys(_few(changed, shown)))
+    # Where a node was rewired to is the point of the change, and must not hide behind a stub.
+    sources = [name for user in changed[:FAN] if user in shown for name in sorted(_rewired(step, user))]
+    shown.update(dict.fromkeys(_few([name for name in sources if not _is_inlined(sides, name)], shown)))
     return list({**shown, **{name: None for name in highlight if _version(sides, name)}})
 
 

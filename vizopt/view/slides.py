@@ -58,28 +58,34 @@ def colours(run: Run) -> dict[str, int]:
 
 def stops(steps: Sequence[Step]) -> dict[str, list[int]]:
     """The positions at which another rule, or another pass, takes over."""
-    keys = {"rule": [step.rule.name for step in steps], "pass": [step.pass_name for step in steps]}
+    keys = {"rule": [_name(step) for step in steps], "pass": [step.pass_name for step in steps]}
     return {
         stride: [i + 1 for i, name in enumerate(names) if not i or name != names[i - 1]]
         for stride, names in keys.items()
     }
 
 
+def _name(step: Step) -> str:
+    """All the steps of a diff share one rule name, and their titles tell them apart."""
+    return step.rule.equation if step.pass_name == "diff" else step.rule.name
+
+
 def outline(run: Run, offers: Mapping[Rule, int]) -> Json:
     """All that the player knows without a slide. `offers` counts the sites of the rules that are off."""
+    names = {step.rule: _name(step) for step in run.steps}
     counts = Counter((step.rule, step.pass_name) for step in run.steps)
     numbers = {key: i for i, key in enumerate(counts)}
     colour, switchable = colours(run), set(run.pipeline.rules)
     if not switchable:  # a diff has no passes to tell its steps apart
-        colour = {rule.name: i % COLOURS for i, (rule, _) in enumerate(counts)}
+        colour = {name: i % COLOURS for i, name in enumerate(names.values())}
     rules = [
         {
-            "name": rule.name,
+            "name": names[rule],
             "pass": pass_name,
-            "colour": colour[pass_name if switchable else rule.name],
+            "colour": colour[pass_name if switchable else names[rule]],
             "count": count,
-            "equation": rule.equation.replace("->", "→"),
-            "explanation": rule.explanation,
+            "equation": rule.equation.replace("->", "→") if names[rule] == rule.name else "",
+            "explanation": rule.explanation if names[rule] == rule.name else "",
             "badges": [rule.numerics, *(["aggressive"] if rule.aggressive else [])] if switchable else [],
             "switchable": rule in switchable,
             "source": rule.source if rule in switchable and rule is not PRUNE else "",
@@ -129,9 +135,11 @@ def header(run: Run, title: str | None = None) -> str:
     """The graph's name and, as HTML, its op count and whichever other costs changed noticeably."""
     before, after = _costs(run)
     figures = [f"<b>{before.ops:,} → {after.ops:,}</b> ops"]
+    # Work that is left out on one side only would look like a saving, or like a loss.
+    is_comparable = set(before.uncounted.values()) == set(after.uncounted.values())
     for name, (label, _) in FIGURES.items():
         old, new = getattr(before, name), getattr(after, name)
-        if name != "ops" and old and abs(new / old - 1) >= 0.005:
+        if name != "ops" and (is_comparable or name == "weight_bytes") and old and abs(new / old - 1) >= 0.005:
             label = "bytes moved" if name == "bytes_moved" else label
             figures.append(f"{label} <b>{new / old - 1:+.0%}</b>".replace("-", "−"))
     spans = "".join(f'<span class="vz-figure">{figure}</span>' for figure in figures)
@@ -158,7 +166,7 @@ def _cost_table(run: Run) -> str:
         cells = (f"<dt>{escape(name)}</dt><dd>{escape(text.replace('->', '→'))}</dd>" for name, text in rows.items())
         return f"<dl>{''.join(cells)}</dl>"
 
-    notes = f'<p class="vz-quiet">{escape("; ".join(before.notes))}</p>'
+    notes = f'<p class="vz-quiet">{escape("; ".join(dict.fromkeys([*before.notes, *after.notes])))}</p>'
     return f'<div class="vz-columns"><div>{listed(changes(before, after))}{notes}</div>{listed(ops)}</div>'
 
 

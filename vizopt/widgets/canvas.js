@@ -11,7 +11,8 @@ function render({ model, el }) {
     act: (action) => model.send(action),
   });
   const listening = new AbortController();
-  const listen = (target) => target.addEventListener("keydown", (event) => player.key(event), listening);
+  const key = (event) => player.element.offsetParent && player.key(event); // not while something else covers it
+  const listen = (target) => target.addEventListener("keydown", key, listening);
   const receive = ({ epoch, slides }) => player.receive(epoch, slides);
   const update = () => player.update();
   model.on("change", update);

@@ -103,8 +103,9 @@ class Player {
   }
 
   widen(by) {
-    const radius = this.outline.radius ?? (!this.detour && this.stage.all(".stub").length ? 1 : 2);
-    if (!this.reach.hidden) this.act({ do: "radius", radius: Math.max(0, radius + by) });
+    const isWhole = this.stage.pictures.length && !this.stage.all(".stub").length;
+    const radius = this.outline.radius ?? (this.detour || isWhole ? 2 : 1);
+    if (!this.reach.hidden && !(isWhole && by > 0)) this.act({ do: "radius", radius: Math.max(0, radius + by) });
   }
 
   toggleOverview() {
@@ -257,7 +258,7 @@ class Player {
     return [
       h("div", { class: "vz-title" },
         h("b", { class: `vz-dot vz-c${rule.colour}`, title: `pass ${rule.pass}` }, rule.name),
-        h("code", { class: "vz-equation" }, rule.equation),
+        rule.equation && h("code", { class: "vz-equation" }, rule.equation),
         rule.badges.map((badge) => h("span", { class: `vz-badge vz-${badge}` }, badge))),
       h("p", { class: "vz-explanation" }, unbroken, " ", h("span", {}, rule.explanation), " ", !recheck && off,
         h("span", { class: "vz-where" }, [...where, `run.steps[${number}]`].filter(Boolean).join(" · "))),

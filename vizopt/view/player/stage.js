@@ -128,9 +128,12 @@ class Stage {
     if (!marked) return;
     let [left, top, right, bottom] = this.bounds(marked);
     if (right - left > 2 * halfWidth || bottom - top > 2 * halfHeight) {
-      // Too much to show at once, so start at its top, and there with the middle one of the nodes.
-      bottom = Math.min(bottom, top + 2 * halfHeight - 60);
-      const boxes = marked.map((node) => this.bounds([node])).filter((box) => box[1] <= bottom);
+      // Too much to show at once. Start as high as still shows something new, and there with the middle node.
+      const height = 2 * halfHeight - 60;
+      const added = marked.filter((node) => node.matches(".added")).map((node) => this.bounds([node])[3]);
+      if (added.length) top = Math.max(top, Math.min(...added) - height);
+      bottom = Math.min(bottom, top + height);
+      const boxes = marked.map((node) => this.bounds([node])).filter((box) => box[1] <= bottom && box[3] >= top);
       boxes.sort((a, b) => a[0] - b[0]);
       [left, , right] = boxes[boxes.length >> 1] ?? [left, top, right];
     }
