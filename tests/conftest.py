@@ -1,11 +1,15 @@
 """One browser and one JupyterLab serve all the tests that need them."""
 
+import os
+
 import pytest
-from lab import chromium, jupyterlab
+from lab import CHROMIUM, chromium, jupyterlab
 
 
 @pytest.fixture(scope="session")
 def browser():
+    if not CHROMIUM and not os.environ.get("CI"):
+        pytest.skip("There is no Chromium or Chrome on the PATH.")
     with chromium() as browser:
         yield browser
 
