@@ -1,5 +1,6 @@
 """Raises a model's opset."""
 
+from dataclasses import replace
 from typing import Any, cast
 
 from onnx import ModelProto, checker, helper, inliner, shape_inference, version_converter
@@ -36,7 +37,7 @@ def with_opset(graph: Graph, opset: int) -> Graph:
     except _FAILURES as error:
         raise VizoptError(f"{graph.name} cannot be converted from opset {current} to {opset}: {error}") from None
     _adopt(model, converted, opset)
-    return read_model(model, weights)
+    return replace(read_model(model, weights), name=graph.name)
 
 
 def _inlined(model: ModelProto) -> ModelProto:
