@@ -65,7 +65,8 @@ def _reason(reason: Reason, scope: Way, pipeline: Pipeline) -> str:
     if reason.would_fire:
         site = f"{rule.name}@{' > '.join([*scope, reason.root])}"
         name = site if site in pipeline.skipped_sites else rule.name
-        remedy = button("Turn it on", "toggle", name=name, on=True)
+        if name == site or rule not in pipeline.enabled:  # or else the run stopped before its turn
+            remedy = button("Turn it on", "toggle", name=name, on=True)
     elif reason.culprit:
         remedy = f'<span class="vz-dot vz-wrong"></span>{_node_links([reason.culprit], scope)}'
     source = f"<details><summary>{quiet('source')}</summary><pre>{escape(rule.source)}</pre></details>"

@@ -41,7 +41,7 @@ class Screen:
             *([self._button("By hand", "Choose each rewrite yourself", do="by_hand")] if has_passes else []),
             self._button("Export", "Copy as Python, save the model or the picture", do="panel", title="Export"),
         ]
-        top = w.HBox([self._header, self._search, *tools]).add_class("vz-top")
+        top = w.HBox([self._header, w.HBox([self._search, *tools]).add_class("vz-tools")]).add_class("vz-top")
         main = w.VBox([self._stepper(), canvas]).add_class("vz-main")
         body = w.HBox([self._sidebar.widget, main] if has_passes else [main]).add_class("vz-body")
         self.widget = w.VBox([top, body]).add_class("vz-explorer")
