@@ -1,7 +1,7 @@
 """Runs the notebooks and saves their pictures in them: `python docs/make_notebooks.py [NOTEBOOK ...]`.
 
 What is saved must show without a kernel and without trust, so a picture is kept as its PNG and a widget is dropped.
-A cell tagged "answer" keeps no output, which would give away what the reader is asked to predict.
+The output of a cell tagged "answer" is folded, since it gives away what the reader is asked to predict.
 """
 
 import sys
@@ -13,7 +13,9 @@ from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 WIDGET = "application/vnd.jupyter.widget-view+json"
-UNSAVED = {"answer", "exercise", "solution"}
+UNSAVED = {"exercise", "solution"}
+COVER = "The saved answer. Predict before you look."
+"""JupyterLab shows the first line of a folded output."""
 METADATA = {
     "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
     "language_info": {"name": "python"},
@@ -42,8 +44,11 @@ def for_reading(notebook):
     notebook.metadata = nbformat.from_dict(METADATA)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.execution_count = None
-            cell.outputs = [] if UNSAVED.intersection(cell.metadata.get("tags", ())) else list(kept(cell.outputs))
+            tags, cell.execution_count = cell.metadata.get("tags", ()), None
+            cell.outputs = [] if UNSAVED.intersection(tags) else list(kept(cell.outputs))
+            if "answer" in tags:
+                cell.outputs.insert(0, nbformat.v4.new_output("display_data", {"text/plain": COVER}))
+                cell.metadata.update(collapsed=True, jupyter={"outputs_hidden": True})
     return notebook
 
 

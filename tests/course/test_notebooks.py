@@ -122,7 +122,8 @@ def test_it_can_be_read_without_a_kernel(path):
     assert len(saved) >= 2
     assert all(len(set(image.convert("L").tobytes())) > 10 for image in saved)
     assert not re.search(r"jupyter\.widget|iopub\.|/tmp/|/home/|site-packages", text)
-    assert not any(cell.outputs for cell in code(notebook, "answer"))
+    assert all(cell.metadata.jupyter.outputs_hidden for cell in code(notebook, "answer"))
+    assert not any(cell.outputs for tag in ("exercise", "solution") for cell in code(notebook, tag))
 
 
 @each_notebook
