@@ -51,6 +51,13 @@ def test_one_move_can_destroy_another_and_undo_brings_it_back():
     assert sites(hand) == at_first and structure(hand.graph) == structure(graph) and not hand.run.steps
 
 
+def test_a_long_list_is_cut_short_but_keeps_prune():
+    hand = teach.by_hand(examples.attention(layers=12), only=["merge_duplicates", "measure_inputs"])
+    hand.apply("merge_duplicates")
+    listed = board(hand).parts["moves"]
+    assert listed.count("<button") < len(hand.moves) and "all dead nodes" in listed
+
+
 def test_the_options_decide_what_is_offered():
     chain, site = examples.transpose_chain(), "cancel_transpose_chain@to_nchw"
     assert site in sites(teach.by_hand(chain))

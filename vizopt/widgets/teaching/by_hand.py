@@ -146,7 +146,8 @@ class ByHand(RunTool):
 
     def _listed(self) -> list[Move]:
         wanted = self._fields["search"].lower().split()
-        return [move for move in self.moves if all(word in move.site.lower() for word in wanted)][:LISTED]
+        found = [move for move in self.moves if all(word in move.site.lower() for word in wanted)]
+        return found[:LISTED] + [move for move in found[LISTED:] if move.rule is PRUNE]
 
     def _act(self, action: Json) -> None:
         listed = self._listed()
