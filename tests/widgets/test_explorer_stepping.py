@@ -59,7 +59,7 @@ def test_every_way_to_step(lab, graph):
     expect(shown(".widget-readout")).to_have_text("4")
 
     shown.press("Home", "ArrowRight")
-    shown.is_at(1)
+    assert any(lab.value("e.step is e.run.steps[0]") for _ in range(1000)), "the kernel never hears of the keys"
     shown(".vz-stride select").select_option("by pass")
     shown.control("Next").click()
     shown.is_at(position := after(passes, 1))

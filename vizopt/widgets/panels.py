@@ -30,7 +30,7 @@ def node(story: Story, pipeline: Pipeline) -> str:
         events.append(f"Took over from {_node_links(story.origins, story.scope)}")
     parts = [section(story.node.name, f"<dl>{facts}</dl>"), section("History", items(events))]
     if story.why_not is not None:
-        reasons = [_reason(reason, story.scope, pipeline) for reason in story.why_not[:MAX_LISTED]]  # type: ignore[index]
+        reasons = [_reason(reason, story.scope, pipeline) for reason in story.why_not.reasons[:MAX_LISTED]]
         parts.append(section("Why not?", escape(story.why_not.remark), items(reasons)))
     return columns(*parts)
 

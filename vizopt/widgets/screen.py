@@ -108,8 +108,10 @@ class Screen:
             elif session.detour is None and "detour" in canvas.slide:
                 canvas.slide = {}
             if self._is_new("verdicts", id(report)):
-                canvas.verdicts = numerics.verdicts(report) if report else []
-                self._numerics = {"Numerics": numerics.panel(report, bool(run.pipeline.passes))} if report else {}
+                canvas.verdicts = numerics.verdicts(report) if report is not None else []
+                self._numerics = (
+                    {"Numerics": numerics.panel(report, bool(run.pipeline.passes))} if report is not None else {}
+                )
             canvas.position, canvas.busy = session.position, busy
             canvas.panels = self._panels(call)
         for control in (self._slider, self._play):
@@ -117,7 +119,10 @@ class Screen:
                 control.value, control.max = session.position, count
         self._total.value = f"/ {count:,}"
         self._search.value = session.query
-        badges = [numerics.outputs_badge(report) if report else "", busy and f'<span class="vz-busy">{busy}…</span>']
+        badges = [
+            numerics.outputs_badge(report) if report is not None else "",
+            busy and f'<span class="vz-busy">{busy}…</span>',
+        ]
         self._header.value = f'<div class="vz-header">{session.survey.header}{"".join(badges)}</div>'
         if run.pipeline.passes and self._is_new("sidebar", session.epoch, options):
             self._sidebar.show(session.survey, options)

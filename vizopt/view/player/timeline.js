@@ -21,11 +21,15 @@ class Timeline {
   draw(outline, verdicts) {
     Object.assign(this, { outline, verdicts });
     const count = outline.steps.length;
-    const width = count > 200 ? 1.05 : 1 - Math.min(0.25, count / 400);
+    const isDense = count > 200; // then like marks join into one bar, which paints faster
+    const gap = isDense ? 0 : Math.min(0.25, count / 400);
+    const kinds = outline.steps.map((rule, i) => `vz-${verdicts[i]?.kind ?? `c${outline.rules[rule].colour}`}`);
     const paths = new Map(); // one path a colour, so that ten thousand steps are a dozen elements
-    outline.steps.forEach((rule, i) => {
-      const kind = verdicts[i] ? `vz-${verdicts[i].kind}` : `vz-c${outline.rules[rule].colour}`;
-      paths.set(kind, `${paths.get(kind) ?? ""}M${i} 0h${width}v1h-${width}z`);
+    let start = 0;
+    kinds.forEach((kind, i) => {
+      if (isDense && kinds[i + 1] === kind) return;
+      paths.set(kind, `${paths.get(kind) ?? ""}M${start} 0H${i + 1 - gap}v1H${start}z`);
+      start = i + 1;
     });
     const shapes = [...paths].map(([kind, path]) => `<path class="${kind}" d="${path}"/>`).join("");
     this.marks.innerHTML = `<svg viewBox="0 0 ${count || 1} 1" preserveAspectRatio="none">${shapes}</svg>`;
