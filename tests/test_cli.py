@@ -1,12 +1,15 @@
+import io
 import json
+import os
 import subprocess
 import sys
+import threading
 
 import nbformat
 import pytest
 
 import vizopt
-from vizopt import examples, ops
+from vizopt import examples, ops, progress
 from vizopt.cli import main
 from vizopt.lab import prepare, shipped_notebooks
 
@@ -41,8 +44,12 @@ def test_the_flags_are_the_options_of_optimize_and_load(capsys):
 def test_a_failed_check_writes_no_model(folder, capsys):
     vizopt.build(y=ops.Relu(vizopt.placeholder("x", [3]) * 0)).save("zero.onnx")
     assert main(["optimize", "zero.onnx", "-o", "good.onnx", "--check"]) == 0
-    assert main(["optimize", "zero.onnx", "-o", "bad.onnx", "--check", "--enable", "unsafe"]) == 1
-    assert "no model was written" in capsys.readouterr().err
+    capsys.readouterr()
+    assert main(["optimize", "zero.onnx", "-o", "bad.onnx", "--check", "--enable", "unsafe", "--json"]) == 1
+    printed = capsys.readouterr()
+    assert "no model was written" in printed.err
+    check = json.loads(printed.out)["check"]
+    assert (check["ok"], check["steps"]["wrong"], check["first_bad"].partition("@")[2]) == (False, 1, "mul")
     assert {path.name for path in folder.iterdir()} == {"net.onnx", "zero.onnx", "good.onnx"}
 
 
@@ -72,13 +79,83 @@ def test_rules(capsys):
         ("optimize net.onnx -o net.pb", "does not convert"),
         ("draw net.onnx -o net.jpg", "suffix is one of"),
         ("lab missing.onnx", "No such file"),
+        ("optimize net.onnx -o small", "ends in .onnx"),
+        ("optimize net.onnx -o nowhere/small.onnx", "no folder nowhere"),
+        ("optimize net.onnx --html run.txt", "suffix is .html"),
+        ("optimize net.onnx --inputs net.onnx", "np.savez(path, image=...)"),
+        ("optimize net.onnx --shapes batch=99999999999999999999", "A dimension is a size"),
+        ("optimize .", "Did you mean net.onnx"),
+        ("draw net.onnx -o net.svg --radius 2", "--around"),
+        ("draw net.onnx -o net.svg --around conv", "Did you mean 'block1/conv'"),
+        ("diff net.onnx net.onnx -o out.onnx", "suffix is one of"),
+        ("rules nonsense", "no rule or pass"),
     ],
 )
-def test_a_mistake_is_one_line_on_stderr(command, message):
-    result = subprocess.run([sys.executable, "-m", "vizopt", *command.split()], capture_output=True, text=True)
-    assert result.returncode == 1
-    assert message in result.stderr
-    assert len(result.stderr.splitlines()) == 1
+def test_a_mistake_is_one_line_on_stderr_and_nothing_else(command, message, capsys):
+    assert main(command.split()) == 1
+    printed = capsys.readouterr()
+    assert message in printed.err
+    assert (len(printed.err.splitlines()), printed.out) == (1, "")
+
+
+@pytest.mark.parametrize("flag", ["batch=-2", "batch=1.5", "image=1x16x16x3", "image:1,16,16,3"])
+def test_a_malformed_shape_is_a_wrong_flag(flag, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["optimize", "net.onnx", "--shapes", flag])
+    assert "should look like" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["batch=2,length=5", "tokens=[2, 5, 16]", "tokens=?,5,16,batch=2"])
+def test_ways_to_write_shapes(flag):
+    examples.attention().save("open.onnx")
+    assert main(["optimize", "open.onnx", "--shapes", flag, "--only", "prune", "-o", "pinned.onnx"]) == 0
+    assert vizopt.load("pinned.onnx")["tokens"].types[0].shape == (2, 5, 16)
+
+
+def test_no_command_prints_the_help(capsys):
+    assert main([]) == 2
+    assert "optimize a model" in capsys.readouterr().err
+
+
+def test_a_closed_pipe_is_quiet_and_the_model_is_still_saved(folder):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "vizopt", "optimize", "net.onnx", "-o", "small.onnx"]
+    result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (141, b"")
+    assert (folder / "small.onnx").exists()
+
+
+def test_a_name_that_the_terminal_cannot_show(monkeypatch):
+    examples.identities().save("é.onnx")
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["optimize", "é.onnx"]) == 0
+    assert terminal.buffer.getvalue().startswith(b"?.onnx: ")
+
+
+def test_an_interrupt_leaves_no_file(folder, monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "replace", interrupt)
+    assert main(["optimize", "net.onnx", "-o", "small.onnx"]) == 130
+    assert capsys.readouterr().err == "vizopt: interrupted.\n"
+    assert [path.name for path in folder.iterdir()] == ["net.onnx"]
+
+
+def test_long_work_says_what_it_is_and_then_wipes_that(monkeypatch):
+    flushed = threading.Event()
+
+    class Terminal(io.StringIO):
+        isatty = staticmethod(lambda: True)
+        flush = staticmethod(flushed.set)
+
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    with progress.waiting("Loading"):
+        assert flushed.wait(60)
+    assert terminal.getvalue().split("\r") == ["", "Loading...", "", " " * 10, ""]
 
 
 def test_lab_copies_the_notebooks_and_never_overwrites_an_edit(folder):
@@ -86,6 +163,11 @@ def test_lab_copies_the_notebooks_and_never_overwrites_an_edit(folder):
     assert sorted(path.name for path in tour.parent.iterdir()) == [path.name for path in shipped_notebooks()]
     tour.write_text("my notes")
     assert prepare(folder / "mine").read_text() == "my notes"
+
+
+def test_lab_leaves_a_damaged_notebook_alone(folder):
+    (folder / "net.onnx.ipynb").write_text("{")
+    assert prepare(folder, folder / "net.onnx").name == "net.onnx-2.ipynb"
 
 
 def test_lab_on_a_model_with_an_awkward_name(folder):

@@ -6,6 +6,7 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.engine.builder import build, placeholder
+from vizopt.errors import expect_count
 from vizopt.ir.graph import Graph
 from vizopt.ops.term import Expr, Term, constant
 
@@ -42,6 +43,7 @@ def identities() -> Graph:
 
 def convnet(blocks: int = 2) -> Graph:
     """A network as converters leave it: channels last, with transposes around every convolution."""
+    expect_count("blocks", blocks)
     rng = np.random.default_rng(0)
     h, channels = placeholder("image", ["batch", 16, 16, 3]), 3
     for block in (f"block{i}" for i in range(1, blocks + 1)):
@@ -58,6 +60,7 @@ def convnet(blocks: int = 2) -> Graph:
 
 def attention(layers: int = 1) -> Graph:
     """Self-attention as exporters leave it, with the shape of every Reshape computed at run time."""
+    expect_count("layers", layers)
     rng = np.random.default_rng(0)
     h = placeholder("tokens", ["batch", "length", 16])
     for layer in (f"layer{i}" for i in range(1, layers + 1)):

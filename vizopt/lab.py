@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from vizopt.errors import VizoptError
@@ -39,8 +41,9 @@ def _notebook_for(model: Path, folder: Path) -> Path:
 
     path, number = folder / f"{model.name}.ipynb", 1
     while path.exists():
-        if nbformat.read(path, as_version=4).metadata.get("vizopt_model") == str(model):
-            return path
+        with suppress(ValueError, AttributeError):  # whatever else has that name is left alone
+            if json.loads(path.read_bytes()).get("metadata", {}).get("vizopt_model") == str(model):
+                return path
         number += 1
         path = folder / f"{model.name}-{number}.ipynb"
     cells = [

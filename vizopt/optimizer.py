@@ -8,7 +8,7 @@ from typing import Any
 
 from vizopt.engine.driver import drive
 from vizopt.engine.pipeline import Choice, Options, select
-from vizopt.engine.run import Run
+from vizopt.engine.run import Run, stray_sites
 from vizopt.engine.step import Step
 from vizopt.formats.files import as_graph
 from vizopt.progress import progress
@@ -40,6 +40,8 @@ def optimize(
     options = Options(aggressive, enable, disable, only, exact, opset, order)  # type: ignore[arg-type]
     with progress("Optimizing", "steps") as advance:
         run = run_with(graph, options, advance)
+    for message in stray_sites(run):
+        warnings.warn(message, stacklevel=2)
     if run.error:
         warnings.warn(f"{run.error} The steps so far are kept.", stacklevel=2)
     return run

@@ -1,7 +1,9 @@
 """A progress bar, in a terminal or a notebook, that appears only once the work proves to be long."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from threading import Timer
 from time import monotonic
 from typing import Any
 
@@ -30,3 +32,27 @@ def progress(title: str, unit: str, total: int | None = None) -> Iterator[Callab
     finally:
         if bar is not None:
             bar.close()
+
+
+@contextmanager
+def waiting(title: str) -> Iterator[None]:
+    """For work that has no units to count. Says what it is, in a terminal, for as long as it lasts."""
+    terminal, text = sys.stderr, f"{title}..."
+    if terminal is None or not terminal.isatty():
+        yield
+        return
+    shown = []
+
+    def show(line: str) -> None:
+        shown.append(line)
+        print(f"\r{line}\r", end="", file=terminal, flush=True)
+
+    timer = Timer(PATIENCE, show, [text])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+        if shown:
+            show(" " * len(text))

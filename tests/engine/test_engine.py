@@ -181,7 +181,7 @@ def test_why_not_names_the_node_in_the_way():
         ({"aggressive": True, "exact": True}, True),
         ({"aggressive": True, "disable": ["transposes"]}, False),
         ({"aggressive": True, "disable": ["cancel_transpose_chain@to_nchw"]}, False),
-        ({"aggressive": True, "disable": ["cancel_transpose_chain@elsewhere"]}, True),
+        ({"aggressive": True, "disable": ["cancel_transpose_chain@check"]}, True),
     ],
 )
 def test_choosing_rules(options, fires):

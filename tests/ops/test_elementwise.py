@@ -120,7 +120,7 @@ def test_a_sum_of_three_costs_two_additions():
         (ops.Mul, [f32(2), i32(2)], "float32 and int32"),
         (ops.Mul, [f32(2), f32(3)], "axis 0"),
         (ops.Mul, [f32(2)], "2 operands, not 1"),
-        (ops.Neg, [f32(2), f32(2)], "operands, not 2"),
+        (ops.Neg, [f32(2), f32(2)], "1 operand, not 2"),
         (ops.Add, [], "at least one"),
         (ops.Add, [Type("string", ())] * 2, "not string"),
         (ops.Exp, [i32(2)], "takes floats"),

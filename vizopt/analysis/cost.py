@@ -16,7 +16,7 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.analysis.infer import capture, infer
-from vizopt.errors import VizoptError, suggest
+from vizopt.errors import VizoptError, expect, suggest
 from vizopt.ir import dims, dtypes
 from vizopt.ir.dims import Dim
 from vizopt.ir.graph import Graph
@@ -72,6 +72,7 @@ class Cost:
 
     def at(self, sizes: Mapping[str, int] = EMPTY, /, **named: int) -> Cost:
         """The figures as numbers: `cost.at(batch=8)`. A size that is not given counts as 1."""
+        expect(sizes, Mapping, "Sizes are given by name, as in at(batch=8)")
         given = {**sizes, **named}
         for name, size in given.items():
             if name not in self.symbols:

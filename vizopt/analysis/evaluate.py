@@ -29,15 +29,19 @@ def checked_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     sizes: dict[dims.Dim, int] = {}
     for name, value in inputs.items():
         if name not in graph.inputs:
-            raise VizoptError(f"{graph.name} has no input {name!r}.{suggest(name, graph.inputs)}")
+            hint = suggest(name, graph.inputs) or f" Its inputs are: {', '.join(graph.inputs) or 'none'}."
+            raise VizoptError(f"{graph.name} has no input {name!r}.{hint}")
         type = graph.type_of(Ref(name))
         if type.dtype == "sequence":
             arrays[name] = tuple(map(np.asarray, value))
             continue
         try:
-            array = arrays[name] = np.asarray(value, type.dtype and dtypes.to_numpy(type.dtype))
+            with np.errstate(all="ignore"):
+                array = arrays[name] = np.asarray(value, type.dtype and dtypes.to_numpy(type.dtype))
         except (TypeError, ValueError, OverflowError) as error:
             raise VizoptError(f"Input {name!r} must be {type}: {error}") from None
+        if array.dtype.kind in "biu" and (lost := np.asarray(value)[array != np.asarray(value)]).size:
+            raise VizoptError(f"Input {name!r} must be {type}, which cannot hold {lost[0]}.")
         if type.shape is not None:
             wanted = [d if isinstance(d, int) else sizes.setdefault(d, n) for d, n in zip(type.shape, array.shape)]
             if array.ndim != type.rank or wanted != list(array.shape):
@@ -95,6 +99,8 @@ def run_node(node: Node, arrays: Sequence[Any], model: Graph) -> list[Any]:
         params = {**params, "rng": np.random.default_rng(crc32(node.name.encode()))}
     try:
         return kind.compute(args, params)
+    except MemoryError:
+        raise CannotEvaluate(f"The result of {node.name!r} is too large to compute.") from None
     except (ArithmeticError, LookupError, ValueError) as error:
         raise VizoptError(f"{node.op} (node {node.name!r}) fails on these inputs: {error}") from error
 

@@ -23,7 +23,8 @@ def check_graphs(
 ) -> Report:
     """Compares the outputs, and if they differ names the first of `pairs`, given producers first, that does."""
     feeds = feeds_for(a, inputs, seed)
-    if extra := [name for name in b.inputs if name not in a.inputs and not has_default(b[name])]:
+    extra = [name for name in b.inputs if name not in a.inputs and not has_default(b[name])]
+    if extra and a.outputs.keys() <= b.outputs.keys():
         reason = f"The second graph needs the input {extra[0]!r}, which the first does not have."
         return Report((), Verdict(NOT_CHECKED, reason=reason))
     outputs, fault = compare_outputs(a, b, feeds)

@@ -15,11 +15,13 @@ from vizopt.engine.rule import Rule
 from vizopt.engine.run import Run
 from vizopt.engine.step import Step
 from vizopt.engine.value import short_name
+from vizopt.engine.why import WhyNot
 from vizopt.errors import counted
 from vizopt.formats.files import as_graph
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
 from vizopt.ops import Const
+from vizopt.progress import waiting
 
 if TYPE_CHECKING:
     from vizopt.check.report import Report
@@ -48,6 +50,9 @@ class Diff(Run):
         ]
         return check_graphs(self.before, self.other, pairs, inputs, seed=seed)
 
+    def why_not(self, node: str) -> WhyNot:
+        return WhyNot(node, (), "A diff runs no rules. Ask a run: vizopt.optimize(graph).why_not(node).")
+
     @property
     def headline(self) -> str:
         names = " -> ".join(dict.fromkeys([self.before.name, self.other.name]))
@@ -66,7 +71,8 @@ def diff(a: Any, b: Any) -> Diff:
     """
     before, other = as_graph(a), as_graph(b)
     prints = Fingerprints()
-    after = _renamed(other, match(before, other, prints), before)
+    with waiting("Matching nodes"):
+        after = _renamed(other, match(before, other, prints), before)
     history, steps, rules = History(before), list[Step](), dict[str, Rule]()
     present = set(before.nodes)
 

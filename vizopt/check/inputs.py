@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 from os import PathLike
 from typing import Any, NamedTuple, TypeAlias
 from zipfile import BadZipFile
@@ -12,7 +13,7 @@ import numpy as np
 from vizopt import ops
 from vizopt.analysis.evaluate import checked_inputs
 from vizopt.engine.interface import pin_shapes
-from vizopt.errors import VizoptError
+from vizopt.errors import VizoptError, as_path, expect_count
 from vizopt.ir import dims, dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
@@ -27,6 +28,8 @@ POSITIVE, WHOLE, SPREAD = "positive inputs", "whole numbers", "large and small i
 ZEROS, ONES, ROWS, NAN, INFINITE = "zeros", "ones", "constant rows", "inputs with NaN", "inputs with infinities"
 SMALL_INPUTS = 4096
 """Elements. A graph with no more is cheap enough to try on every style."""
+MAX_GENERATED = 1 << 26
+"""Elements of one input. A tiny file can declare any size."""
 
 
 class Feed(NamedTuple):
@@ -37,6 +40,7 @@ class Feed(NamedTuple):
 
 
 def feeds_for(graph: Graph, given: Given, seed: int) -> list[Feed]:
+    expect_count("seed", seed)
     if given is not None:
         return [Feed(GIVEN, _users(graph, given))]
     rng, choices = np.random.default_rng(seed), fitting_shapes(graph)
@@ -59,10 +63,13 @@ def has_default(node: Node) -> bool:
 def _users(graph: Graph, given: Given) -> dict[str, Any]:
     if isinstance(given, str | PathLike):
         try:
-            with np.load(given) as file:
+            with np.load(as_path(given)) as file:
                 given = dict(file)
-        except (OSError, ValueError, TypeError, EOFError, BadZipFile) as error:
-            raise VizoptError(f"{given} is not an .npz file with an array for each input: {error}") from error
+        except OSError as error:
+            raise VizoptError(f"{given}: {error.strerror or error}.") from error
+        except (ValueError, TypeError, EOFError, BadZipFile) as error:
+            how = f"np.savez(path, {(*graph.inputs, 'x')[0]}=...)"
+            raise VizoptError(f"{given} is not an .npz file with an array for each input, as from {how}.") from error
     if not isinstance(given, Mapping):
         raise VizoptError(f"`inputs` is a dict of arrays by name, or an .npz file, not {type(given).__name__}.")
     arrays = checked_inputs(graph, given)
@@ -74,7 +81,7 @@ def _users(graph: Graph, given: Given) -> dict[str, Any]:
 
 
 def _elements(shapes: Shapes) -> int:
-    return sum(int(np.prod(shape)) for shape in shapes.values())
+    return sum(prod(shape) for shape in shapes.values())
 
 
 # Sizes
@@ -160,11 +167,13 @@ def _is_plain(dtype: str | None) -> bool:
 
 
 def generate(graph: Graph, shapes: Shapes, style: str, rng: np.random.Generator) -> Feed:
-    """An input of a type that cannot be made up is left out."""
+    """An input of a type or a size that cannot be made up is left out."""
     arrays = {}
     for name, shape in shapes.items():
         node = graph[name]
         dtype, default = node.types[0].dtype, node.params.get("default")
+        if prod(shape) > MAX_GENERATED:
+            continue
         if has_default(node) and (dtype not in dtypes.FLOATS or style != ORDINARY):
             continue
         if default is not None:  # likely a weight, which should keep its sign and size

@@ -15,13 +15,15 @@ from vizopt.check.numerics import EPSILON, as_numbers, is_float, relative_error,
 from vizopt.check.report import IDENTICAL, NOT_CHECKED, ROUNDING, STATUSES, WRONG, Fault, Verdict
 from vizopt.check.runtimes import Failure, Runner
 from vizopt.check.steps import is_random
-from vizopt.check.values import Values
+from vizopt.check.values import MAX_ELEMENTS, Values
 from vizopt.engine.history import History
 from vizopt.errors import CannotEvaluate, VizoptError
 from vizopt.formats.files import in_format
 from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
+from vizopt.ir.node import Node
 from vizopt.ops.dialect import NEUTRAL
+from vizopt.progress import waiting
 
 Outcome = tuple[Verdict, Fault | None]
 
@@ -90,8 +92,11 @@ def compare_outputs(a: Graph, b: Graph, feeds: Sequence[Feed]) -> Outcome:
     drawn = [{node.name for node in graph.walk() if is_random(node)} for graph in (a, b)]
     if drawn[0] and drawn[1] - drawn[0]:
         return Verdict(NOT_CHECKED, reason="Its random ops have other names now, so they draw other numbers."), None
+    if huge := next((node for graph in (a, b) for node in graph.walk() if _is_huge(node)), None):
+        return Verdict(NOT_CHECKED, reason=f"The result of {huge.name!r} is too large to compute."), None
     try:
-        return _in_runtime(a, b, feeds, is_random=bool(drawn[0]))
+        with waiting("Comparing the outputs"):
+            return _in_runtime(a, b, feeds, is_random=bool(drawn[0]))
     except runtimes.Refusal as refusal:
         return Verdict(NOT_CHECKED, reason=str(refusal)), None
     except VizoptError as error:
@@ -101,6 +106,14 @@ def compare_outputs(a: Graph, b: Graph, feeds: Sequence[Feed]) -> Outcome:
     except VizoptError as error:
         return Verdict(NOT_CHECKED, reason=f"{obstacle} {error}"), None
     return Verdict(verdict.status, verdict.error, f"{verdict.reason} {obstacle}"), fault
+
+
+def _is_huge(node: Node) -> bool:
+    """Weights are as large as their file, so only what is made from next to nothing counts."""
+    is_stored = node.kind.is_source and not getattr(node.params.get("tensor"), "is_splat", False)
+    if is_stored or node.kind.passes_through or node.kind is ops.Transpose:
+        return False
+    return any(type.is_static and type.size > MAX_ELEMENTS for type in node.types)  # type: ignore[operator]
 
 
 def _in_runtime(a: Graph, b: Graph, feeds: Sequence[Feed], *, is_random: bool) -> Outcome:

@@ -83,6 +83,10 @@ class Report:
         """Nothing was found wrong. `summary` says how much was checked."""
         return self.first_bad is None and self.outputs.status != WRONG
 
+    def __bool__(self) -> bool:
+        """Or `assert run.check()` could never fail."""
+        return self.ok
+
     @property
     def first_bad(self) -> Step | None:
         return next((verdict.step for verdict in self.verdicts if verdict.status == WRONG), None)

@@ -22,7 +22,7 @@ from vizopt.engine.builder import build
 from vizopt.engine.examples import graph_of, near_misses, run_alone
 from vizopt.engine.rule import EXACT, PRUNE, RAISE_OPSET, ROUNDING, UNSAFE, Rule
 from vizopt.engine.step import Step
-from vizopt.errors import VizoptError
+from vizopt.errors import VizoptError, expect_count
 from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
 from vizopt.progress import progress
@@ -79,6 +79,9 @@ class RuleReport:
     counterexample: Counterexample | None = None
     """There may be one for a rule that is ok: for integers only, or because it is declared unsafe."""
     notes: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.ok
 
     @property
     def summary(self) -> str:
@@ -206,13 +209,13 @@ def _judged(judge: Judge, feed: Feed) -> Iterator[_Case]:
 
 def check_rule(rule: Rule, *, trials: int | None = None, seed: int = 0) -> RuleReport:
     """A trial is one graph on which the rule fires, with one set of inputs."""
-    if trials is not None and (not isinstance(trials, int) or trials < 1):
-        raise VizoptError(f"`trials` is a number of 1 or more, not {trials!r}.")
+    expect_count("trials", TRIALS if trials is None else trials, 1)
+    expect_count("seed", seed)
     if rule in (PRUNE, RAISE_OPSET):
         raise VizoptError(f"{rule.name} works on whole graphs. Check it in a run, with run.check().")
     wanted, search, rng = trials or TRIALS, _Search(rule, seed), np.random.default_rng(seed)
     with progress("Searching", "graphs") as advance:
-        for tried, graph in enumerate(_graphs(rule, search.fired_on, Random(seed))):
+        for tried, graph in enumerate(_graphs(rule, search.fired_on, Random(int(seed)))):
             if graph is not None:
                 search.attempt(graph, rng)
             advance()
@@ -240,10 +243,21 @@ def _graphs(rule: Rule, fired_on: list[Graph], rng: Random) -> Iterator[Graph | 
         yield graph
 
 
+def _broken_examples(rule: Rule) -> Iterator[str]:
+    for number, example in enumerate(rule.examples, 1):
+        graph = graph_of(example)
+        if example.declines is not None:
+            if not any(example.declines in str(decline) for _, decline in near_misses(rule, graph)):
+                yield f"Example {number} does not decline with {example.declines!r}."
+        elif not run_alone(rule, graph).steps:
+            yield f"Example {number} does not fire."
+
+
 def _report(search: _Search) -> RuleReport:
     rule, errors = search.rule, search.errors
     notes = [("On integers: " if way == "integers" else "") + message for way, message in errors.items()]
     notes += [search.stretching] if search.stretching else []
+    notes += _broken_examples(rule)
     if not search.worst:
         if not errors:
             why = f" The last time it declined, {search.declined}." if search.declined else ""

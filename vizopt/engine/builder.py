@@ -10,7 +10,7 @@ from typing import Any
 from vizopt.engine.emit import Emitter
 from vizopt.engine.proposal import Decline
 from vizopt.engine.value import Placed
-from vizopt.errors import VizoptError
+from vizopt.errors import VizoptError, brief
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Ref
 from vizopt.ir.types import Type, as_shape
@@ -32,6 +32,11 @@ def input_of(name: str, declared: Type) -> Expr:
 
 def build(*terms: Term, **outputs: Term) -> Graph:
     """The graph that computes these terms. `build(y=a + b)` names the output; `build(a + b)` finds a name."""
+    for term in (*terms, *outputs.values()):
+        if isinstance(term, Mapping | list | tuple):
+            raise VizoptError("`build` takes its outputs one by one, as in build(y=a, z=b) or build(**outputs).")
+        if not isinstance(term, Term):
+            raise VizoptError(f"{brief(term)} is not a value. A graph is built from placeholders and constants.")
     named: dict[str, Term] = {}
     for index, term in enumerate(terms):
         label = term.label if isinstance(term, Expr) and term.kind is not Input else None

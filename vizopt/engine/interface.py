@@ -6,7 +6,7 @@ from typing import Any
 
 from vizopt.analysis.infer import infer
 from vizopt.engine.value import Placed
-from vizopt.errors import VizoptError, suggest
+from vizopt.errors import VizoptError, expect, suggest
 from vizopt.ir import dims
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
@@ -20,7 +20,9 @@ def cut_down(graph: Graph, names: Iterable[str], known: Mapping[str, Ref]) -> Gr
     """Only what the named values need. `known` has the file's own names for values, where it has any."""
     outputs: dict[str, Ref] = {}
     targets = set()
+    expect(names, Iterable, "`outputs` is a list of names")
     for name in names:
+        expect(name, str, "An output is given by its name")
         ref = graph.outputs.get(name) or known.get(name) or _ref(graph, name, [*graph.outputs, *known, *graph.nodes])
         if graph[ref.node].types:
             outputs[name] = ref
@@ -49,6 +51,7 @@ def _ref(graph: Graph, name: str, candidates: list[str]) -> Ref:
 
 def pin_shapes(graph: Graph, shapes: Mapping[str, Any]) -> Graph:
     """The graph with narrower input types. A key is an input, with a shape, or a symbol, with a size."""
+    expect(shapes, Mapping, '`shapes` is a dict, such as {"x": [1, 3, 224, 224]} or {"batch": 1}')
     declared = {name: graph.type_of(Ref(name)) for name in graph.inputs}
     symbols = {name for type in declared.values() for dim in type.shape or () for name in dims.symbols_in(dim)}
     sizes: dict[str, dims.Dim] = {}

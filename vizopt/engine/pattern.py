@@ -11,11 +11,11 @@ import numpy as np
 from vizopt.engine.proposal import Decline, require
 from vizopt.engine.rule import ROUNDING, Rule
 from vizopt.engine.value import Value
-from vizopt.errors import ShapeError, VizoptError
+from vizopt.errors import ShapeError, VizoptError, WrongType, brief, expect
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import same_shape
-from vizopt.ops import BroadcastTo, Shape
+from vizopt.ops import BroadcastTo, Input, Shape
 from vizopt.ops.term import Expr, Port, Symbol, Term, constant, formula, is_pattern
 
 Bindings = dict[str, Any]
@@ -24,7 +24,10 @@ Condition = Callable[..., object]
 
 def symbols(names: str) -> Any:
     """Pattern variables: `x, y = symbols("x y")`. One name gives one symbol."""
+    expect(names, str, 'Symbols are named in one string, as in symbols("x y")')
     made = tuple(Symbol(name) for name in names.replace(",", " ").split())
+    if not made or len({symbol.name for symbol in made}) < len(made):
+        raise VizoptError(f'Each symbol needs a name of its own, as in symbols("x y"), not {names!r}.')
     return made[0] if len(made) == 1 else made
 
 
@@ -43,10 +46,18 @@ def rewrite(
     A condition in `when` is a function whose arguments are named after symbols: `lambda x: x.is_float`. In a
     dict, each key is the reason to give when its condition fails.
     """
+    expect(name, str, 'A rule needs a name first, as in rewrite("double_negation", -(-x), x)')
     if not isinstance(before, Expr) or not is_pattern(before):
-        raise VizoptError(f"The left side of {name!r} must be an op on symbols, such as `x + 0`, not {before!r}.")
+        raise VizoptError(
+            f"The left side of {name!r} must be an op on vizopt.symbols, such as `x + 0`, not {brief(before)}."
+        )
+    _check_side(name, "left", before)
+    _check_side(name, "right", after)
     known = symbols_of(before)
-    conditions = when if isinstance(when, Mapping) else {"its condition does not hold": when} if when else {}
+    conditions = when if isinstance(when, Mapping) else {} if when is None else {"its condition does not hold": when}
+    for test in conditions.values():
+        if not callable(test):
+            raise WrongType(f"A condition is a function, as in when=lambda x: x.is_float, not {brief(test)}.")
     asks = {reason: list(inspect.signature(test).parameters) for reason, test in conditions.items()}
     for symbol in (*symbols_of(after), *(symbol for names in asks.values() for symbol in names)):
         if symbol not in known:
@@ -71,13 +82,34 @@ def rewrite(
         return None
 
     equation = f"{formula(before)} -> {formula(after)}"
-    return Rule(name, (before.kind,), propose, equation, explanation, numerics, aggressive, pattern=(before, after))
+    sides, kinds = (before, after), (before.kind,)
+    return Rule(
+        name, kinds, propose, equation, explanation, numerics, aggressive, pattern=sides, reasons=(*conditions,)
+    )
+
+
+def _check_side(name: str, side: str, part: Any) -> None:
+    part = part.expr if isinstance(part, Port) else part
+    if isinstance(part, Expr):
+        if part.kind is Input:
+            raise VizoptError(f"The {side} side of {name!r} has the placeholder {part}. Use vizopt.symbols in a rule.")
+        for arg in part.args:
+            _check_side(name, side, arg)
+    elif not isinstance(part, Term | Tensor) and not _is_numeric(part):
+        raise WrongType(f"The {side} side of {name!r} is made of symbols, ops and numbers, not of {brief(part)}.")
+
+
+def _is_numeric(part: Any) -> bool:
+    if isinstance(part, list | tuple):
+        return all(map(_is_numeric, part))
+    return isinstance(part, int | float | complex | np.ndarray | np.generic)
 
 
 def filled(value: Value, number: Any) -> Term:
     """`number` in the dtype and shape of `value`."""
     require(value.dtype in dtypes.PLAIN, "its dtype is not a plain number")
     scalar = constant(number, value.dtype)
+    require(value.is_float or np.array_equal(scalar.value, number), f"{value.dtype} cannot hold {number}")  # type: ignore[arg-type]
     if value.type.is_static:
         return constant(Tensor.of(np.broadcast_to(scalar.type.value.array, value.shape)))  # type: ignore[arg-type, union-attr]
     like = next((arg for arg in value.args if same_shape(arg.type, value.type)), None)

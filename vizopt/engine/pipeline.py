@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
-from vizopt.engine.rule import EXACT, UNSAFE, Pass, Rule
-from vizopt.errors import VizoptError, suggest
+import numpy as np
+
+from vizopt.engine.rule import EXACT, PRUNE, UNSAFE, Pass, Rule
+from vizopt.errors import VizoptError, brief, expect, suggest
 
 Choice = str | Rule
 CUSTOM = "custom"
@@ -25,6 +27,8 @@ class Options:
     order: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for name in ("aggressive", "exact"):
+            expect(getattr(self, name), int | np.bool_ | None, f"`{name}` is True or False")
         for name in ("enable", "disable", "only", "order"):
             given = getattr(self, name)
             if given is not None:
@@ -64,6 +68,7 @@ class Pipeline:
 def select(builtin: Sequence[Pass], options: Options) -> Pipeline:
     """Raises VizoptError for a name that is no rule's or pass's."""
     choices = (*options.enable, *options.disable, *(options.only or ()))
+    _check_names([*options.enable, *(options.only or ())])
     passes = _ordered(_with_custom(builtin, [c for c in choices if isinstance(c, Rule)]), options.order)
     rules = {rule.name: rule for each in passes for rule in each.rules}
     groups = {each.name: each.rules for each in passes}
@@ -76,13 +81,16 @@ def select(builtin: Sequence[Pass], options: Options) -> Pipeline:
         for choice in choices:
             name = choice.name if isinstance(choice, Rule) else choice
             if not isinstance(name, str):
-                raise VizoptError(f"{choice!r} is not a rule. Make one with vizopt.rewrite or @vizopt.rule.")
+                hint = "Make one with vizopt.rewrite or @vizopt.rule."
+                hint = "To turn a step off, pass its `.site` in `disable`." if hasattr(choice, "site") else hint
+                raise VizoptError(f"{brief(choice)} is not a rule. {hint}")
             if name in rules:
                 chosen.add(rules[name])
             elif name in groups:
                 chosen.update(rule for rule in groups[name] if allowed(rule) or not filtered)
             else:
-                raise VizoptError(f"There is no rule or pass named {name!r}.{suggest(name, [*rules, *groups])}")
+                hint = suggest(name, [*rules, *groups]) or " `vizopt rules` lists them."
+                raise VizoptError(f"There is no rule or pass named {name!r}.{hint}")
         return chosen
 
     if options.only is None:
@@ -95,6 +103,14 @@ def select(builtin: Sequence[Pass], options: Options) -> Pipeline:
     enabled |= expand(options.enable, filtered=True)
     enabled -= expand(choice for choice in options.disable if not isinstance(choice, str) or choice not in sites)
     return Pipeline(passes, frozenset(enabled), sites)
+
+
+def _check_names(choices: Iterable[Choice]) -> None:
+    """Or one rule would silently take another's place."""
+    named = {PRUNE.name: PRUNE}
+    for rule in choices:
+        if isinstance(rule, Rule) and named.setdefault(rule.name, rule) is not rule:
+            raise VizoptError(f"Two different rules are named {rule.name!r}. Rename one.")
 
 
 def _with_custom(builtin: Sequence[Pass], given: Iterable[Rule]) -> list[Pass]:
@@ -112,7 +128,9 @@ def _ordered(passes: Sequence[Pass], order: Sequence[str]) -> tuple[Pass, ...]:
     """The named passes trade places so as to stand in that order. The others stay where they are."""
     by_name = {each.name: each for each in passes}
     for name in order:
+        expect(name, str, "`order` is a list of the names of passes")
         if name not in by_name:
-            raise VizoptError(f"There is no pass named {name!r}.{suggest(str(name), by_name)}")
+            hint = suggest(name, by_name) or f" The passes are: {', '.join(by_name)}."
+            raise VizoptError(f"There is no pass named {name!r}.{hint}")
     moved = iter(dict.fromkeys(order))
     return tuple(by_name[next(moved)] if each.name in order else each for each in passes)

@@ -21,7 +21,7 @@ from vizopt.ir import dims
 from vizopt.ir.graph import type_in
 from vizopt.ir.node import CONTROL, Node, Ref
 from vizopt.ir.types import Type
-from vizopt.ops import Call, Const, Forward, If, Switch
+from vizopt.ops import Call, Const, Forward, If, Input, Switch
 from vizopt.ops.term import Expr, Term, constant
 
 
@@ -84,6 +84,8 @@ class Plan:
         def name_for(expr: Expr) -> str:
             if expr in in_place:
                 return in_place[expr]
+            if expr.kind is Input and not expr.verbatim:
+                raise VizoptError(f"it uses the placeholder {expr}, but may only read the values that it is given")
             own = expr.label or stem
             name = workspace.fresh_name(f"{self.prefix}_{expr.kind.name}_{own}", self.stems)
             self.stems[name] = own

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from vizopt.errors import VizoptError
-from vizopt.ir.types import Type, f32
+from vizopt.errors import VizoptError, brief, expect
+from vizopt.ir.graph import Graph
+from vizopt.ir.types import Type, as_shape, f32
 from vizopt.ops.kind import Kind
-from vizopt.ops.term import Term
+from vizopt.ops.term import Term, dtype_name
 
 if TYPE_CHECKING:
     from vizopt.check.search import RuleReport
@@ -47,6 +48,8 @@ class Rule:
     """Names a group of its steps, as in "duplicate {op} merged"."""
     pattern: tuple[Term, Any] | None = None
     """Both sides, if it was written as an equation."""
+    reasons: tuple[str, ...] = ()
+    """Those of an equation's conditions."""
     examples: list[Example] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -61,10 +64,17 @@ class Rule:
         *,
         becomes: Any = None,
         declines: str | None = None,
-        inputs: Type | Mapping[str, Type] = Example.inputs,
+        inputs: Any = Example.inputs,
     ) -> None:
-        """Adds a case on which it fires (`becomes`) or a near miss (`declines`, with part of the reason)."""
-        self.examples.append(Example(before, becomes, declines, inputs))
+        """Adds a case on which it fires (`becomes`) or a near miss (`declines`, with part of the reason).
+
+        `inputs` is the dtype or the shape of every symbol, or a dict with one of those for each.
+        """
+        if not callable(before):
+            expect(before, Term | tuple | Graph, "An example is a term, a tuple of them, or a graph")
+        expect(declines, str | None, "`declines` is part of the reason")
+        types = {k: _typed(v) for k, v in inputs.items()} if isinstance(inputs, Mapping) else _typed(inputs)
+        self.examples.append(Example(before, becomes, declines, types))
 
     def check(self, *, trials: int | None = None, seed: int = 0) -> RuleReport:
         """Searches dtypes, shapes and special values for a counterexample."""
@@ -76,7 +86,9 @@ class Rule:
     def source(self) -> str:
         """Its Python text."""
         if self.pattern:
-            return f"rewrite({self.name!r}, {self.pattern[0]!r}, {self.pattern[1]!r}, numerics={self.numerics!r})"
+            when = f", when={{{', '.join(f'{reason!r}: ...' for reason in self.reasons)}}}" if self.reasons else ""
+            options = f"{when}, numerics={self.numerics!r}{', aggressive=True' * self.aggressive}"
+            return f"rewrite({self.name!r}, {self.pattern[0]!r}, {self.pattern[1]!r}{options})"
         try:
             return inspect.getsource(self.propose)
         except (OSError, TypeError):
@@ -95,6 +107,12 @@ class Rule:
         return rule_bundle(self)
 
 
+def _typed(given: Any) -> Type:
+    if isinstance(given, Type):
+        return given
+    return Type("float32", as_shape(given)) if isinstance(given, list | tuple) else Type(dtype_name(given), (2, 3))
+
+
 def rule(
     *kinds: Kind, numerics: str = ROUNDING, aggressive: bool = False, summary: str = ""
 ) -> Callable[[Callable[[Any], Any]], Rule]:
@@ -107,6 +125,8 @@ def rule(
         raise VizoptError("`rule` takes the kinds of node to try, as in @rule(ops.Add, ops.Sub).")
 
     def decorate(function: Callable[[Any], Any]) -> Rule:
+        if not callable(function) or not hasattr(function, "__name__"):
+            raise VizoptError(f"`rule` decorates a function, not {brief(function)}.")
         equation, _, explanation = " ".join((function.__doc__ or function.__name__).split()).partition(": ")
         explanation = explanation[:1].upper() + explanation[1:] if explanation[1:2].isalpha() else explanation
         return Rule(function.__name__, kinds, function, equation, explanation, numerics, aggressive, summary)

@@ -14,7 +14,7 @@ from vizopt.engine.rule import Rule
 from vizopt.engine.site import Scope
 from vizopt.engine.step import Step
 from vizopt.engine.why import WhyNot, why_not
-from vizopt.errors import VizoptError, counted, suggest
+from vizopt.errors import VizoptError, counted, expect, suggest
 from vizopt.ir.graph import Graph
 from vizopt.ir.shown import Shown
 
@@ -74,6 +74,7 @@ class Run(Shown):
 
     def why_not(self, node: str) -> WhyNot:
         """Which rules declined at a node of the result, and why; and which would fire but are off."""
+        expect(node, str, "`why_not` takes a node's name")
         name = self.after.outputs[node].node if node in self.after.outputs else node
         if self._scope.workspace.is_live(name):
             return why_not(self._scope, self.pipeline, name)
@@ -104,6 +105,19 @@ class Run(Shown):
     def __str__(self) -> str:
         stopped = [f"Stopped early. {self.error}"] if self.error else []
         return "\n".join([self.headline, *(f"  {group}" for group in self.groups), *stopped])
+
+
+def stray_sites(run: Run) -> list[str]:
+    """A warning for each site in `disable` whose node this run never had."""
+    if not run.pipeline.skipped_sites:
+        return []
+    known = {node.name for node in run.before.walk()} | {name for step in run.steps for name in step.entry.changes}
+    nodes = {site: site.partition("@")[2].rpartition(" > ")[2] for site in sorted(run.pipeline.skipped_sites)}
+    return [
+        f"Disabling {site!r} did nothing, since this run has no such node.{suggest(node, sorted(known))}"
+        for site, node in nodes.items()
+        if node and node not in known
+    ]
 
 
 def _nested(graph: Graph, path: tuple[str, ...] = ()) -> Iterable[tuple[tuple[str, ...], Graph]]:

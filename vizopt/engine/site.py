@@ -56,7 +56,7 @@ class Scope:
             raise
         except Exception as error:
             what = "built an invalid graph" if isinstance(error, VizoptError) else f"raised {type(error).__name__}"
-            raise Stop(f"Rule {rule.name!r} {what} at node {value.name!r}: {error}") from error
+            raise Stop(f"Rule {rule.name!r} {what} at node {value.name!r}: {str(error).rstrip('.')}.") from error
 
     def attempts(self, rules: Iterable[Rule], node: Node) -> Iterator[tuple[Rule, Plan | Decline | Stop]]:
         """The outcome of each rule whose pattern is at this node. Nothing is changed."""

@@ -71,7 +71,7 @@ def why_not(scope: Scope, pipeline: Pipeline, name: str, path: Sequence[str] = (
                 if root == name:
                     reasons.append(Reason(rule, root, str(outcome)))
             elif name in (root, outcome.culprit) or _is_private_operand(scope, name, root):
-                reasons.append(Reason(rule, root, outcome.reason + where, outcome.culprit))
+                reasons.append(Reason(rule, root, f"{outcome.reason}{where}", outcome.culprit))
     node = workspace.nodes[name]
     if reasons:
         remark = ""

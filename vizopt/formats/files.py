@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
+from inspect import isfunction
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,13 @@ from typing import Any
 from vizopt.engine.builder import build, translate
 from vizopt.engine.driver import paused_gc
 from vizopt.engine.interface import cut_down, pin_shapes
-from vizopt.errors import VizoptError
+from vizopt.engine.run import Run
+from vizopt.engine.step import Step
+from vizopt.errors import VizoptError, as_path
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
 from vizopt.ops.dialect import NEUTRAL
 from vizopt.ops.term import Term
+from vizopt.progress import waiting
 
 FORMATS = {
     ".onnx": "onnx",
@@ -62,10 +66,11 @@ def load(
         freeze: Turn a SavedModel's variables into constants. This needs TensorFlow.
     """
     is_path = isinstance(source, str | PathLike)
-    if is_path:
-        source = Path(source)
-    with _naming(source if is_path else "The model"), paused_gc():
-        format = _format_of_file(source) if is_path else _format_of_object(source)
+    if isinstance(source, str) and "://" in source:
+        raise VizoptError(f"{source}: vizopt opens local files only. Download it first.")
+    source, format = (as_path(source), "") if is_path else (source, _format_of_object(source))
+    with _naming(source if is_path else "The model"), waiting("Loading"), paused_gc():
+        format = format or _format_of_file(source)
         module = backend(format)
         if format == "tensorflow":
             graph = module.load(source, freeze=freeze, signature=signature)
@@ -78,7 +83,7 @@ def load(
         if outputs is not None:
             known = module.value_names(graph) if format == "onnx" else {}
             graph = cut_down(graph, [outputs] if isinstance(outputs, str) else outputs, known)
-        return pin_shapes(graph, shapes) if shapes else graph
+        return pin_shapes(graph, shapes) if shapes is not None and shapes != {} else graph
 
 
 def as_graph(source: Any) -> Graph:
@@ -89,15 +94,29 @@ def as_graph(source: Any) -> Graph:
 
 
 def save(graph: Graph, path: str | PathLike[str], **options: Any) -> None:
-    path = Path(path)
-    suffix = path.suffix.lower()
-    with _naming(path), paused_gc():
+    path = as_path(path)
+    format = format_to_save(graph, path)
+    with _naming(path), waiting("Saving"), paused_gc():
         if options:
             raise VizoptError(f"Options such as `{next(iter(options))}` are for pictures, not for models.")
+        backend(format).save(in_format(graph, format), path)
+
+
+def format_to_save(graph: Graph, path: Path) -> str:
+    """Raises VizoptError if this graph cannot be saved under such a name."""
+    suffix = path.suffix.lower()
+    with _naming(path):
         format = FORMATS.get(suffix) or ("tensorflow" if path.is_dir() or not suffix else None)
         if format is None:
             raise VizoptError(f"The suffix must be one of {', '.join([*FORMATS, *PICTURE_SUFFIXES])}.")
-        backend(format).save(in_format(graph, format), path)
+        if suffix not in FORMATS and graph.dialect.name == "onnx":
+            raise VizoptError(
+                "A folder, or a name without a suffix, means a SavedModel, and vizopt does not convert between "
+                "frameworks. Give a file name that ends in .onnx."
+            )
+        if graph.dialect is not NEUTRAL:
+            in_format(graph, format)
+    return format
 
 
 def in_format(graph: Graph, format: str) -> Graph:
@@ -105,7 +124,7 @@ def in_format(graph: Graph, format: str) -> Graph:
     if graph.dialect is NEUTRAL:
         return translate(graph, backend(format).dialect())
     if graph.dialect.name != format:
-        own = ", ".join(suffix for suffix, name in FORMATS.items() if name == graph.dialect.name)
+        own = " or ".join(suffix for suffix, name in FORMATS.items() if name == graph.dialect.name)
         raise VizoptError(
             f"vizopt does not convert between frameworks. Save this {graph.dialect.name} graph as {own}, "
             "and use a converter such as tf2onnx if you need the other."
@@ -128,13 +147,16 @@ def _naming(subject: object) -> Iterator[None]:
     except OSError as error:
         raise VizoptError(f"{subject}: {error.strerror or error}.") from error
     except VizoptError as error:
-        if str(subject) in str(error):
+        if str(error).startswith((f"{subject} ", f"{subject}:", "Cannot write ")):
             raise
         raise VizoptError(f"{subject}: {error}") from error.__cause__
 
 
 def _format_of_file(path: Path) -> str:
     if path.is_dir():
+        models = sorted(file for file in path.iterdir() if file.suffix.lower() in FORMATS)
+        if models and not any(file.stem == "saved_model" for file in models):
+            raise VizoptError(f"This folder is not a SavedModel: it has no saved_model.pb. Did you mean {models[0]}?")
         return "tensorflow"
     with path.open("rb") as file:
         head = file.read(64)
@@ -159,4 +181,9 @@ def _format_of_object(model: object) -> str:
         raise VizoptError(f"A {type(model).__name__} has no graph yet. Export it with {how}, and load the result.")
     if packages & {"tensorflow", "tensorboard"}:
         return "tensorflow"
-    raise VizoptError(f"Expected a path, a ModelProto, a GraphDef or a concrete function, not {type(model).__name__}.")
+    if isinstance(model, Graph):
+        raise VizoptError(f"{model.name} is loaded already. `load` takes a path or a framework's model.")
+    if isinstance(model, Run | Step):
+        raise VizoptError(f"A {type(model).__name__} is not a graph. Pass its `.before` or its `.after`.")
+    what = f"the function {model.__name__} itself: call it" if isfunction(model) else type(model).__name__
+    raise VizoptError(f"Expected a path, a ModelProto, a GraphDef or a concrete function, not {what}.")

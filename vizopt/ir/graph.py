@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
-from vizopt.errors import VizoptError, suggest
+from vizopt.errors import VizoptError, as_path, counted, expect, suggest
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.shown import Shown
 from vizopt.ir.types import UNKNOWN, Type
@@ -45,6 +44,7 @@ class Graph(Shown):
 
     def __getitem__(self, name: str) -> Node:
         """The node of this name, or the one that computes the output of this name."""
+        expect(name, str, "A node is looked up by its name")
         if name in self.nodes:
             return self.nodes[name]
         if name in self.outputs:
@@ -97,11 +97,13 @@ class Graph(Shown):
         """Computes the outputs with numpy."""
         from vizopt.analysis.evaluate import evaluate
 
+        expect(inputs, Mapping | None, f"Inputs are given by name, as in evaluate({(*self.inputs, 'x')[0]}=...)")
         return evaluate(self, {**(inputs or {}), **named})
 
     def save(self, path: str | PathLike[str], **options: Any) -> None:
         """Writes a model or a picture, as the suffix says. Pictures take the options of `draw`."""
-        if Path(path).suffix.lower() in PICTURE_SUFFIXES:
+        path = as_path(path)
+        if path.suffix.lower() in PICTURE_SUFFIXES:
             return super().save(path, **options)
         from vizopt.formats.files import save
 
@@ -109,7 +111,7 @@ class Graph(Shown):
 
     def __repr__(self) -> str:
         ends = f"{', '.join(self.inputs[:8])} -> {', '.join(list(self.outputs)[:8])}".strip()
-        return f"<Graph {self.name}: {self.ops.total():,} ops, {self.dialect.name}, {ends}>"
+        return f"<Graph {self.name}: {counted(self.ops.total(), 'op')}, {self.dialect.name}, {ends}>"
 
     def __str__(self) -> str:
         inputs = ", ".join(f"{name}: {self.type_of(Ref(name))}" for name in self.inputs)

@@ -100,11 +100,11 @@ def as_shape(sizes: Iterable[Any] | None) -> Shape | None:
             return size
         if isinstance(size, str):
             return dims.symbol(size)
-        if not isinstance(size, int | np.integer) or size < 0:
+        if not isinstance(size, int | np.integer) or not 0 <= size < 2**63:
             raise ShapeError(f"A dimension is a size of 0 or more, a name or None, but not {size!r}.")
         return int(size)
 
-    if isinstance(sizes, int | str):
+    if isinstance(sizes, str) or not isinstance(sizes, Iterable | None):
         raise ShapeError(f"A shape is a list of dimensions, such as [{sizes!r}], but not {sizes!r}.")
     return None if sizes is None else tuple(map(dim, sizes))
 

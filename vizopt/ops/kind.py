@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from inspect import CO_VARARGS
+from inspect import CO_VARARGS, CO_VARKEYWORDS, cleandoc
 from typing import Any, TypeVar
 
 import numpy as np
@@ -66,6 +66,7 @@ class Kind:
     normalize: Callable[..., Mapping[str, Any]] | None = None
     describe: Callable[..., str] | None = None
     defaults: Mapping[str, Any] = field(init=False)
+    parameters: tuple[str, ...] = field(init=False)
     arity: range = field(init=False)
     """The numbers of operands that the shape function takes."""
 
@@ -74,9 +75,40 @@ class Kind:
         code = self.infer.__code__
         most = MAX_NODES if code.co_flags & CO_VARARGS else code.co_argcount
         self.arity = range(code.co_argcount - len(self.infer.__defaults__ or ()), most + 1)
-        self.__doc__ = self.doc
-        for parameter in code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]:
+        self.parameters = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        self.__doc__ = self.doc = f"{self.usage}\n\n{cleandoc(self.doc)}"
+        for parameter in self.parameters:
             Term.expose(parameter)
+
+    @property
+    def usage(self) -> str:
+        """How to call it: "Softmax(x, axis=-1)"."""
+        code = self.infer.__code__
+        operands = [name if i < self.arity.start else f"[{name}]" for i, name in enumerate(code.co_varnames)]
+        more = [f"*{code.co_varnames[code.co_argcount + len(self.parameters)]}"] if code.co_flags & CO_VARARGS else []
+        keywords = [
+            f"{key}={self.defaults[key]!r}" if key in self.defaults else f"{key}=..." for key in self.parameters
+        ]
+        return f"{self.name}({', '.join([*operands[: code.co_argcount], *more, *keywords])})"
+
+    def misuse(self, count: int, params: Mapping[str, Any]) -> str:
+        """What is wrong with a call on `count` operands, whatever their types. Empty if nothing is."""
+        unknown = [key for key in params if key not in self.parameters]
+        missing = [key for key in self.parameters if key not in params and key not in self.defaults]
+        if unknown and not self.infer.__code__.co_flags & CO_VARKEYWORDS:
+            problem = f"it has no parameter {unknown[0]!r}"
+        elif count not in self.arity:
+            problem = self._miscount(count)
+        elif missing:
+            problem = f"it needs the parameter {missing[0]!r}"
+        else:
+            return ""
+        return f"{problem}. Call it as ops.{self.usage}."
+
+    def _miscount(self, count: int) -> str:
+        more = " or more" if len(self.arity) > 1 and count < self.arity.start else ""
+        wanted = self.arity.start if more else self.arity[-1]
+        return f"it takes {wanted}{more} operand{'s' * (wanted != 1 or bool(more))}, not {count}"
 
     def kernel(self, function: F) -> F:
         """Decorates the numpy kernel: arrays -> an array, or a list of them."""
@@ -110,9 +142,7 @@ class Kind:
     def bind(self, types: Sequence[Type], params: Mapping[str, Any]) -> Mapping[str, Any]:
         """All the parameters, in canonical form."""
         if len(types) not in self.arity:
-            more = " or more" if len(self.arity) > 1 and len(types) < self.arity.start else ""
-            wanted = self.arity.start if more else self.arity[-1]
-            raise ShapeError(f"it takes {wanted}{more} operands, not {len(types)}")
+            raise ShapeError(self._miscount(len(types)))
         if self.defaults:
             params = {**self.defaults, **params}
         return {**params, **self.normalize(*types, **params)} if self.normalize else params

@@ -6,6 +6,7 @@ The same terms build graphs, spell a rule's patterns, and are what a rule reads 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -13,11 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vizopt import ops
-from vizopt.errors import ShapeError, VizoptError
+from vizopt.errors import ShapeError, VizoptError, WrongType, brief, expect
 from vizopt.ir import dims, dtypes
 from vizopt.ir.node import Node
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import UNKNOWN, Shape, Type
+from vizopt.ops import slips
 
 if TYPE_CHECKING:
     from vizopt.ops.kind import Kind
@@ -26,16 +28,25 @@ _serial = count()
 
 
 def _operator(kind: str, *, reflected: bool = False) -> Any:
-    if reflected:
-        return lambda self, other: getattr(ops, kind)(other, self)
-    return lambda *operands: getattr(ops, kind)(*operands)
+    def apply(term: Term, *others: Any) -> Term:
+        operands = [term, *(each if isinstance(each, Term) else slips.beside(each, term.dtype) for each in others)]
+        return getattr(ops, kind)(*(operands[::-1] if reflected else operands))
+
+    return apply
+
+
+_REFLECTED = {
+    "add": "radd", "subtract": "rsub", "multiply": "rmul", "divide": "rtruediv", "floor_divide": "rfloordiv",
+    "remainder": "rmod", "power": "rpow", "matmul": "rmatmul", "bitwise_and": "rand", "bitwise_or": "ror",
+    "bitwise_xor": "rxor", "less": "gt", "less_equal": "ge", "greater": "lt", "greater_equal": "le",
+}  # fmt: skip
+"""numpy turns `array * term` into a call of a ufunc."""
 
 
 class Term:
     """One value. Its kind's parameters are attributes: `t.perm`."""
 
     __slots__ = ()
-    __array_ufunc__ = None  # so that `array * term` is ours to build
 
     if TYPE_CHECKING:
 
@@ -102,19 +113,47 @@ class Term:
         return ops.Transpose(self)
 
     def transpose(self, *perm: Any) -> Term:
-        return ops.Transpose(self, perm=tuple(perm[0] if len(perm) == 1 and np.ndim(perm[0]) else perm) or None)
+        is_whole = len(perm) == 1 and isinstance(perm[0], Sequence | np.ndarray | Symbol | None)
+        return ops.Transpose(self, perm=perm[0] if is_whole else perm or None)
 
     def reshape(self, *shape: Any) -> Term:
-        return ops.Reshape(self, np.array(shape[0] if len(shape) == 1 else shape, np.int64).reshape(-1))
+        """The shape is a term, or sizes: ints, -1, and those of `self.shape`."""
+        if len(shape) == 1 and isinstance(shape[0], Term):
+            return ops.Reshape(self, shape[0])
+        sizes = list(shape[0] if len(shape) == 1 and np.ndim(shape[0]) else shape)
+        if all(isinstance(size, int | np.integer) for size in sizes):
+            return ops.Reshape(self, np.array(sizes, np.int64))
+        own, parts = ops.Shape(self), []
+        for size in sizes:
+            if isinstance(size, int | np.integer):
+                parts.append(constant([size], "int64"))
+            elif isinstance(size, dims.Poly) and self.shape and size in self.shape:
+                parts.append(ops.Gather(own, [self.shape.index(size)]))
+            else:
+                raise ShapeError(f"A size in `reshape` is an int, -1 or one of the term's `.shape`, not {brief(size)}.")
+        return ops.Reshape(self, ops.Concat(*parts, axis=0))
 
     def astype(self, dtype: Any) -> Term:
-        return ops.Cast(self, to=dtype_name(dtype))
+        return ops.Cast(self, to=dtype if isinstance(dtype, Symbol) else dtype_name(dtype))
 
     def __getitem__(self, index: Any) -> Term:
         return ops.slicing.subscript(self, index)
 
     def __iter__(self) -> Any:
-        raise TypeError("A term is one value. For an op with several outputs, unpack its `.outputs`.")
+        raise WrongType("A term is one value. For its sizes use `.shape`, and for an op's several results `.outputs`.")
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise WrongType(f"`{self}` is a term, not an array. For values, use vizopt.build(y=...).evaluate(...).")
+
+    def __array_function__(self, function: Any, *_: Any) -> Any:
+        raise slips.not_for_numpy(function.__name__)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        name, left = ufunc.__name__, operands[0]
+        if method != "__call__" or options or name not in _REFLECTED or isinstance(left, Term):
+            raise slips.not_for_numpy(name)
+        is_boxed = isinstance(left, np.ndarray) and not left.ndim  # as a comparison does to a scalar
+        return getattr(self, f"__{_REFLECTED[name]}__")(left[()] if is_boxed else left)
 
     __add__, __radd__ = _operator("Add"), _operator("Add", reflected=True)
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
@@ -126,6 +165,7 @@ class Term:
     __matmul__, __rmatmul__ = _operator("MatMul"), _operator("MatMul", reflected=True)
     __and__, __rand__ = _operator("And"), _operator("And", reflected=True)
     __or__, __ror__ = _operator("Or"), _operator("Or", reflected=True)
+    __xor__, __rxor__ = _operator("Xor"), _operator("Xor", reflected=True)
     __lt__, __le__ = _operator("Less"), _operator("LessEqual")
     __gt__, __ge__ = _operator("Greater"), _operator("GreaterEqual")
     __neg__, __abs__, __invert__ = _operator("Neg"), _operator("Abs"), _operator("Not")
@@ -154,6 +194,8 @@ class Expr(Term):
     def of(kind: Kind, args: Sequence[Any], params: Mapping[str, Any]) -> Expr:
         params = {key: _frozen(value) for key, value in params.items()}
         if any(isinstance(arg, Term) and is_pattern(arg) for arg in (*args, *params.values())):
+            if misuse := kind.misuse(len(args), params):
+                raise ShapeError(f"{kind}: {misuse}")
             return Expr(kind, tuple(args), params, None)
         operands = _operands(kind, args)
         types = [operand.type for operand in operands]
@@ -161,7 +203,9 @@ class Expr(Term):
             params = kind.bind(types, params)
             results = kind.result_types(types, params)
         except (ShapeError, TypeError) as error:
-            raise ShapeError(f"{kind}({', '.join(map(repr, types))}): {error}") from None
+            raise ShapeError(
+                f"{kind}({', '.join(map(repr, types))}): {kind.misuse(len(args), params) or error}"
+            ) from None
         return Expr(kind, operands, params, tuple(map(_with_symbols, results)))
 
     @property
@@ -179,6 +223,7 @@ class Expr(Term):
 
     def named(self, name: str) -> Expr:
         """The same term, whose node will have this name."""
+        expect(name, str, "A node's name is a string")
         named = copy(self)
         named.label = name
         return named
@@ -216,6 +261,13 @@ class Port(Term):
     params = property(lambda self: self.expr.params)
     type = property(lambda self: self.expr.types[self.port] if self.expr.types else UNKNOWN)
 
+    def named(self, name: str) -> Expr:
+        """A node has one name for all its outputs, so an Identity bears this one."""
+        return ops.Identity(self).named(name)
+
+    def after(self, *others: Term) -> Expr:
+        return ops.Identity(self).after(*others)
+
     def __repr__(self) -> str:
         return f"{self.expr}:{self.port}"
 
@@ -245,24 +297,28 @@ def is_pattern(term: Term) -> bool:
 
 def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Expr:
     """A constant. Python floats become float32 unless a dtype is given; arrays keep theirs."""
+    expect(name, str | None, "A node's name is a string")
     if not isinstance(value, Tensor):
         is_frozen = isinstance(value, np.ndarray) and not value.flags.writeable
-        array = value if is_frozen else np.array(value)  # a copy, since graphs never change
+        array = value if is_frozen else slips.as_array(value)  # a copy, since graphs never change
         if dtype is None and array.dtype == np.float64 and not isinstance(value, np.ndarray | np.generic):
             dtype = "float32"
-        if array.dtype == object and not all(isinstance(item, str | bytes) for item in array.flat):
-            raise ShapeError(f"{value!r} is neither a term nor a number.")
-        value = Tensor.of(array, None if dtype is None else dtype_name(dtype))
+        dtype = None if dtype is None else dtype_name(dtype)
+        try:
+            value = Tensor.of(array, dtype)
+        except ValueError:
+            raise ShapeError(f"{brief(value)} cannot be a {dtype}.") from None
     term = Expr(ops.Const, (), {"tensor": value}, (Type.of(value),))
     term.label = name
     return term
 
 
 def dtype_name(dtype: Any) -> str:
-    try:
-        return dtypes.from_numpy(dtypes.to_numpy(dtype) if isinstance(dtype, str) else np.dtype(dtype))
-    except TypeError:
-        raise ShapeError(f"{dtype!r} is not a dtype. Try 'float32', 'int64' or 'bool'.") from None
+    with suppress(TypeError, ValueError):
+        found = dtypes.to_numpy(dtype) if isinstance(dtype, str) else np.dtype(dtype)
+        if dtype is not None and found.kind not in "mM":
+            return dtypes.from_numpy(found)
+    raise ShapeError(f"{brief(dtype)} is not a dtype. Try 'float32', 'int64' or 'bool'.")
 
 
 def formula(term: Any, depth: int = 6, *, nested: bool = False) -> str:
@@ -289,16 +345,21 @@ def _operands(kind: Kind, args: Sequence[Any]) -> tuple[Term, ...]:
     """Numbers become constants. Python's take the dtype of the term beside them, as in numpy."""
     if all(isinstance(arg, Term) for arg in args):
         return tuple(args)
+    if kind is ops.Where and isinstance(args[0], bool):
+        raise ShapeError(f"The condition of this Where is always {args[0]}. {slips.EQUALITY}")
     peers = args[1:] if kind is ops.Where else args
     dtype = next((arg.dtype for arg in peers if isinstance(arg, Term)), None)
+    if dtype is None and kind.elementwise and any(type(arg) is float for arg in peers):
+        dtype = "float32" if all(type(arg) in (int, float) for arg in peers) else None
 
     def operand(arg: Any) -> Term:
         if isinstance(arg, Term):
             return arg
         if isinstance(arg, np.ndarray | np.generic | Tensor) or dtype is None:
             return constant(arg)
-        array = np.array(arg)
-        if array.dtype.kind == "f" and dtype not in dtypes.FLOATS:
+        array = slips.as_array(arg)
+        fits = "biufc" if dtype.startswith("complex") else "biuf" if dtype in dtypes.FLOATS else "biu"
+        if array.dtype.kind not in fits:
             return constant(arg)  # the shape function reports the mismatch
         if kind.elementwise or array.dtype.kind == "f":
             return constant(arg, dtype)

@@ -37,7 +37,8 @@ def read_file(path: Path) -> ModelProto:
 
 def _message(error: Exception) -> str:
     reason = error.args[0] if isinstance(error, parser.ParseError) else error
-    return (reason.decode(errors="replace") if isinstance(reason, bytes) else str(reason))[:1000]
+    lines = (reason.decode(errors="replace") if isinstance(reason, bytes) else str(reason)).splitlines()
+    return " ".join(line if len(line) <= 160 else f"{line[:160]}…" for line in lines[:5])
 
 
 def write_file(model: ModelProto, weights: Weights, path: Path) -> None:
