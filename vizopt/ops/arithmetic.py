@@ -29,6 +29,7 @@ from vizopt.ops.elementwise import (
 )
 from vizopt.ops.kind import Kind, check, kind
 from vizopt.ops.operands import shared_dim, shared_shape
+from vizopt.ops.support import nan_in, overflow_in
 
 __all__ = [
     "Abs", "Add", "Bitcast", "Cast", "CastLike", "Conj", "Div", "FMod", "FloorDiv", "Invert", "Maximum",
@@ -171,6 +172,9 @@ def Pow(x: Type, exponent: Type) -> Type:
     return Type(NUMBERS.dtype_of((x,)), broadcast_shapes(x.shape, exponent.shape))
 
 
+Pow.disputed(lambda x, y: overflow_in(np.power(x.astype(np.float64), y), x) if x.dtype.kind in "iu" else None)
+
+
 def _absolute_dim(x: Dim) -> Dim | None:
     return x if dims.is_nonnegative(x) else -x if dims.is_nonnegative(-x) else None
 
@@ -180,7 +184,7 @@ Neg = unary(
     sign="-", involution=True, slope=-1, run_symbolic=on_sizes(operator.neg),
 )  # fmt: skip
 Abs = unary("Abs", "|x|.", "arithmetic", REALS, np.abs, idempotent=True, run_symbolic=on_sizes(_absolute_dim))
-Sign = unary("Sign", "-1, 0 or 1.", "arithmetic", REALS, np.sign, idempotent=True, slope=1)
+Sign = unary("Sign", "-1, 0 or 1.", "arithmetic", REALS, np.sign, idempotent=True, slope=1, find_dispute=nan_in)
 Square = unary("Square", "x * x.", "arithmetic", NUMBERS, np.square, run_symbolic=on_sizes(lambda x: x * x))
 Sqrt = unary("Sqrt", "The square root.", "arithmetic", INEXACT, np.sqrt)
 Rsqrt = unary("Rsqrt", "1 / sqrt(x).", "arithmetic", INEXACT, lambda x: 1 / np.sqrt(x))
@@ -209,6 +213,15 @@ def _cast(x: Array, *, to: str) -> Array:
     return (x.real if x.dtype.kind == "c" and target.kind not in "cb" else x).astype(target, copy=False)
 
 
+@Cast.disputed
+def _misfit(x: Array, *, to: str) -> str | None:
+    if to not in dtypes.INTEGERS or x.dtype.kind in "iub":
+        return None
+    whole, limits = np.trunc(x.real.astype(np.float64)), np.iinfo(to)
+    fits = np.all((float(limits.min) <= whole) & (whole < float(limits.max + 1)))
+    return None if fits else "the value does not fit the integer type, and runtimes disagree on what happens then"
+
+
 @Cast.symbolic
 def _cast_elements(x: Type, *, to: str | None) -> list[Any] | None:
     def element(size: Any) -> Any:
@@ -224,6 +237,7 @@ def _cast_elements(x: Type, *, to: str | None) -> list[Any] | None:
 @kind(
     "arithmetic",
     run=lambda x, like: _cast(x, to=dtypes.from_numpy(like.dtype)),
+    find_dispute=lambda x, like: _misfit(x, to=dtypes.from_numpy(like.dtype)),
     run_symbolic=lambda x, like: _cast_elements(x, to=like.dtype),
     count_flops=lambda result, *_: result.size,
 )

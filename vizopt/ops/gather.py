@@ -14,6 +14,7 @@ from vizopt.ops.support import (
     canonical_axis,
     check_indices,
     dtype_of,
+    nan_in,
     per_input_element,
     same_size,
     widened,
@@ -142,7 +143,7 @@ def _(indices: Array, on: Array, off: Array, *, depth: int, axis: int, wraps: bo
     return np.where(marked == along(np.arange(depth), axis, marked.ndim), on, off)
 
 
-@kind("reduce", normalize=canonical_axis, count_flops=per_input_element(1))
+@kind("reduce", normalize=canonical_axis, find_dispute=nan_in, count_flops=per_input_element(1))
 def TopK(x: Type, *, k: int, axis: int = -1, largest: bool = True, to: str = "int64") -> list[Type]:
     """The `k` largest or smallest elements along `axis`, sorted, and their indices. Ties keep their order."""
     check(isinstance(k, int) and k >= 0, f"k must be 0 or more, not {k}")

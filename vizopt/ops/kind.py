@@ -62,6 +62,7 @@ class Kind:
 
     run: Callable[..., Any] | None = None
     run_symbolic: Callable[..., Any] | None = None
+    find_dispute: Callable[..., str | None] | None = None
     count_flops: Callable[..., Any] | None = None
     normalize: Callable[..., Mapping[str, Any]] | None = None
     describe: Callable[..., str] | None = None
@@ -120,6 +121,12 @@ class Kind:
         self.run_symbolic = function
         return function
 
+    def disputed(self, function: F) -> F:
+        """Decorates a function from arrays to the reason why runtimes differ on the result, or None. Such a result
+        is never folded."""
+        self.find_dispute = function
+        return function
+
     def flops(self, function: F) -> F:
         """Decorates a function from (result type, *operand types) to the number of arithmetic operations."""
         self.count_flops = function
@@ -159,8 +166,8 @@ class Kind:
     def _with_elements(self, result: Type, types: Sequence[Type], params: Mapping[str, Any]) -> Type:
         try:
             if self.run and all(t.value is not None and t.is_small and t.dtype in dtypes.PLAIN for t in types):
-                (array,) = self.compute([t.value.array for t in types if t.value is not None], params)
-                return Type.of(Tensor.of(array))
+                arrays = [t.value.array for t in types if t.value is not None]
+                return result if self.dispute(arrays, params) else Type.of(Tensor.of(*self.compute(arrays, params)))
             if result.dtype not in dtypes.INTEGERS and result.dtype != "bool":
                 return result
             if self.run_symbolic:
@@ -179,6 +186,13 @@ class Kind:
             result = self.run(*arrays, **params)
         results = result if isinstance(result, list) else [result]
         return [value if isinstance(value, tuple) else np.asarray(value) for value in results]
+
+    def dispute(self, arrays: Sequence[Any], params: Mapping[str, Any]) -> str | None:
+        """Why a runtime may compute something else than the kernel does for these operands, if it may."""
+        if self.find_dispute is None:
+            return None
+        with np.errstate(all="ignore"):
+            return self.find_dispute(*arrays, **params)
 
     def caption(self, params: Mapping[str, Any]) -> str:
         """The parameters that matter to a reader: by default, those that are not at their default."""

@@ -11,7 +11,7 @@ from vizopt.ir.types import Type
 from vizopt.ops import windows
 from vizopt.ops.kind import Kind, check, kind
 from vizopt.ops.reduce import ReduceMax, ReduceMean
-from vizopt.ops.support import along, check_float, lowest, narrowed, per_input_element, widened
+from vizopt.ops.support import along, check_float, lowest, nan_in, narrowed, per_input_element, widened
 from vizopt.ops.windows import Pads, Sizes, Slide
 
 __all__ = ["AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"]
@@ -65,6 +65,12 @@ def _(x: Array, *, window: Sizes, ceil_mode: bool, channels_last: bool, **slide:
     return narrowed(windows.from_channels_first(largest, channels_last), x)
 
 
+@MaxPool.disputed
+def _(x: Array, **params: Any) -> str | None:
+    is_bottomless = x.dtype.kind not in "iu" and (x == -np.inf).any()
+    return "runtimes start from the lowest finite number, or from minus infinity" if is_bottomless else nan_in(x)
+
+
 def _fold(combine: np.ufunc, image: Array, moves: list[Slide], neutral: Any, ceil_mode: bool) -> Array:
     """Combines the cells of each window, one spatial axis at a time."""
     result = windows.patches(image, moves, neutral, ceil_mode)
@@ -115,10 +121,11 @@ def _global_pool(name: str, doc: str, reduction: Kind) -> Kind:
         batch, channels, spatial = windows.split_image(x.shape, channels_last=False)
         return Type(x.dtype, (batch, channels, *[1] * len(spatial)))
 
-    def run(x: Array) -> list[Array]:
-        return reduction.compute([x], {"axes": tuple(range(2, x.ndim)), "keepdims": True})
+    def over_space(method: Any) -> Any:
+        return lambda x: method([x], {"axes": tuple(range(2, x.ndim)), "keepdims": True})
 
-    return Kind(name, infer, doc, "reduce", run=run, count_flops=per_input_element(1))
+    run, find_dispute = over_space(reduction.compute), over_space(reduction.dispute)
+    return Kind(name, infer, doc, "reduce", run=run, find_dispute=find_dispute, count_flops=per_input_element(1))
 
 
 GlobalAveragePool = _global_pool("GlobalAveragePool", "The mean of each channel. Spatial axes become 1.", ReduceMean)

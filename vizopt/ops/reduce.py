@@ -14,7 +14,9 @@ from vizopt.ops.support import (
     canonical_axis,
     highest,
     lowest,
+    nan_in,
     narrowed,
+    overflow_in,
     per_input_element,
     widened,
 )
@@ -60,9 +62,19 @@ def _reduction(name: str, doc: str, reduce: Callable[..., Any], *, flops: int = 
     def run(x: Array, *, axes: Axes | None, keepdims: bool) -> Array:
         return narrowed(reduce(widened(x), axis=axes, keepdims=keepdims), x)
 
+    def find_dispute(x: Array, *, axes: Axes | None, keepdims: bool) -> str | None:
+        if takes != "numbers":
+            return nan_in(x)
+        if reduce is _mean and not x.size:
+            return "runtimes disagree on the mean of nothing"
+        if x.dtype.kind not in "iu":
+            return None
+        on_the_way: Any = {_mean: np.sum, _length: _sum_square}.get(reduce, reduce)
+        return overflow_in(on_the_way(np.abs(x.astype(np.float64)), axis=axes, keepdims=keepdims), x)
+
     doc += " `axes=None` means every axis, and `axes=()` none."
-    count = per_input_element(flops)
-    return Kind(name, infer, doc, "reduce", run=run, normalize=_canonical_axes, count_flops=count)
+    traits: dict[str, Any] = {"normalize": _canonical_axes, "count_flops": per_input_element(flops)}
+    return Kind(name, infer, doc, "reduce", run=run, find_dispute=find_dispute, **traits)
 
 
 def _mean(x: Array, **where: Any) -> Any:
@@ -85,6 +97,10 @@ def _sum_square(x: Array, **where: Any) -> Any:
     return np.square(x).sum(**where)
 
 
+def _length(x: Array, **where: Any) -> Any:
+    return np.sqrt(_sum_square(x, **where))
+
+
 def _log_sum_exp(x: Array, *, axis: Axes | None, keepdims: bool) -> Any:
     x = x.astype(np.float64) if x.dtype.kind in "iu" else x
     top = _max(x, axis=axis, keepdims=True)
@@ -101,7 +117,7 @@ ReduceMin = _reduction("ReduceMin", "The smallest element.", _min, takes="either
 ReduceAll = _reduction("ReduceAll", "Is every element true?", np.all, takes="booleans")
 ReduceAny = _reduction("ReduceAny", "Is any element true?", np.any, takes="booleans")
 ReduceL1 = _reduction("ReduceL1", "The sum of magnitudes.", lambda x, **where: abs(x).sum(**where), flops=2)
-ReduceL2 = _reduction("ReduceL2", "The Euclidean length.", lambda x, **where: np.sqrt(_sum_square(x, **where)), flops=2)
+ReduceL2 = _reduction("ReduceL2", "The Euclidean length.", _length, flops=2)
 ReduceSumSquare = _reduction("ReduceSumSquare", "The sum of squares.", _sum_square, flops=2)
 ReduceLogSumExp = _reduction("ReduceLogSumExp", "log(sum(exp(x))).", _log_sum_exp, flops=4)
 
@@ -134,7 +150,8 @@ def _arg_reduction(name: str, doc: str, find: Callable[..., Any]) -> Kind:
         return np.asarray(x.shape[axis] - 1 - found if last else found).astype(dtypes.to_numpy(to))
 
     doc += " Of several that are equal it is the first, unless `last` is set."
-    return Kind(name, infer, doc, "reduce", run=run, normalize=canonical_axis, count_flops=per_input_element(1))
+    traits: dict[str, Any] = {"normalize": canonical_axis, "count_flops": per_input_element(1)}
+    return Kind(name, infer, doc, "reduce", run=run, find_dispute=nan_in, **traits)
 
 
 ArgMax = _arg_reduction("ArgMax", "The index of the largest element along `axis`.", np.argmax)

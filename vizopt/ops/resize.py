@@ -1,7 +1,7 @@
 """Resize, with ONNX's names for the ways to place and to round coordinates."""
 
 from collections.abc import Callable
-from math import isfinite
+from math import frexp, isfinite
 from typing import Any
 
 import numpy as np
@@ -108,6 +108,21 @@ def _(x: Array, *, sizes: Sizes, scales: Scales, mode: str, coordinates: str, ne
             share = along(places - below, axis, x.ndim)
             result = low * (1 - share) + high * share
     return narrowed(result, x)
+
+
+@Resize.disputed
+def _(x: Array, *, sizes: Sizes, scales: Scales, mode: str, coordinates: str, nearest: str) -> str | None:
+    shape: Any = _resized(x.shape, sizes, scales)
+    for old, new, scale in zip(x.shape, shape, scales or [None] * x.ndim):
+        if old == new and scale not in (None, 1):
+            return "runtimes disagree on whether an axis that keeps its size is resampled"
+        if mode == "nearest" and old > 1 and new:
+            ratio = (new - 1) / (old - 1) if coordinates == "align_corners" else scale or new / old
+            places, margin = _places(old, new, scale, coordinates), old * 1e-6
+            below, above = (ROUNDINGS[nearest]((places + side).clip(0, old - 1)) for side in (-margin, margin))
+            if frexp(ratio)[0] not in (0, 0.5) and (below != above).any():  # only a power of 2 divides exactly
+                return "a cell lies just between two others, and runtimes disagree on which is nearer"
+    return None
 
 
 @Resize.flops

@@ -279,7 +279,9 @@ def Range(start: Type, limit: Type, delta: Type) -> Type:
     first, last, step = ((operand.elements or (None,))[0] for operand in operands)
     if first is None or last is None or step is None or isinstance(step, Poly):
         return Type(dtype, (None,))
-    return Type(dtype, (_count(first, last, step, dtype),))
+    count = _count(first, last, step, dtype)
+    # onnxruntime counts in 64 bits, where 1.2 / 0.2 of float32 is a little over 6.
+    return Type(dtype, (count if count == _count(first, last, step, "float64") else None,))
 
 
 def _count(start: Any, limit: Any, delta: Any, dtype: str | None) -> Dim:

@@ -80,6 +80,18 @@ def highest(dtype: np.dtype[Any]) -> Any:
     return True if dtype.kind == "b" else np.iinfo(dtype).max if dtype.kind in "iu" else np.inf
 
 
+def nan_in(x: Array, *others: Array, **params: Any) -> str | None:
+    """For `Kind.disputed`, where the result depends on how elements compare."""
+    return "runtimes disagree on how a NaN compares" if x.dtype.kind not in "iub" and (x != x).any() else None
+
+
+def overflow_in(in_floats: Array, like: Array) -> str | None:
+    """For `Kind.disputed`. onnxruntime takes powers and totals of integers in float64, and others wrap around."""
+    limits = np.iinfo(like.dtype)
+    fits = (max(limits.min, -(2**53)) <= in_floats) & (in_floats <= min(limits.max, 2**53 - 1))
+    return None if np.all(fits) else "the result is too large, and runtimes disagree on what happens then"
+
+
 def per_input_element(count: int) -> Callable[..., Dim]:
     """For `Kind.flops`: so many operations for each element of the first operand."""
     return lambda result, x, *others, **params: x.size * count

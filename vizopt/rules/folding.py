@@ -65,12 +65,6 @@ def _folded(op: Value) -> Proposal:
     require(
         {t.dtype for t in tensors} | {t.dtype for t in op.node.types} <= dtypes.PLAIN, "only plain numbers are folded"
     )
-    if op.kind is Cast and op.is_integer and op.args[0].is_float:
-        limits, array = np.iinfo(op.to), tensors[0].array
-        fits = np.isfinite(array).all() and (
-            not array.size or limits.min <= float(array.min()) <= float(array.max()) < limits.max
-        )
-        require(fits, "the value does not fit the integer type, and runtimes disagree on what happens then")
     if op.type.value is not None:  # inference has computed it already
         return constant(op.type.value)
     if op.kind.elementwise and op.type.is_static and all(t.is_splat or t.size == 1 for t in tensors):
@@ -89,6 +83,8 @@ def _folded(op: Value) -> Proposal:
 
 def _computed(op: Value, arrays: list[Array]) -> list[Array]:
     try:
+        dispute = op.kind.dispute(arrays, op.params)
+        require(not dispute, dispute or "")
         return op.kind.compute(arrays, op.params)
     except (ArithmeticError, LookupError, ValueError) as error:
         decline(f"it would fail: {error}")
