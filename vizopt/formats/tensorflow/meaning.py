@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from typing import Any
 
 from vizopt import ops
@@ -128,6 +128,8 @@ class TensorFlow(Dialect):
             return Written("Const", (), attrs) if tensor.dtype in STORABLE else None
         if expr.kind is ops.Input:
             return _placeholder(expr)
+        if not _can_broadcast(expr):
+            return None
         wanted = expr.like.op if expr.like else None
         for spelling in sorted(TABLE.by_kind.get(expr.kind, ()), key=lambda spelling: spelling.op != wanted):
             try:
@@ -187,6 +189,19 @@ def _needs_no_compiler(node: Node) -> bool:
     params, shape = node.params, node.types[0].shape or ()
     is_plain = params["channels_last"] and params["dilations"] == (1, 1) and len(set(params["strides"])) == 1
     return bool(is_plain and params["groups"] == shape[-1])
+
+
+def _can_broadcast(expr: Expr) -> bool:
+    """TensorFlow's kernels join neighbouring axes that broadcast alike, and take only so many of what is left."""
+    limit = 8 if expr.kind is ops.Where else 5
+    if not (expr.kind.elementwise or expr.kind is ops.BroadcastTo) or (rank := expr.type.rank or 0) <= limit:
+        return True
+    operands = (expr.args[0], expr) if expr.kind is ops.BroadcastTo else expr.args
+    patterns: list[object] = []
+    for axis, sizes in enumerate(zip(*[((1,) * rank + (term.shape or ()))[-rank:] for term in operands])):
+        if others := set(sizes) - {1}:  # of two different symbols, either may turn out to be 1
+            patterns.append([size == 1 for size in sizes] if len(others) == 1 else axis)
+    return len(list(groupby(patterns))) <= limit
 
 
 def _function_in(node: Node, attr: str) -> str:
