@@ -11,6 +11,7 @@ from vizopt.engine.builder import translate
 from vizopt.formats.onnx import dialect, schemas
 from vizopt.formats.onnx.spellings import FORMS
 from vizopt.formats.onnx.types import SCHEMA_NAMES
+from vizopt.ir import dtypes
 from vizopt.ir.tensor import Tensor
 
 FEEDS = {
@@ -192,7 +193,7 @@ def test_onnxruntime_has_a_kernel_for_every_op_and_dtype_that_is_written(opset):
     missing = [
         (op, dtype)
         for op in sorted({form.op for form in FORMS if opset in form.opsets} & kernels.keys())
-        for dtype in ("float32", "float64", "int8", "uint8", "int16", "int32", "int64", "uint64", "bool")
+        for dtype in sorted(dtypes.PLAIN - {"float16"})  # which it runs in float32
         if (signature := schemas.signature(op, opset))
         and SCHEMA_NAMES[dtype] in signature.inputs[op == "Where"] - kernels[op]
         and schemas.is_runnable(op, opset, dtype)

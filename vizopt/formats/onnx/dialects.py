@@ -10,7 +10,7 @@ from typing import Any
 from onnx import AttributeProto, NodeProto
 
 from vizopt import ops
-from vizopt.formats.onnx import functions, inference, running, schemas
+from vizopt.formats.onnx import disputes, functions, inference, running, schemas
 from vizopt.formats.onnx.forms import single
 from vizopt.formats.onnx.paraphrases import paraphrase
 from vizopt.formats.onnx.records import has_references
@@ -76,7 +76,7 @@ class OnnxDialect(Dialect):
             return self.opaque(node, types)
         if node.op == "If" and _has_branches(node):
             return Reading(ops.If, (0,), {"branches": _BRANCHES}, inference.if_types(node, types))
-        if not _is_well_formed(node, signature):
+        if not _is_well_formed(node, signature) or disputes.is_disputed(node, types):
             return self.opaque(node, types)
         try:
             reading = _table(self.opset).read(node, types)

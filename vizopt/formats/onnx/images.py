@@ -52,7 +52,12 @@ def _window(expr: Expr) -> tuple[int, ...] | None:
 
 
 def _read_conv(node: Node, types: Types) -> Params:
-    return {**_read_slide(node), "groups": node.attrs.get("group", 1)}
+    params = {**_read_slide(node), "groups": node.attrs.get("group", 1)}
+    if isinstance(params["pads"], str) and max(params["strides"] or [1]) > 2:
+        # If the stride skips two cells or more, onnxruntime pads by a negative amount and starts further in.
+        window = (types[1].shape or ())[2:]
+        need(window and all(isinstance(n, int) and n >= step - 1 for n, step in zip(window, params["strides"])))
+    return params
 
 
 def _write_conv(expr: Expr) -> tuple[Sequence[Any], Params]:
@@ -62,10 +67,7 @@ def _write_conv(expr: Expr) -> tuple[Sequence[Any], Params]:
 
 
 def _read_conv_transpose(node: Node, types: Types) -> Params:
-    """The opsets and the runtimes disagree on where derived pads go."""
-    params = _read_conv(node, types)
-    need("output_shape" not in node.attrs and not isinstance(params["pads"], str))
-    return {**params, "output_padding": node.attrs.get("output_padding") or None}
+    return {**_read_conv(node, types), "output_padding": node.attrs.get("output_padding") or None}
 
 
 def _write_conv_transpose(expr: Expr) -> tuple[Sequence[Any], Params]:

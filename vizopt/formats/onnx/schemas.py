@@ -42,6 +42,8 @@ _KERNELS = [
 ]  # fmt: skip
 RUNNABLE = {op: dtypes for dtypes, names in _KERNELS for op in names.split()}
 """The ops for which onnxruntime's CPU provider implements fewer dtypes than the schema allows."""
+_MISSING = {("BitCast", "bool"), *((op, "bfloat16") for op in ("IsNaN", "Mod", "Round", "Size"))}
+"""And those that lack just one."""
 _FLOAT_ONLY_BEFORE = {"Clip": 12, "Max": 8, "MaxPool": 8, "Min": 8}
 
 
@@ -105,7 +107,7 @@ def is_runnable(op: str, opset: int, dtype: str | None) -> bool:
         return dtype in _FLOAT
     if op == "MatMul" and opset < 9:
         return dtype in _FLOATS
-    return op not in RUNNABLE or dtype in RUNNABLE[op]
+    return dtype in RUNNABLE[op] if op in RUNNABLE else (op, dtype) not in _MISSING
 
 
 def ir_version(opset: int) -> int:

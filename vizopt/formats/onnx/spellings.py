@@ -7,6 +7,7 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.formats.onnx import images
+from vizopt.formats.onnx.disputes import ends_past_the_front
 from vizopt.formats.onnx.forms import Custom, Form, flag, given, need, number, paired, scalar, unpaired, vector
 from vizopt.formats.onnx.types import CODES, DTYPES
 from vizopt.formats.spelling import REQUIRED, Attr, Fixed, Operand
@@ -66,7 +67,39 @@ def _read_dropout(node: Node, types: Types) -> Params:
     return {}
 
 
-_LARGEST = float(np.finfo(np.float32).max)
+_LARGEST = {dtype: float(np.finfo(dtype).max) for dtype in ("float32", "float64")}
+
+
+def _clip(*, by_attributes: bool, **opsets: int) -> Custom:
+    """A missing bound is the largest float, which is what infinity becomes. So an open side is written out."""
+
+    def sides(dtype: str | None) -> list[tuple[str, float | None, float]]:
+        """For each: its attribute, its default, and the bound that leaves it open."""
+        largest = _LARGEST.get("float32" if by_attributes else dtype or "")
+        return [("min", largest and -largest, -np.inf), ("max", largest, np.inf)]
+
+    def read(node: Node, types: Types) -> Params:
+        need(types[0].dtype)
+        params = {}
+        for index, (name, default, endless) in enumerate(sides(types[0].dtype), 1):
+            bound = node.attrs.get(name, default) if by_attributes else scalar(given(node, types, index, default))
+            need(bound is None or not np.isnan(bound))  # onnxruntime ignores such a bound
+            params["low" if index == 1 else "high"] = None if bound == endless else bound
+        return params
+
+    def write(expr: Expr) -> tuple[Sequence[Any], Params]:
+        bounds = {}
+        for bound, (name, default, endless) in zip((expr.low, expr.high), sides(expr.dtype)):
+            bounds[name] = None if bound == default else endless if bound is None else bound
+        if by_attributes:
+            return (0,), {name: None if bound is None else float(bound) for name, bound in bounds.items()}
+        inputs = [0, *[None if bound is None else Tensor.of(bound, expr.dtype) for bound in bounds.values()]]
+        while inputs[-1] is None:
+            inputs.pop()
+        return inputs, {}
+
+    return Custom("Clip", ops.Clip, read, write, **opsets)
+
 
 _ELEMENTWISE = [
     *(Form(name, getattr(ops, name)) for name in _SAME_NAME.split()),
@@ -102,15 +135,8 @@ _ELEMENTWISE = [
         ops.Gelu,
         approximate=Attr("approximate", "none", lambda name: name == "tanh", lambda on: "tanh" if on else "none"),
     ),
-    # Here a missing bound is the largest float, so an open side is written as an infinite one.
-    Form(
-        "Clip",
-        ops.Clip,
-        before=11,
-        low=Attr("min", -_LARGEST, encode=lambda low: -np.inf if low is None else float(low)),
-        high=Attr("max", _LARGEST, encode=lambda high: np.inf if high is None else float(high)),
-    ),
-    Form("Clip", ops.Clip, since=11, low=Operand(1, None, None, scalar), high=Operand(2, None, None, scalar)),
+    _clip(by_attributes=True, before=11),
+    _clip(by_attributes=False, since=11),
     Custom("Dropout", ops.Dropout, _read_dropout, lambda expr: ((0,), {})),
 ]
 
@@ -183,7 +209,7 @@ def _read_slice(node: Node, types: Types) -> Params:
 
 def _write_slice(expr: Expr) -> tuple[Sequence[Any], Params]:
     _, starts, ends = expr.args
-    need(starts.dtype is not None and starts.dtype == ends.dtype)
+    need(starts.dtype is not None and starts.dtype == ends.dtype and not ends_past_the_front(ends.type, expr.steps))
     lists = [expr.axes] if set(expr.steps or ()) <= {1} else [expr.axes, expr.steps]
     held = [None if items is None else Tensor.of(items, starts.dtype) for items in lists]
     return (0, 1, 2, *(held if held != [None] else [])), {}

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any, cast
 
-from onnx import ModelProto, checker, helper, inliner, shape_inference, version_converter
+import numpy as np
+from onnx import ModelProto, NodeProto, checker, helper, inliner, numpy_helper, shape_inference, version_converter
 
 from vizopt import ops
 from vizopt.errors import VizoptError
@@ -13,6 +14,7 @@ from vizopt.formats.onnx.reader import read_model
 from vizopt.formats.onnx.records import domain_of, nested_nodes, op_name
 from vizopt.formats.onnx.writer import write_model
 from vizopt.ir.graph import Graph
+from vizopt.ir.node import Node
 
 _FAILURES = (
     RuntimeError, ValueError, version_converter.ConvertError, checker.ValidationError,
@@ -37,6 +39,8 @@ def with_opset(graph: Graph, opset: int) -> Graph:
     except _FAILURES as error:
         raise VizoptError(f"{graph.name} cannot be converted from opset {current} to {opset}: {error}") from None
     _adopt(model, converted, opset)
+    if current < 11 <= opset:
+        _mend_opset_11(read_model(model, weights), current)
     return replace(read_model(model, weights), name=graph.name)
 
 
@@ -64,6 +68,50 @@ def _mark_last_axes(model: ModelProto, graph: Graph) -> None:
         if node.kind is not ops.Opaque and rank and node.params["axis"] == rank - 1:
             proto.ClearField("attribute")
             proto.attribute.append(helper.make_attribute("axis", -1))
+
+
+def _mend_opset_11(graph: Graph, old_opset: int) -> None:
+    """Changes the messages that `graph` was read from, where the converter left them invalid or meaning otherwise."""
+    for node in graph:
+        for body in node.bodies.values():
+            _mend_opset_11(body, old_opset)
+        if node.op in ("Clip", "Pad"):
+            _set_attributes(node.source.proto, value=None)
+            for ref in node.inputs[1 if node.op == "Clip" else 2 :]:
+                if ref.node:
+                    _retype(graph.nodes[ref.node], graph.type_of(node.inputs[0]).dtype)
+        elif node.op == "Resize":
+            _set_attributes(node.source.proto, coordinate_transformation_mode="asymmetric")
+            if node.attrs.get("mode", "nearest") == "nearest":
+                _set_attributes(node.source.proto, nearest_mode=_rounding(node, graph) if old_opset == 10 else "floor")
+
+
+def _set_attributes(proto: Any, **values: Any) -> None:
+    """None removes one."""
+    for i in reversed(range(len(proto.attribute))):
+        if proto.attribute[i].name in values:
+            del proto.attribute[i]
+    proto.attribute.extend(helper.make_attribute(*item) for item in values.items() if item[1] is not None)
+
+
+def _retype(constant: Node, dtype: str | None) -> None:
+    """An attribute that became an input is a float32, whatever the op works on."""
+    if dtype in ("float16", "float64"):
+        proto = constant.source.proto
+        tensor = proto.attribute[0].t if isinstance(proto, NodeProto) else proto
+        with np.errstate(over="ignore"):
+            tensor.CopyFrom(numpy_helper.from_array(constant.params["tensor"].array.astype(dtype), tensor.name))
+
+
+def _rounding(resize: Node, graph: Graph) -> str:
+    """In opset 10, a place is rounded up on an axis that shrinks and down on one that grows."""
+    scales = graph.type_of(resize.inputs[2]).value
+    if scales is None or scales.array.min() < 1 < scales.array.max():
+        raise VizoptError(
+            f"The opset cannot be raised from 10: node {resize.name!r} may shrink one axis and enlarge another, "
+            "which a later Resize rounds differently."
+        )
+    return "ceil" if scales.array.min() < 1 else "floor"
 
 
 def _adopt(model: ModelProto, converted: ModelProto, opset: int) -> None:
