@@ -113,7 +113,7 @@ def test_an_answer_of_the_wrong_sort_gets_feedback_and_no_exception(name):
         assert repr(exercise(name).check(answer)).startswith("Not yet."), answer
 
 
-@pytest.mark.parametrize("blank", [..., (1, ..., 2), {"around": ...}, rewrite("r", ROOT, ...)], ids=repr)
+@pytest.mark.parametrize("blank", [..., (1, ..., 2), {"around": ...}], ids=repr)
 def test_a_blank_is_not_right_and_not_scolded(blank):
     feedback = exercise("root_of_square").check(blank)
     assert not feedback

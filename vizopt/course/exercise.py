@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from vizopt.engine.rule import Rule
 from vizopt.errors import VizoptError
 from vizopt.view.picture import Picture
 
@@ -92,8 +91,6 @@ def task(given: Callable[[], Any] | None = None) -> Callable[[Judge], Exercise]:
 
 def _is_blank(answer: Any) -> bool:
     """Is a `...` left in it?"""
-    if isinstance(answer, Rule):
-        return answer.pattern is not None and answer.pattern[1] is ...
     if isinstance(answer, Mapping):
         return any(map(_is_blank, answer.values()))
     if isinstance(answer, list | tuple):
