@@ -100,6 +100,8 @@ class Fuzzer:
         rng = Random(f"toggles {number}")
         dialect = self.format.dialect(rng.choice(OPSETS)) if self.framework == "onnx" else self.format.dialect()
         options = Options(**random_options(rng), enable=self.extra_rules)
+        if _breaks_the_specification(neutral):
+            return None
         if (feed := _finite_feed(neutral, number)) is None:
             return None
         try:
@@ -190,6 +192,11 @@ def _check_steps(case):
             return
 
 
+def _breaks_the_specification(graph):
+    """A Range takes scalars. onnxruntime also takes vectors of one element, but not once all three are constants."""
+    return any(graph.type_of(ref).rank for node in graph if node.kind is ops.Range for ref in node.inputs)
+
+
 def _finite_feed(graph, number):
     """Runtimes differ in what their ops make of NaN, and of a float that does not fit an integer."""
     rng = np.random.default_rng(number)
@@ -216,6 +223,8 @@ def _mismatch(case, before, after):
     if isinstance(after, Exception):
         return f"The runtime refuses the result: {str(after)[:300]}"
     for name, a, b in zip(case.neutral.outputs, before, after, strict=True):
+        if isinstance(a, list):  # a sequence, which only shrinking makes an output
+            continue
         if (a.dtype, a.shape) == (b.dtype, b.shape) and not unequal(a, b).any():
             continue
         verdict, fault = Tolerance(Tolerance.of(case.neutral).drift, False).judge(name, a, b)

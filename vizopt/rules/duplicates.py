@@ -1,7 +1,7 @@
 """Common subexpressions."""
 
 from vizopt.engine.pattern import symbols
-from vizopt.engine.proposal import Proposal, because, require
+from vizopt.engine.proposal import Edit, Proposal, because, require
 from vizopt.engine.rule import EXACT, rule
 from vizopt.engine.value import Value
 from vizopt.ops import Const, Exp, Neg
@@ -17,12 +17,15 @@ def merge_duplicates(value: Value) -> Proposal:
     twin = value.twin
     if twin is None:
         return None
-    is_bare = value.kind is Const or value.kind.passes_through
-    require(not (value.is_output and is_bare), "it is an output, which needs a node of its own anyway")
     what = "holds the same bytes" if value.kind is Const else "already computes it"
+    if value.is_output and (value.kind is Const or value.kind.passes_through):
+        require(not twin.is_output, "both are outputs, and each needs a node of its own")
+        return because(Edit(replace={twin: value}), f"{value} {what}.")
     return because(twin.outputs, f"{twin} {what}.") if twin.outputs else None
 
 
 _exp = Exp(x)
 merge_duplicates.example(Exp(x) + Exp(x), becomes=_exp + _exp)
-merge_duplicates.example((Neg(constant(2.0)), constant(2.0)), declines="is an output")
+_two = constant(2.0)
+merge_duplicates.example((Neg(constant(2.0)), _two), becomes=(Neg(_two), _two))
+merge_duplicates.example((constant(2.0), constant(2.0)), declines="both are outputs")
