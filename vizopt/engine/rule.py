@@ -128,7 +128,8 @@ def rule(
         if not callable(function) or not hasattr(function, "__name__"):
             raise VizoptError(f"`rule` decorates a function, not {brief(function)}.")
         equation, _, explanation = " ".join((function.__doc__ or function.__name__).split()).partition(": ")
-        explanation = explanation[:1].upper() + explanation[1:] if explanation[1:2].isalpha() else explanation
+        if explanation[1:2].isalpha() or explanation.startswith("a "):  # a word, and not a symbol such as x
+            explanation = explanation[0].upper() + explanation[1:]
         return Rule(function.__name__, kinds, function, equation, explanation, numerics, aggressive, summary)
 
     return decorate

@@ -97,7 +97,7 @@ class Step(Shown):
         if self.replaced:
             (old, new), *others = self.replaced
             was = formula(_term(self.old, old, removed | {old.node}), 3)
-            now = formula(_term(self.new, new, added | {old.node}), 3)
+            now = formula(_term(self.new, new, added | {old.node}, fresh=self.added), 3)
             likewise = f", and likewise for {counted(len(others), 'other value')}" if others else ""
             sentence = f"{short_name(repr(old))} = {was} becomes {now}{likewise}." if was != now else ""
         return f"{sentence} {self.note}".strip() or f"{short_name(self.root)} is rewritten."
@@ -114,17 +114,19 @@ def _shapes(node: Node | None) -> list[object]:
     return [type[:2] for type in node.types] if node else []
 
 
-def _term(snapshot: Snapshot, ref: Ref, inside: Collection[str], depth: int = 4) -> Term:
-    """The value as a formula over the nodes that are not `inside` the change."""
+def _term(snapshot: Snapshot, ref: Ref, inside: Collection[str], depth: int = 4, fresh: Collection[str] = ()) -> Term:
+    """The value as a formula over the nodes that are not `inside` the change. `fresh` constants are called new."""
     node = snapshot.get(ref.node)
     assert node is not None
     if node.kind is Const and (node.name in inside or node.params["tensor"].size <= 4):
         constant, size = Expr(Const, (), node.params, node.types), node.params["tensor"].size
-        is_long = constant.is_float and 4 < size <= 8  # the digits would bury the sentence
-        return constant.named(f"<{size} values>") if is_long else constant
+        is_long = size > (4 if constant.is_float else 8)  # the digits would bury the sentence
+        if not is_long or node.params["tensor"].is_splat:
+            return constant
+        return constant.named(f"<{size:,} {'new ' * (node.name in fresh)}values>")
     if node.name not in inside or node.kind.is_source or not depth:
         return Placed(node, ref.port)
-    args = [_term(snapshot, arg, inside, depth - 1) for arg in node.args[:6] if arg.node]
+    args = [_term(snapshot, arg, inside, depth - 1, fresh) for arg in node.args[:6] if arg.node]
     expr = Expr(node.kind, tuple(args), node.params, node.types)
     expr.label = short_name(node.name)
     return expr.output(ref.port)
