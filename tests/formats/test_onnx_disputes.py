@@ -83,6 +83,24 @@ def test_optimizing_keeps_what_onnxruntime_computes(name):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
+@pytest.mark.parametrize("past", ["past", 5])
+def test_a_symbolic_size_is_not_taken_for_zero(past):
+    cache = f"float[1, 2, {past}, 4]"
+    model = parse(
+        f"""g (float[1, n, width] x, {cache} k, {cache} v) => (int64[] a, int64[] b) {{
+            y, keys, values, scores = Attention <q_num_heads = 2, kv_num_heads = 2> (x, x, x, "", k, v)
+            a = Shape (y)  b = Shape (scores) }}""",
+        23,
+    )
+    for info in model.graph.output:
+        info.ClearField("type")
+    feeds = {"x": floats(1, 3, 8), "k": floats(1, 2, 5, 4), "v": floats(1, 2, 5, 4)}
+    graph = vizopt.load(model)
+    y, _, _, scores = graph["y"].types
+    assert [isinstance(size, int) for size in (*y.shape, *scores.shape)] == [1, 0, 0, 1, 1, 0, 0]
+    assert_same(run(optimized(model), feeds), run(model, feeds))
+
+
 def test_a_disputed_value_is_unknown_to_inference():
     def value(number):
         return ops.Cast(vizopt.constant(np.float32(number)), to="int32").value

@@ -20,6 +20,9 @@ from vizopt.ops import Slice
 
 Types = Sequence[Type]
 
+_TRIAL_SIZE = 5040
+"""Divisible by most numbers of heads, groups and blocks."""
+
 
 def _with_dims(type: Type, change: Callable[[Any], Dim | None]) -> Type:
     """The type with each symbolic size changed, wherever it occurs."""
@@ -137,6 +140,26 @@ def _control_types(node: Node, types: Types, opset: int) -> list[Type]:
     return []
 
 
+def _confirmed_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) -> list[Type]:
+    """For some ops, such as Attention, onnx computes with 0 in place of a symbolic size.
+
+    So a number in its answer stands only if it stays the same when the symbols are given a value.
+    """
+    results = _onnx_types(proto, types, opsets)
+    if not results or not _symbolic_dims(types):
+        return results
+    trials = _onnx_types(proto, [_with_dims(type, lambda dim: _TRIAL_SIZE) for type in types], opsets)
+
+    def confirmed(type: Type, trial: Type) -> Type:
+        if type.shape is None:
+            return type
+        others = trial.shape if trial.rank == type.rank else [size or None for size in type.shape]
+        sizes = [None if isinstance(a, int) and a != b else a for a, b in zip(type.shape, others or ())]
+        return Type(type.dtype, tuple(sizes))
+
+    return list(map(confirmed, results, trials or [UNKNOWN] * len(results)))
+
+
 def _onnx_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) -> list[Type]:
     """What onnx's own inference says. It hands the names of our symbolic sizes through."""
     domain = domain_of(proto)
@@ -199,7 +222,7 @@ def opaque_types(node: Node, types: Types, opsets: Mapping[str, int]) -> tuple[T
         found = _old_slice_types(node, types)
     else:
         found = _sized_by_inputs(node, types) if node.op in ("Resize", "Pad") and len(types) > 1 else []
-        found = found or disputes.agreed_types(node, types) or _onnx_types(proto, types, opsets)
+        found = found or disputes.agreed_types(node, types) or _confirmed_types(proto, types, opsets)
     results = []
     for name, type in zip(proto.output[: node.ports], [*found, *[UNKNOWN] * node.ports]):
         if type.shape is None and name in node.source.declared:
