@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from html import escape
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -127,11 +128,10 @@ class Report:
         return f"<Report: {self.summary}>"
 
     def _repr_html_(self) -> str:
-        counts = Counter(verdict.status for verdict in self.verdicts)
+        runs = [(status, len([*run])) for status, run in groupby(verdict.status for verdict in self.verdicts)]
         bar = "".join(
-            f'<span title="{counts[status]} {status}" style="flex:{counts[status]} 0 4px;background:{colour}"></span>'
-            for status, colour in _COLOURS.items()
-            if counts[status]
+            f'<span title="{count} {status}" style="flex:{count} 0 1px;background:{_COLOURS[status]}"></span>'
+            for status, count in runs
         )
         lines = "".join(_line(status, text) for status, text in self._details())
         return f'<p><b>{escape(self.summary)}</b></p><div style="display:flex;height:8px">{bar}</div>{lines}'

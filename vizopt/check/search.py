@@ -92,7 +92,7 @@ class RuleReport:
         return f"{self.rule.name}: {'ok' if self.ok else 'NOT ok'}, {found}. {classes}"
 
     def _lines(self) -> list[str]:
-        return [self.summary, *self.notes, *([str(self.counterexample)] if self.counterexample else [])]
+        return [self.summary, *([str(self.counterexample)] if self.counterexample else []), *self.notes]
 
     def __str__(self) -> str:
         return "\n  ".join(self._lines())

@@ -9,7 +9,7 @@ from vizopt.engine.value import Value
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.limits import FOLD_GROWTH_BYTES
-from vizopt.ops import Cast, Dequantize, Range, Resize, Transpose
+from vizopt.ops import Cast, Dequantize, NonZero, Range, Resize, Transpose
 from vizopt.ops.term import constant
 
 x = symbols("x")
@@ -93,6 +93,9 @@ def _computed(op: Value, arrays: list[Array]) -> list[Array]:
 fold_constants.example(x * (constant(2.0) + constant(3.0)), becomes=x * 5.0)
 fold_constants.example(x + Cast(constant(np.inf), to="int32").astype("float32"), declines="does not fit")
 fold_constants.example(lambda: constant([1, 2]) / constant([1, 0]), declines="it would fail")
+fold_constants.example(lambda: constant(np.array(["a", "b"], object))[:1], declines="only plain numbers")
+fold_constants.example(lambda: NonZero(np.arange(100)), declines="not known in advance")
+fold_constants.example(lambda: constant(np.broadcast_to(np.float32(1), (2000, 2000)))[0], declines="too large")
 
 
 def _tied_weights() -> object:
@@ -102,3 +105,6 @@ def _tied_weights() -> object:
 
 fold_constants.example(_tied_weights, declines="would add 80,000 bytes")
 fold_float_functions.example(x * constant(4.0) ** 0.5, becomes=x * 2.0)
+fold_float_functions.example(
+    lambda: x * Dequantize(np.int8([1, 2, 3]), np.float32(0.5)), declines="undo the quantization"
+)

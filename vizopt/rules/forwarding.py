@@ -4,7 +4,7 @@ from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, because, require
 from vizopt.engine.rule import EXACT, rule
 from vizopt.engine.value import Value
-from vizopt.ops import Dropout, Forward, Identity, Neg, PreventGradient, Relu, Snapshot, StopGradient
+from vizopt.ops import CheckNumerics, Dropout, Forward, Identity, Neg, PreventGradient, Relu, Snapshot, StopGradient
 
 x = symbols("x")
 
@@ -57,3 +57,4 @@ absorb_output_forward.example(Forward(x), declines="an input or a constant")
 _relu = Relu(x)
 absorb_output_forward.example((_relu, Forward(_relu)), declines="an output too")
 absorb_output_forward.example(Forward(_relu).after(Neg(x)), declines="control edges")
+absorb_output_forward.example(Forward(CheckNumerics(x)), declines="cannot be renamed")

@@ -38,6 +38,10 @@ def draw(shown: Any, **options: Any) -> Picture:
     return Picture(shown, options)
 
 
+CELL_WIDTH = 860
+"""Pixels, in a laptop's JupyterLab. A picture that is a little wider shrinks to fit, and a much wider one scrolls."""
+
+
 class Picture:
     """Shows itself in a notebook, and saves itself in several formats."""
 
@@ -87,7 +91,7 @@ class Picture:
             sheets = [sheets[0]._replace(remarks=[*sheets[0].remarks, *_summary(shown)])]
         drawing = self._one_image(sheets, in_font)
         bundle = {
-            "image/svg+xml": svg(self._one_image(sheets), theme),
+            "image/svg+xml": svg(self._one_image(sheets), theme, fluid=CELL_WIDTH < drawing.width < 1.6 * CELL_WIDTH),
             "image/png": b64encode(export.small_png(drawing, theme)).decode(),
             "text/plain": str(shown) if isinstance(shown, Run) else repr(shown),
         }

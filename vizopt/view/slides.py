@@ -123,7 +123,7 @@ def _advice(run: Run, offers: Mapping[Rule, int]) -> str:
         return "The two graphs do not differ."
     if offers:
         return "Nothing fired yet, but a rule that is off applies here. Turn it on, or click a node to ask why not."
-    return "Nothing fired: no rule can improve this graph. Click a node to see which rules came close."
+    return "Nothing fired. Click a node to see which rules came close, and why they declined."
 
 
 def title_of(run: Run) -> str:

@@ -7,13 +7,15 @@ from vizopt.view.text import FONT_FAMILY, width, xml
 from vizopt.view.themes import THEMES
 
 
-def svg(drawing: Drawing, theme: str | None) -> str:
-    """Without a theme it is transparent, and follows `themes.stylesheet` in the page around it."""
+def svg(drawing: Drawing, theme: str | None, *, fluid: bool = False) -> str:
+    """Without a theme it is transparent, and follows `themes.stylesheet` in the page around it. A `fluid` one takes
+    the width of what holds it."""
     w, h = round(drawing.width), round(drawing.height)
     marks = drawing.marks if theme is None else [Rect(0, 0, w, h, fill="paper"), *drawing.marks]
+    size = "" if fluid else f' width="{w}" height="{h}"'
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" class="vz-picture" viewBox="0 0 {w} {h}" width="{w}" '
-        f'height="{h}" font-family="{FONT_FAMILY}" fill="none">{"".join(_elements(marks, theme))}</svg>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="vz-picture" viewBox="0 0 {w} {h}"{size} '
+        f'font-family="{FONT_FAMILY}" fill="none">{"".join(_elements(marks, theme))}</svg>'
     )
 
 

@@ -78,7 +78,8 @@ class Sidebar:
     def _rows(self, survey: Survey, options: Options) -> Iterator[Row]:
         pipeline, offers = switches.pipeline_of(options), survey.offers
         fired, colours = Counter(step.rule for step in survey.run.steps), slides.colours(survey.run)
-        named = {choice.partition("@")[0] for choice in (*options.enable, *options.disable) if isinstance(choice, str)}
+        choices = (*options.enable, *options.disable, *(options.only or ()))
+        named = {choice.partition("@")[0] if isinstance(choice, str) else choice.name for choice in choices}
         self._active |= {*fired, *(rule for rule in offers if rule.numerics != UNSAFE)}
         for each in pipeline.passes:
             self._active.update(rule for rule in each.rules if rule.name in named or each.name == CUSTOM)
