@@ -106,5 +106,5 @@ def _tied_weights() -> object:
 fold_constants.example(_tied_weights, declines="would add 80,000 bytes")
 fold_float_functions.example(x * constant(4.0) ** 0.5, becomes=x * 2.0)
 fold_float_functions.example(
-    lambda: x * Dequantize(np.int8([1, 2, 3]), np.float32(0.5)), declines="undo the quantization"
+    lambda: x * Dequantize(np.arange(3, dtype=np.int8), np.float32(0.5)), declines="undo the quantization"
 )
