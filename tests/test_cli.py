@@ -165,6 +165,13 @@ def test_lab_copies_the_notebooks_and_never_overwrites_an_edit(folder):
     assert prepare(folder / "mine").read_text() == "my notes"
 
 
+def test_lab_hands_jupyter_only_the_flags_that_were_given(monkeypatch):
+    launched = []
+    monkeypatch.setattr("vizopt.lab.launch", lambda folder, model, flags: launched.append(flags))
+    assert main(["lab"]) == main(["lab", "--no-browser", "--allow-root", "--port", "0"]) == 0
+    assert launched == [[], ["--no-browser", "--allow-root", "--port=0"]]
+
+
 def test_lab_leaves_a_damaged_notebook_alone(folder):
     (folder / "net.onnx.ipynb").write_text("{")
     assert prepare(folder, folder / "net.onnx").name == "net.onnx-2.ipynb"

@@ -72,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     lab.add_argument("model", nargs="?", type=Path, help="open a notebook that explores this model")
     lab.add_argument("--dir", type=Path, default=Path("vizopt-notebooks"), help="where your copies live (%(default)s)")
     lab.add_argument("--no-browser", action="store_true", help="only print the address")
+    lab.add_argument("--allow-root", action="store_true", help="let Jupyter run as root, as in a container")
     lab.add_argument("--port", type=_port, help="Jupyter's port")
 
     optimize = command(_optimize)
@@ -170,7 +171,8 @@ def _lab(args: argparse.Namespace) -> int:
     """open JupyterLab on your own copy of the notebooks, or on a model"""
     from vizopt.lab import launch
 
-    flags = ["--no-browser"] * args.no_browser + ([f"--port={args.port}"] if args.port is not None else [])
+    flags = ["--no-browser"] * args.no_browser + ["--allow-root"] * args.allow_root
+    flags += [f"--port={args.port}"] * (args.port is not None)
     return launch(args.dir, args.model, flags)
 
 

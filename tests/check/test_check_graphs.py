@@ -1,6 +1,6 @@
 """Two graphs from any source, checked against each other."""
 
-from vizopt import build, ops, placeholder
+from vizopt import build, ops, optimize, placeholder
 from vizopt.check.compare import check_graphs
 from vizopt.ir.node import Ref
 
@@ -34,3 +34,14 @@ def test_graphs_with_other_inputs_or_outputs():
     assert "'y' is gone" in check_graphs(network(), build(z=-x), [], None, seed=0).outputs.reason
     other = build(y=-placeholder("w", [3, 3]))
     assert check_graphs(network(), other, [], None, seed=0).outputs.status == "not checked"
+
+
+def test_variables_without_values_are_not_checked_and_the_report_says_how_to(tmp_path):
+    (tmp_path / "model.pbtxt").write_text("""
+        node { name: "v" op: "VariableV2" attr { key: "dtype" value { type: DT_FLOAT } }
+               attr { key: "shape" value { shape { dim { size: 2 } } } } }
+        node { name: "y" op: "Neg" input: "v" attr { key: "T" value { type: DT_FLOAT } } }
+    """)
+    outputs = optimize(tmp_path / "model.pbtxt").check().outputs
+    assert outputs.status == "not checked"
+    assert "freeze=True" in outputs.reason

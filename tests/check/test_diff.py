@@ -77,3 +77,9 @@ def test_the_check_names_the_first_tensor_that_diverges():
     report = vizopt.diff(a, b).check()
     assert not report.ok
     assert "soft" in str(report)
+
+
+def test_the_first_tensor_that_diverges_may_be_one_that_was_replaced():
+    x = vizopt.symbols("x")
+    run = vizopt.optimize(vizopt.examples.convnet(), only=[vizopt.rewrite("bad", ops.Relu(x), abs(x)), "prune"])
+    assert vizopt.diff(run.before, run.after).check().fault.tensor == "block1/relu"

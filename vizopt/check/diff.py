@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -41,14 +41,9 @@ class Diff(Run):
         """Runs both graphs. If their outputs differ, the report names the first tensor that diverges."""
         from vizopt.check.compare import check_graphs
 
-        pairs = [
-            (Ref(old.name, port), Ref(old.name, port))
-            for old in self.before
-            if old.name in self.other and not old.kind.is_source
-            for port, (was, now) in enumerate(zip(old.types, self.other[old.name].types))
-            if was[:2] == now[:2]
-        ]
-        return check_graphs(self.before, self.other, pairs, inputs, seed=seed)
+        a, b = self.before, self.other
+        pairs = [(old, new) for old, new in _counterparts(a, b) if a.type_of(old)[:2] == b.type_of(new)[:2]]
+        return check_graphs(a, b, pairs, inputs, seed=seed)
 
     def why_not(self, node: str) -> WhyNot:
         return WhyNot(node, (), "A diff runs no rules. Ask a run: vizopt.optimize(graph).why_not(node).")
@@ -96,6 +91,19 @@ def diff(a: Any, b: Any) -> Diff:
     if added := difference(new, after):
         record(added, "control edges added")
     return Diff(before, tuple(steps), history.now, Pipeline((), frozenset()), Options(), other=after)
+
+
+def _counterparts(before: Graph, after: Graph) -> Iterator[tuple[Ref, Ref]]:
+    """Values that should be equal: those of matched nodes, and the one operand in which such nodes differ."""
+    for old in before:
+        if old.name in after and not old.kind.is_source:
+            new = after[old.name]
+            if (old.op, old.params, len(old.inputs)) == (new.op, new.params, len(new.inputs)):
+                operands = zip(old.inputs, new.inputs)
+                others = [(x, y) for x, y in operands if x != y or before.type_of(x).value != after.type_of(y).value]
+                if len(others) == 1 and others[0][0].node in before and others[0][0].node not in after:
+                    yield others[0]
+            yield from ((Ref(old.name, port),) * 2 for port in range(min(len(old.types), len(new.types))))
 
 
 def _renamed(graph: Graph, pairs: Mapping[str, str], before: Graph) -> Graph:

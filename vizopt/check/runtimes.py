@@ -30,7 +30,7 @@ class Failure(VizoptError):
 
 
 class Refusal(CannotEvaluate):
-    """The graph has an op that a check must not run."""
+    """The graph has an op that a check must not run, or variables without values."""
 
 
 def runner(graph: Graph) -> Runner:
@@ -119,7 +119,12 @@ def _tensorflow(graph: Graph, data: bytes) -> Runner:
         session = v1.Session(graph=imported, config=config)
 
     def run(arrays: Mapping[str, Any]) -> list[Any]:
-        with _failures():
-            return [*map(np.asarray, session.run(fetches, {f"{name}:0": a for name, a in arrays.items()}))]
+        try:
+            with _failures():
+                return [*map(np.asarray, session.run(fetches, {f"{name}:0": a for name, a in arrays.items()}))]
+        except Failure as failure:
+            if "uninitialized" in str(failure):
+                raise Refusal("Its variables have no values here. Load a SavedModel with freeze=True.") from failure
+            raise
 
     return run

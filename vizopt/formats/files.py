@@ -108,7 +108,8 @@ def format_to_save(graph: Graph, path: Path) -> str:
     with _naming(path):
         format = FORMATS.get(suffix) or ("tensorflow" if path.is_dir() or not suffix else None)
         if format is None:
-            raise VizoptError(f"The suffix must be one of {', '.join([*FORMATS, *PICTURE_SUFFIXES])}.")
+            hint = " For a SavedModel of this name, make the folder first." * (graph.dialect.name == "tensorflow")
+            raise VizoptError(f"The suffix must be one of {', '.join([*FORMATS, *PICTURE_SUFFIXES])}.{hint}")
         if suffix not in FORMATS and graph.dialect.name == "onnx":
             raise VizoptError(
                 "A folder, or a name without a suffix, means a SavedModel, and vizopt does not convert between "
