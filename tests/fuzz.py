@@ -108,7 +108,7 @@ class Fuzzer:
             original = self.format.serialize(translate(neutral, dialect))
         except VizoptError:
             return None
-        if self.framework == "onnx" and rng.random() < 0.15:
+        if self.framework == "onnx" and rng.random() < 0.15 and not neutral.outputs.keys() & neutral.inputs:
             original = _nested(original, rng)
         case = Case(number, neutral, feed, original, run_with(self.loaded(original, neutral.outputs), options))
         if case.run.error:
@@ -234,15 +234,16 @@ def _mismatch(case, before, after):
 
 
 def _is_ill_conditioned(case, name, a, b):
-    """Does rounding alone move the original's result that far, as with a Floor or a difference of equals?"""
+    """Does rounding alone move the original's result that far, as with a Floor or at the edge of Acosh's domain?"""
     graph = case.neutral
     usual = graph.evaluate(case.feed)[name]
     if usual.shape != a.shape:
         return False
     side = Side(list(graph), graph.outputs[name], lambda ref: case.feed[ref.node], graph)
     with np.errstate(all="ignore"):
-        spread = noise(side, usual, as_numbers(usual)).max(initial=0)
-        return spread > 0 and bool((~unequal(a, b) | (np.abs(as_numbers(a) - as_numbers(b)) <= MARGIN * spread)).all())
+        spreads = noise(side, usual, as_numbers(usual))
+        is_near = np.abs(as_numbers(a) - as_numbers(b)) <= MARGIN * spreads.max(initial=0)
+        return spreads.any() and bool((~unequal(a, b) | is_near | np.isinf(spreads)).all())
 
 
 def _run_onnx(jobs):

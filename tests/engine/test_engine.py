@@ -221,3 +221,12 @@ def test_the_trace_is_the_same_under_any_hash_seed():
     ]
     assert b"Step 10" in traces[0]
     assert traces[0] == traces[1] == traces[2]
+
+
+def test_each_output_of_a_node_keeps_waiting_for_all_that_the_node_waited_for():
+    a, b = placeholder("a", [2]), placeholder("b", [2])
+    check = ops.CheckNumerics(a).named("check")
+    halves = ops.Split(ops.Concat(ops.Neg(a).after(check), b, axis=0), axis=0, count=2)
+    run = vizopt.optimize(build(y=ops.Exp(halves.output(1))))
+    assert "Split" not in run.after.ops
+    assert run.after["y"].controls == ("check",)

@@ -261,3 +261,13 @@ def test_a_function_may_be_pruned_to_nothing_and_a_name_that_came_odd_stays():
     graph = vizopt.optimize(vizopt.load(original), only=["prune"]).after
     copy = v1.GraphDef.FromString(serialize(graph))
     assert (copy.node, len(copy.library.function[0].node_def)) == (original.node, 0)
+
+
+def test_a_frozen_signature_keeps_its_names(tmp_path):
+    module = tf.Module()
+    module.scale = tf.Variable(3.0)
+    serve = tf.function(lambda x: {"score": x * module.scale, "label": x + 1}, autograph=False)
+    tf.saved_model.save(module, str(tmp_path / "in"), serve.get_concrete_function(tf.TensorSpec([], name="x")))
+    vizopt.optimize(vizopt.load(tmp_path / "in", freeze=True)).after.save(tmp_path / "out")
+    served = tf.saved_model.load(str(tmp_path / "out")).signatures["serving_default"](x=tf.constant(2.0))
+    assert {name: float(value) for name, value in served.items()} == {"score": 6, "label": 3}

@@ -162,3 +162,8 @@ def test_scaling_weights_scales_channels(kind, filters, shape, groups):
 def test_bad_conv(types, params, message):
     with pytest.raises(ShapeError, match=message):
         inferred(ops.Conv, *types, **params)
+
+
+def test_a_max_pool_refuses_booleans():
+    with pytest.raises(ShapeError, match="not bool"):
+        ops.MaxPool(np.zeros((1, 1, 2, 2), bool), window=2)

@@ -120,6 +120,17 @@ class Emitter:
         return resolve(node, [type_in(self._known, ref) for ref in node.inputs], self.dialect)
 
 
+def leaves_of(term: Term) -> set[Ref]:
+    """The existing values that a term reads."""
+    queue, seen = [term], {term}
+    for each in queue:
+        if expr := _expr_of(each):
+            news = [arg for arg in dict.fromkeys((*expr.args, *expr.awaits)) if arg is not None and arg not in seen]
+            seen.update(news)
+            queue += news
+    return {each.ref for each in queue if isinstance(each, Placed)}
+
+
 def _expr_of(term: object) -> Expr | None:
     """None for a term that has a node already."""
     if isinstance(term, Placed):

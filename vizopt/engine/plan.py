@@ -12,7 +12,7 @@ from typing import Any
 
 from vizopt.analysis.infer import resolve
 from vizopt.engine import ordering
-from vizopt.engine.emit import Emitter
+from vizopt.engine.emit import Emitter, leaves_of
 from vizopt.engine.proposal import Decline, Edit, Proposal, require
 from vizopt.engine.value import Placed, Value
 from vizopt.engine.workspace import FLOW, Workspace
@@ -137,10 +137,12 @@ class Plan:
             emitter = self._emitter(first, in_place)
             refs = {value: emitter.emit(term) for value, term in terms.items()}
             leaves = emitter.leaves
-        controls: tuple[str, ...] = ()
         for site in sites.values():
             self._require_no_cycle(site, leaves)
-            controls = controls or ordering.inherited(workspace, site.node, leaves)
+        controls: tuple[str, ...] = ()
+        for value, term in terms.items():  # each output of a node waited for all of the node's inputs
+            own = leaves_of(term) if len(terms) > 1 and value.name in workspace.upstream else leaves
+            controls = tuple(dict.fromkeys((*controls, *ordering.inherited(workspace, value.node, own))))
         if controls:
             require(len(sites) == 1, "control edges order these nodes, so they cannot be rewritten together")
         if emitter:

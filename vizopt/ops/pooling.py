@@ -55,6 +55,7 @@ def MaxPool(
     channels_last: bool = False,
 ) -> Type:
     """The largest element of each window. With `ceil_mode` the last window may hang over the end."""
+    check(x.dtype != "bool", "it takes numbers, not bool")
     return _pooled(x, window, ceil_mode, channels_last, strides=strides, dilations=dilations, pads=pads)
 
 

@@ -1,5 +1,6 @@
 """Turns variables into constants. This alone needs TensorFlow, which has to read the checkpoint."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,8 @@ def frozen_model(folder: Path, meta: Any, signature: str | None) -> tuple[Any, l
         if meta.HasField("object_graph_def"):
             model = tf.saved_model.load(str(folder), tags)  # held, since its functions do not own its variables
             function = frozen_function(model.signatures[key])
-            return function.graph.as_graph_def(add_shapes=True), [tensor.name for tensor in function.outputs]
+            fetched = _named_outputs(function, sorted(model.signatures[key].structured_outputs))
+            return function.graph.as_graph_def(add_shapes=True), fetched
         fetched = metagraph.tensor_names(meta.signature_def[key].outputs)
         ends = [parse_ref(name).node for name in fetched + metagraph.tensor_names(meta.signature_def[key].inputs)]
         v1 = tf.compat.v1
@@ -47,6 +49,16 @@ def frozen_model(folder: Path, meta: Any, signature: str | None) -> tuple[Any, l
             return v1.graph_util.convert_variables_to_constants(runtime, restored.graph_def, ends), fetched
     except (tf.errors.OpError, LookupError, OSError, RuntimeError, ValueError) as error:
         raise _refusal(error) from error
+
+
+def _named_outputs(function: Any, keys: list[str]) -> list[str]:
+    """Gives each output the signature's name for it, by which clients ask, if a node may bear that name."""
+    ends = list(function.outputs)
+    with function.graph.as_default():
+        for index, key in enumerate(keys if len(keys) == len(ends) else ()):
+            if key != ends[index].op.name and re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", key):
+                ends[index] = _tensorflow().identity(ends[index], key)
+    return [end.name for end in ends]
 
 
 def _refusal(error: Exception) -> VizoptError:
