@@ -18,7 +18,7 @@ from vizopt.engine.rule import PRUNE, RAISE_OPSET, Pass, Rule
 from vizopt.engine.run import Run
 from vizopt.engine.site import Scope, Stop, applies_to
 from vizopt.engine.step import Step, site_name
-from vizopt.engine.value import Value
+from vizopt.engine.value import value_at
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
 from vizopt.ops.kind import Kind
@@ -67,7 +67,7 @@ class _Worklist(dict[Kind, list[Rule]]):
     """One pass's rules by kind, and how much of the log of touched nodes it has seen."""
 
     def __init__(self, source: Pass, pipeline: Pipeline) -> None:
-        self.name, self.seen = source.name, 0
+        self.name, self.orders_only, self.seen = source.name, source.orders_only, 0
         self.rules = [rule for rule in source.rules if rule in pipeline.enabled and rule is not PRUNE]
 
     def __missing__(self, kind: Kind) -> list[Rule]:
@@ -91,6 +91,7 @@ class _Driver:
             step = scope.prune(self.pipeline.pass_of(PRUNE).name)
             if step and self.on_step:
                 self.on_step(step)
+        scope.workspace.values.clear()  # they refer back to it, and the collector is paused
 
     def is_allowed(self, rule: Rule, scope: Scope, root: str) -> bool:
         skipped = self.pipeline.skipped_sites
@@ -117,11 +118,12 @@ class _Driver:
     def run_pass(self, scope: Scope, worklist: _Worklist, touched: list[str]) -> None:
         workspace = scope.workspace
         nodes, dead = workspace.nodes, workspace.dead
+        candidates = workspace.upstream if worklist.orders_only else nodes
         stack: dict[str, None] = {}
         while True:
             if worklist.seen < len(touched):
                 for name in reversed(dict.fromkeys(touched[worklist.seen :])):
-                    if name not in dead and name in nodes and worklist[nodes[name].kind]:
+                    if name in candidates and name not in dead and worklist[nodes[name].kind]:
                         stack[name] = None
                 worklist.seen = len(touched)
             if not stack:
@@ -129,7 +131,7 @@ class _Driver:
             name, _ = stack.popitem()
             if name in dead or name not in nodes:
                 continue
-            value = Value(workspace, nodes[name])
+            value = value_at(workspace, name)
             for rule in worklist[value.kind]:
                 try:
                     plan = scope.plan(rule, worklist.name, value)

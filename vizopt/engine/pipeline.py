@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -119,7 +119,7 @@ def _with_custom(builtin: Sequence[Pass], given: Iterable[Rule]) -> list[Pass]:
     custom = {rule.name: rule for rule in given if rule not in known}
     if not custom:
         return list(builtin)
-    passes = [Pass(p.name, [rule for rule in p.rules if rule.name not in custom], p.description) for p in builtin]
+    passes = [replace(p, rules=[rule for rule in p.rules if rule.name not in custom]) for p in builtin]
     passes.insert(1, Pass(CUSTOM, list(custom.values()), "Your own rules."))
     return passes
 

@@ -142,6 +142,8 @@ class Pass:
     name: str
     rules: Sequence[Rule]
     description: str = ""
+    orders_only: bool = False
+    """Its rules matter only at or below a control edge or a side effect, and most graphs have neither."""
 
 
 PRUNE = Rule(

@@ -11,7 +11,7 @@ from vizopt.engine.plan import Plan
 from vizopt.engine.proposal import Decline
 from vizopt.engine.rule import PRUNE, Rule
 from vizopt.engine.step import Step
-from vizopt.engine.value import Value, short_name
+from vizopt.engine.value import Value, short_name, value_at
 from vizopt.engine.workspace import Workspace
 from vizopt.errors import VizoptError
 from vizopt.ir.graph import Graph
@@ -60,7 +60,7 @@ class Scope:
 
     def attempts(self, rules: Iterable[Rule], node: Node) -> Iterator[tuple[Rule, Plan | Decline | Stop]]:
         """The outcome of each rule whose pattern is at this node. Nothing is changed."""
-        value = Value(self.workspace, node)
+        value = value_at(self.workspace, node.name)
         for rule in rules:
             if applies_to(rule, node.kind):
                 try:

@@ -45,13 +45,16 @@ class Placed(Term):
 
 
 class Value(Placed):
-    """One output of a live node, read-only. It is good until the next commit."""
+    """One output of a live node, read-only. Get one with `value_at`. It follows its node through commits."""
 
     __slots__ = ("_args", "_workspace")
 
-    def __init__(self, workspace: Workspace, node: Node, port: int = 0) -> None:
-        Placed.__init__(self, node, port)
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, node: Node, port: int) -> None:
+        self._workspace, self.port = workspace, port
+        self.follow(node)
+
+    def follow(self, node: Node) -> None:
+        Placed.__init__(self, node, self.port)
         self._args: tuple[Value, ...] | None = None
 
     @property
@@ -59,8 +62,7 @@ class Value(Placed):
         """The operands."""
         if self._args is None:  # every rule tried at this node asks
             workspace, inputs = self._workspace, self.node.inputs
-            nodes = workspace.nodes
-            self._args = tuple([Value(workspace, nodes[inputs[i][0]], inputs[i][1]) for i in self.node.operands])
+            self._args = tuple([value_at(workspace, *inputs[i]) for i in self.node.operands])
         return self._args
 
     @property
@@ -163,16 +165,30 @@ class Value(Placed):
         """Has the graph's dialect an op for the outermost node of `term`? For a rule that has a second choice."""
         return isinstance(term, Expr) and self._workspace.dialect.write(term) is not None
 
+    def format_lacks(self, kind: Kind) -> bool:
+        """Has no version of the graph's format such an op? Then a long search for a place for it is in vain."""
+        return self._workspace.dialect.lacks(kind)
+
     def is_spelled_as(self, term: Term) -> bool:
         """Would the outermost node of `term` be the same op of the dialect as its own node is?"""
         written = self._workspace.dialect.write(term) if isinstance(term, Expr) else None
         return written is not None and written.op == self.node.op
 
     def _at(self, name: str, port: int = 0) -> Value:
-        return Value(self._workspace, self._workspace.nodes[name], port)
+        return value_at(self._workspace, name, port)
 
     def _readers(self, port: int) -> Mapping[str, None]:
         return self._workspace.readers.get(self.node.name, {}).get(port, {})
+
+
+def value_at(workspace: Workspace, name: str, port: int = 0) -> Value:
+    """Always the same object, since every pass walks the same nodes."""
+    ports = workspace.values.get(name)
+    if ports is None:
+        ports = workspace.values[name] = {}
+    if port not in ports:
+        ports[port] = Value(workspace, workspace.nodes[name], port)
+    return ports[port]
 
 
 def copy_of(node: Node, inputs: Sequence[Term | None]) -> Expr:

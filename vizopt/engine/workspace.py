@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from vizopt.ir.dims import Dim, Poly
 from vizopt.ir.graph import Graph, type_in
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.order import reachable
+
+if TYPE_CHECKING:
+    from vizopt.engine.value import Value
 
 FREE, CONTROLLED, EFFECTS, FLOW = range(4)
 """What lies upstream of a node, itself included: nothing, a control edge, a side effect, or v1 control flow."""
@@ -37,6 +41,8 @@ class Workspace:
         self.depth: dict[str, int] = {}
         """Roughly topological: a new node gets the depth of the one that it replaces."""
         self.upstream: dict[str, int] = {}
+        self.values: dict[str, dict[int, Value]] = {}
+        """Node -> port -> how rules see it, once one has looked."""
         self._twins: dict[Hashable, dict[str, None]] = {}
         self._recipes: dict[str, Hashable] = {}
         self._unsorted: dict[str, None] = {}
@@ -109,16 +115,21 @@ class Workspace:
                 del nodes[name]
                 dead.pop(name, None)
                 self.ghosts.pop(name, None)
+                self.values.pop(name, None)
+                self.upstream.pop(name, None)
             else:
                 if name not in nodes:
                     self.taken.add(name)
                     loosened.append(name)  # such as the constant for an output that nothing reads
                 nodes[name] = node
+                for value in self.values[name].values() if name in self.values else ():
+                    value.follow(node)
         died = []
         for name in loosened:
             if name not in readers and name not in self.pinned and name in nodes and name not in dead:
                 dead[name] = None
                 died.append(name)
+                self.values.pop(name, None)
                 self._relink(name, nodes[name], None, loosened)
                 self._haunt(nodes[name])
         return died, loosened

@@ -64,9 +64,11 @@ class Tensor:
         """The value of every element as a Python scalar, or None if they differ or there are none."""
         if not self.size:
             return None
+        if self.size == 1:
+            return self.array.item()
         flat = self.array.flat
         first = flat[:1]
-        if self.is_splat or ((flat[:16] == first).all() and (self.array == first).all()):
+        if self.is_splat or (flat[0] == flat[-1] and (flat[:16] == first).all() and (self.array == first).all()):
             return first.item()
         return None
 

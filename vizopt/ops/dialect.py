@@ -58,6 +58,10 @@ class Dialect:
         """One node that means `expr`, or None if the dialect has no such op for these types."""
         return Written(expr.kind.name, tuple(range(len(expr.args))), expr.params)
 
+    def lacks(self, kind: Kind) -> bool:
+        """Has no version of the format an op of this kind?"""
+        return False
+
     def paraphrase(self, expr: Expr) -> Term | tuple[Term, ...] | None:
         """`expr` in other kinds, for saving a graph that was built in Python when `write` has no op for it."""
         return None

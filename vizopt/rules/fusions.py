@@ -54,6 +54,9 @@ _variance = _mean(ops.Square(_d))
 
 
 def _fuse_norm(root: Value, *, is_centered: bool) -> Proposal:
+    kind = LayerNorm if is_centered else RMSNorm
+    if root.format_lacks(kind):
+        return None
     if root.kind is ops.Pow and not (root.args[1].is_all(0.5) or root.args[1].is_all(-0.5)):
         return None
     found = _longest(root, lambda end: _fitting(norm_at(end)))
@@ -65,7 +68,6 @@ def _fuse_norm(root: Value, *, is_centered: bool) -> Proposal:
     require(norm.axes and norm.axes[0] == first, "it does not normalize the last axes")
     require(all(isinstance(size, int) for size in shape[first:]), "the size of the normalized axes is unknown")
     operands = [_vector(array, norm, end) for array in (norm.scale, norm.bias) if array is not None]
-    kind = LayerNorm if is_centered else RMSNorm
     return _fused(end, norm.x, kind(norm.x, *operands, axis=first, epsilon=norm.epsilon))
 
 
@@ -120,7 +122,7 @@ fuse_rms_norm.example(x / Sqrt(_mean(x**2) + 0.25) * _scale, becomes=RMSNorm(x, 
 def fuse_gelu(curve: Value) -> Proposal:
     """x/2 * (1 + Erf(x/√2)) -> Gelu(x): that is its definition. The usual approximation by Tanh has a Gelu too."""
     is_scaled = curve.args[0].kind in (ops.Mul, ops.Div, ops.Add, ops.Neg)
-    if not is_scaled or not (found := _longest(curve, gelu_at)):
+    if not is_scaled or curve.format_lacks(Gelu) or not (found := _longest(curve, gelu_at)):
         return None
     end, (operand, approximate) = found
     return _fused(end, operand, Gelu(operand, approximate=approximate))

@@ -15,7 +15,7 @@ _CANONICALIZE, *_FORWARDING = rules_in("forwarding")
 
 PASSES = (
     Pass("canonicalize", [_CANONICALIZE], "Respells ops in the neutral dialect."),
-    Pass("dependencies", rules_in("dependencies"), "Removes control edges that order nothing."),
+    Pass("dependencies", rules_in("dependencies"), "Removes control edges that order nothing.", orders_only=True),
     Pass("cleanup", _FORWARDING, "Removes ops that only hand their operand on."),
     Pass("constants", rules_in("folding"), "Computes what does not depend on the inputs."),
     Pass("transposes", rules_in("transposes"), "Cancels and merges transposes."),

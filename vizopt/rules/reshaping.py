@@ -18,8 +18,13 @@ def reshaped(x: Term, site: Value, shape: Shape | None = None) -> Term | None:
         return None
     if x.shape == shape:
         return x
-    ways = sorted(_ways(x, site, shape), key=lambda way: way.kind is not site.kind)
-    return next(filter(site.can_write, ways), None)
+    fallback = None
+    for way in _ways(x, site, shape):  # the site's own kind if that will do, and else the simplest
+        if (way.kind is site.kind or fallback is None) and site.can_write(way):
+            if way.kind is site.kind or not site.kind.reshapes:
+                return way
+            fallback = way
+    return fallback
 
 
 def _ways(x: Term, site: Value, shape: Shape) -> Iterator[Expr]:

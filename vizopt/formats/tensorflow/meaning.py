@@ -143,6 +143,9 @@ class TensorFlow(Dialect):
                 return Written(op, inputs, completed)
         return None
 
+    def lacks(self, kind: Kind) -> bool:
+        return kind not in TABLE.by_kind
+
     def paraphrase(self, expr: Expr) -> Term | tuple[Term, ...] | None:
         from vizopt.formats.tensorflow.paraphrases import paraphrase
 

@@ -11,7 +11,7 @@ from vizopt.engine.pipeline import Pipeline
 from vizopt.engine.rule import PRUNE, Rule
 from vizopt.engine.site import Scope
 from vizopt.engine.step import Step, site_name
-from vizopt.engine.value import Value
+from vizopt.engine.value import value_at
 from vizopt.engine.why import opportunities
 from vizopt.ir.graph import Graph
 
@@ -65,7 +65,7 @@ class Position:
         if move.rule is PRUNE:
             scope.prune(pass_name)
         else:
-            plan = scope.plan(move.rule, pass_name, Value(scope.workspace, graph.nodes[move.root]))
+            plan = scope.plan(move.rule, pass_name, value_at(scope.workspace, move.root))
             assert plan is not None, "a rule is pure"
             scope.step(move.rule, pass_name, plan)
         return replace(self, graph=scope.steps[-1].after, steps=tuple(scope.steps), stems=scope.workspace.stems)
