@@ -1,6 +1,6 @@
 """Does an optimized model run as fast as its original, in its own runtime at default settings?
 
-    python tests/benchmarks/inference.py model.onnx frozen.pb
+    python tests/benchmarks/inference.py model.onnx frozen.pb --output Identity
 
 Each model needs its inputs beside it: model.inputs.npz, or model.onnx.inputs.npz.
 """
@@ -24,6 +24,7 @@ def onnx_runner(path, outputs, feed, threads):
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle sessions would take the cores
     session = onnxruntime.InferenceSession(path, options)
     return lambda: session.run(outputs, feed)
 
@@ -74,9 +75,11 @@ def compare(path, args, folder):
     runners = [runner(file, list(graph.outputs), feed, threads) for _, file in models.values()]
     times = median_times(runners, args.seconds, clock)
     print(path.name)
-    for (name, (model, file)), seconds in zip(models.items(), times):
+    wanted = runners[0]()
+    for (name, (model, file)), seconds, runner in zip(models.items(), times, runners):
+        error = max(np.abs(a - b).max() / np.abs(a).max() for a, b in zip(wanted, runner()))
         size = f"{model.ops.total():6,} ops {file.stat().st_size / 1e6:8.2f} MB"
-        print(f"  {size} {seconds * 1e3:9.2f} ms {seconds / times[0]:5.2f}x  {name}", flush=True)
+        print(f"  {size} {seconds * 1e3:9.2f} ms {seconds / times[0]:5.2f}x  error {error:.0e}  {name}", flush=True)
 
 
 def main():

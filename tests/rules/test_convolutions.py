@@ -54,12 +54,25 @@ def test_a_shift_becomes_the_bias_add_that_tensorflow_fuses(shape, tmp_path):
     assert ops_left(graph, tmp_path) == {"Conv2D": 1, "BiasAdd": 1}
 
 
-@pytest.mark.parametrize(("filters", "op"), [("HWIO", "Conv2D"), ("HWIM", "DepthwiseConv2dNative")])
-def test_tensorflow_takes_uneven_pads(filters, op, tmp_path):
+@pytest.mark.parametrize(("pads", "left"), [([0, 1], {}), ([1, 1], {"Pad": 1})])
+def test_tensorflow_can_optimize_a_padded_depthwise_convolution_further(pads, left, tmp_path):
+    """At its default settings it aborts on EXPLICIT padding before a bias."""
+    x = ops.Pad(input_of("x", f32("batch", 6, 6, 4)), pads=[[0, 0], pads, pads, [0, 0]])
+    y = ops.Conv(x, weights(3, 3, 4, 2), strides=2, channels_last=True, filters="HWIM") + weights(8)
+    assert ops_left(in_tensorflow(ops.Relu(y)), tmp_path) == {
+        "DepthwiseConv2dNative": 1,
+        "BiasAdd": 1,
+        "Relu": 1,
+        **left,
+    }
+    assert b"EXPLICIT" not in (tmp_path / "after.pb").read_bytes()
+
+
+def test_tensorflow_takes_uneven_pads(tmp_path):
     x = ops.Pad(input_of("x", f32("batch", 6, 6, 4)), pads=[[0, 0], [0, 1], [3, 1], [0, 0]])
-    y = ops.Relu(ops.Conv(x, weights(3, 3, 4, 2), strides=2, channels_last=True, filters=filters))
+    y = ops.Relu(ops.Conv(x, weights(3, 3, 4, 2), strides=2, channels_last=True, filters="HWIO"))
     y = ops.MaxPool(ops.Pad(y, pads=[[0, 0], [1, 1], [0, 1], [0, 0]]), window=3, channels_last=True)
-    assert ops_left(in_tensorflow(y), tmp_path) == {op: 1, "Relu": 1, "MaxPool": 1}
+    assert ops_left(in_tensorflow(y), tmp_path) == {"Conv2D": 1, "Relu": 1, "MaxPool": 1}
 
 
 def test_a_one_dimensional_convolution_is_reached_through_its_squeeze(tmp_path):

@@ -10,6 +10,7 @@ from vizopt.formats.tensorflow.custom import Custom, Read, Write, int32, need
 from vizopt.ir.node import Node
 from vizopt.ir.types import Type
 from vizopt.ops.term import Expr
+from vizopt.ops.windows import slides
 
 Types = Sequence[Type]
 
@@ -86,10 +87,20 @@ def _read_depthwise(node: Node, types: Types) -> Read:
 
 
 def _write_depthwise(expr: Expr) -> Write:
-    need(len(expr.args) == 2 and expr.filters == "HWIM")
-    attrs = _write_slide(expr, 2, explicit=True, dilates=False)
-    need(len(set(expr.strides)) == 1)
-    return (0, 1), attrs
+    """Never with EXPLICIT padding: TensorFlow aborts the process when it fuses such an op with a bias."""
+    need(len(expr.args) == 2 and expr.filters == "HWIM" and len(set(expr.strides)) == 1)
+    if _pads_like_same(expr):
+        expr = Expr.of(expr.kind, expr.args, {**expr.params, "pads": "same_upper"})
+    return (0, 1), _write_slide(expr, 2, explicit=False, dilates=False)
+
+
+def _pads_like_same(conv: Expr) -> bool:
+    image, window = (conv.args[0].shape or ())[1:3], (conv.args[1].shape or ())[:2]
+    if isinstance(conv.pads, str) or not any(map(any, conv.pads)) or not len(image) == len(window) == len(conv.pads):
+        return False
+    moves = slides(window, conv.strides, conv.dilations, "same_upper")
+    is_known = all(isinstance(size, int) for size in (*image, *window))
+    return is_known and conv.pads == tuple(move.padding(size) for move, size in zip(moves, image))
 
 
 def _read_conv_transpose(node: Node, types: Types) -> Read:

@@ -78,7 +78,7 @@ def convolution(expr: Expr, x: Term, w: Term, bias: Term | None = None) -> Term:
     if x.rank == 3:
         return _in_two_dimensions(expr, x, w)
     *window, inputs, outputs = w.shape or ()
-    if expr.filters == "HWIM":
+    if expr.filters == "HWIM" and (isinstance(expr.pads, str) or not any(map(any, expr.pads))):
         return _again(expr, x, w.reshape(*window, 1, inputs * outputs), filters="HWIO")
     if expr.groups > 1 and (expr.kind is ops.ConvTranspose or x.rank != 4):
         parts: Any = [ops.Split(operand, axis=-1, count=expr.groups) for operand in (x, w)]
