@@ -111,6 +111,10 @@ class _Driver:
             for worklist in self.worklists:
                 worklist.seen = 0
             while due := [worklist for worklist in self.worklists if worklist.seen < len(touched)]:
+                if not due[0].seen:  # its first turn, so the log may be mostly of nodes that have died since
+                    touched = [name for name in dict.fromkeys(touched) if name not in workspace.dead]
+                    for worklist in self.worklists:
+                        worklist.seen = worklist.seen and len(touched)
                 self.run_pass(scope, due[0], touched)
             if len(self.steps) == count:
                 return
