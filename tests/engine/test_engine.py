@@ -230,3 +230,8 @@ def test_each_output_of_a_node_keeps_waiting_for_all_that_the_node_waited_for():
     run = vizopt.optimize(build(y=ops.Exp(halves.output(1))))
     assert "Split" not in run.after.ops
     assert run.after["y"].controls == ("check",)
+
+
+def test_an_output_takes_over_a_comparison_that_follows_a_side_effect():
+    graph = build(y=ops.Identity(ops.CheckNumerics(placeholder("a", [2])) < 1))
+    assert vizopt.optimize(graph).after.ops == {"CheckNumerics": 1, "Less": 1}

@@ -124,7 +124,7 @@ def leaves_of(term: Term) -> set[Ref]:
     """The existing values that a term reads."""
     queue, seen = [term], {term}
     for each in queue:
-        if expr := _expr_of(each):
+        if (expr := _expr_of(each)) is not None:
             news = [arg for arg in dict.fromkeys((*expr.args, *expr.awaits)) if arg is not None and arg not in seen]
             seen.update(news)
             queue += news
