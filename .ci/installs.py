@@ -5,6 +5,7 @@ python .ci/installs.py [--python 3.14]
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -55,6 +56,15 @@ def try_install(python, source, extra, *flags):
     print("installs and runs:", source.rpartition("/")[2], f"[{extra}]", *flags, flush=True)
 
 
+def as_repository(dist):
+    """The git URL of the files as they are now, committed or not."""
+    shutil.unpack_archive(next(dist.glob("*.tar.gz")), dist / "git")
+    (tree,) = (dist / "git").iterdir()
+    for command in ("init -q", "add .", "-c user.name=ci -c user.email=ci@localhost commit -qm vizopt"):
+        subprocess.run(["git", *command.split()], cwd=tree, check=True)
+    return f"git+{tree.as_uri()}"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", default=sys.executable)
@@ -64,7 +74,7 @@ if __name__ == "__main__":
         wheel, sdist = (next(Path(dist).glob(pattern)).as_uri() for pattern in ("*.whl", "*.tar.gz"))
         try_install(python, wheel, "")
         try_install(python, sdist, "onnx")
-        try_install(python, f"git+{ROOT.as_uri()}", "tf")
+        try_install(python, as_repository(Path(dist)), "tf")
         if python == sys.executable:
             # The oldest versions that we declare. They have no wheels for the newest Pythons.
             try_install(
