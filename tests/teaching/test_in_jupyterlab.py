@@ -31,7 +31,8 @@ def figure(cell, words):
 
 
 def expect_my_score(cell, steps, ops):
-    expect(cell.locator(".vz-score tr", has_text="You").locator("td")).to_contain_text(["You", str(steps), str(ops)])
+    figures = cell.locator(".vz-score tr", has_text="You").locator("td:nth-child(-n+3)")
+    expect(figures).to_have_text(["You", str(steps), str(ops)])
 
 
 def numbers_on(cell, side, node):
