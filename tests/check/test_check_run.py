@@ -120,7 +120,7 @@ def test_steps_after_a_wrong_one_see_the_new_values():
 
 
 def test_values_that_were_let_go_are_computed_again(monkeypatch):
-    monkeypatch.setattr(values, "MEMORY", 100)
+    monkeypatch.setattr(values, "CACHE_BYTES", 100)
     deep = X
     for _ in range(10):
         deep = ops.Tanh(deep * A + deep * B) + deep

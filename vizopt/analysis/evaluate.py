@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
 
@@ -15,12 +16,35 @@ from vizopt.ir.node import Node, Ref
 from vizopt.ir.order import reachable
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import UNKNOWN, Type
+from vizopt.limits import MAX_NESTING
 from vizopt.ops import Call, Capture, If, Input, Opaque
+from vizopt.ops.budget import EVALUATION, SAMPLING, Budget
+
+MAX_RECURSION = 200
+"""Calls within calls. Python's own stack holds little more."""
+
+
+@dataclass
+class Evaluation:
+    """What the nodes of one evaluation share, in subgraphs and functions too."""
+
+    model: Graph
+    """For its dialect and its functions."""
+    budget: Budget
+    turns: int = 0
+    """Of loops and of functions that call themselves, so far."""
+    depth: int = 0
+    """Of the subgraphs and calls that are running."""
+
+    def turn(self, loop: str) -> None:
+        self.turns += 1
+        if self.turns > self.budget.turns:
+            raise CannotEvaluate(f"{loop!r} has not ended after {self.budget.turns:,} turns.")
 
 
 def evaluate(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The outputs for a user's inputs, which are checked against the declared types."""
-    return dict(zip(graph.outputs, _outputs(graph, checked_inputs(graph, inputs), graph)))
+    return dict(zip(graph.outputs, outputs_of(graph, checked_inputs(graph, inputs), Evaluation(graph, EVALUATION))))
 
 
 def checked_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,8 +73,11 @@ def checked_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     return arrays
 
 
-def trace(graph: Graph, inputs: Mapping[str, Any], model: Graph | None = None) -> Iterator[tuple[Node, list[Any]]]:
+def trace(
+    graph: Graph, inputs: Mapping[str, Any], within: Evaluation | None = None
+) -> Iterator[tuple[Node, list[Any]]]:
     """Each node that the outputs need, with its values. A value is let go after its last use."""
+    within = within or Evaluation(graph, SAMPLING)
     needed = reachable(graph.nodes, [ref.node for ref in graph.outputs.values()])
     nodes = [node for node in graph if node.name in needed]
     uses = Counter(name for node in nodes for name, _ in node.inputs)
@@ -62,7 +89,7 @@ def trace(graph: Graph, inputs: Mapping[str, Any], model: Graph | None = None) -
             results = [inputs[node.name]]
         else:
             arrays = [values[name][port] if name else None for name, port in node.inputs]
-            results = run_node(node, arrays, graph if model is None else model)
+            results = run_node(node, arrays, within)
         values[node.name] = results
         yield node, results
         for name, _ in node.inputs:
@@ -71,14 +98,21 @@ def trace(graph: Graph, inputs: Mapping[str, Any], model: Graph | None = None) -
                 del values[name]
 
 
-def _outputs(graph: Graph, inputs: Mapping[str, Any], model: Graph) -> list[Any]:
+def outputs_of(graph: Graph, inputs: Mapping[str, Any], within: Evaluation) -> list[Any]:
+    if within.depth > MAX_NESTING:  # no model nests so deep, so a function calls itself
+        within.turn(graph.name)
+        if within.depth > MAX_RECURSION:
+            raise CannotEvaluate(f"The calls of {graph.name!r} nest more than {MAX_RECURSION} deep.")
     wanted = {ref.node for ref in graph.outputs.values()}
-    values = {node.name: results for node, results in trace(graph, inputs, model) if node.name in wanted}
+    within.depth += 1
+    values = {node.name: results for node, results in trace(graph, inputs, within) if node.name in wanted}
+    within.depth -= 1
     return [values[name][port] for name, port in graph.outputs.values()]
 
 
-def run_node(node: Node, arrays: Sequence[Any], model: Graph) -> list[Any]:
-    """One value per port, given one per input. `model` has the dialect and the functions."""
+def run_node(node: Node, arrays: Sequence[Any], within: Evaluation) -> list[Any]:
+    """One value per port, given one per input. Raises CannotEvaluate for what the budget does not allow."""
+    model = within.model
     if node.kind is Opaque and not node.bodies:  # it may only have lacked the value of a parameter
         node = resolve(node, [type_of_value(array) for array in arrays], model.dialect)
     kind, args = node.kind, [arrays[i] for i in node.operands]
@@ -91,18 +125,30 @@ def run_node(node: Node, arrays: Sequence[Any], model: Graph) -> list[Any]:
         key = node.params["function"] if kind is Call else node.params["branches"][not args.pop(0).all()]
         body = node.bodies[key] if key in node.bodies else model.dialect.called(node, model.functions[key])
         captured = zip(node.captures, arrays[len(arrays) - len(node.captures) :])
-        return _outputs(body, dict([*zip(body.inputs, args), *captured]), model)
-    if kind.run is None:
-        return model.dialect.run(node, arrays)
+        return outputs_of(body, dict([*zip(body.inputs, args), *captured]), within)
     params = node.params
     if kind.is_random:  # seeded by name, so that a node draws the same numbers before and after a rewrite
         params = {**params, "rng": np.random.default_rng(crc32(node.name.encode()))}
     try:
-        return kind.compute(args, params)
+        if not _is_affordable(node, args, within.budget):
+            raise MemoryError
+        return model.dialect.run(node, arrays, within) if kind.run is None else kind.compute(args, params)
     except MemoryError:
         raise CannotEvaluate(f"The result of {node.name!r} is too large to compute.") from None
     except (ArithmeticError, LookupError, ValueError) as error:
         raise VizoptError(f"{node.op} (node {node.name!r}) fails on these inputs: {error}") from error
+
+
+def _is_affordable(node: Node, args: Sequence[Any], budget: Budget) -> bool:
+    kind, params, results = node.kind, node.params, node.types
+    if kind.passes_through or (kind.is_source and not params["tensor"].is_splat) or not results:
+        return True
+    operands = [type_of_value(arg) for arg in args]
+    if kind.run and not all(type.is_static for type in results):
+        params = kind.bind(operands, params)
+        inferred = kind.infer(*operands, **params)
+        results = (inferred,) if isinstance(inferred, Type) else inferred
+    return budget.allows(kind, operands, results, params)
 
 
 def type_of_value(value: Any) -> Type:

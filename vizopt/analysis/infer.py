@@ -10,6 +10,7 @@ from vizopt.ir.graph import Graph, type_in
 from vizopt.ir.node import EMPTY, Node, Ref
 from vizopt.ir.order import topological
 from vizopt.ir.types import Type
+from vizopt.limits import MAX_RANK
 from vizopt.ops import Capture, Forward, Input
 from vizopt.ops.dialect import Dialect, Reading
 
@@ -17,7 +18,8 @@ from vizopt.ops.dialect import Dialect, Reading
 def resolve(node: Node, types: Sequence[Type], dialect: Dialect) -> Node:
     """The node with its meaning filled in, given the types of its inputs. An ill-typed node is opaque."""
     if node.captures:
-        outer = dict(zip(node.captures, types[len(types) - len(node.captures) :]))
+        captured = types[len(types) - len(node.captures) :]
+        outer = {name: type.with_dims(dims.handed_in) for name, type in zip(node.captures, captured)}
         node = node._replace(bodies={key: retype(body, outer) for key, body in node.bodies.items()})
     try:
         if node.kind is Forward:  # these two belong to no framework
@@ -38,17 +40,25 @@ def resolve(node: Node, types: Sequence[Type], dialect: Dialect) -> Node:
 
 
 def _settle(type: Type, node: Node, port: object, is_input: bool) -> Type:
-    """Names each unknown dimension after its place, so that inferring again gives the same symbols."""
+    """Names each unknown dimension after its place, so that inferring again gives the same symbols.
+
+    Sizes and ranks can double at every node, so those that have grown too large count as unknown.
+    """
     if type.items is not None:
         items = (_settle(item, node, f"{port}.{i}", is_input) for i, item in enumerate(type.items))
         return type._replace(items=tuple(items))
-    if type.shape is None or None not in type.shape:
+    if type.shape is None:
+        return type
+    if len(type.shape) > MAX_RANK:
+        return Type(type.dtype)
+    if None not in type.shape and all(map(dims.is_tractable, type.shape)):
         return type
 
     def fresh(axis: int) -> dims.Dim:
         return dims.symbol(f"{node.name}[{axis}]") if is_input else dims.unknown(f"{node.name}:{port}[{axis}]")
 
-    return type._replace(shape=tuple(fresh(i) if dim is None else dim for i, dim in enumerate(type.shape)))
+    sizes = (dim if dim is not None and dims.is_tractable(dim) else fresh(i) for i, dim in enumerate(type.shape))
+    return type._replace(shape=tuple(sizes))
 
 
 def capture(name: str, type: Type) -> Node:

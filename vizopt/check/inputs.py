@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 from os import PathLike
@@ -28,6 +29,9 @@ POSITIVE, WHOLE, SPREAD = "positive inputs", "whole numbers", "large and small i
 ZEROS, ONES, ROWS, NAN, INFINITE = "zeros", "ones", "constant rows", "inputs with NaN", "inputs with infinities"
 SMALL_INPUTS = 4096
 """Elements. A graph with no more is cheap enough to try on every style."""
+LARGE_INPUTS = 1 << 22
+"""Elements. With more, a second random set of the same sizes would show nothing new."""
+
 MAX_GENERATED = 1 << 26
 """Elements of one input. A tiny file can declare any size."""
 
@@ -39,21 +43,38 @@ class Feed(NamedTuple):
     arrays: Mapping[str, Any]
 
 
-def feeds_for(graph: Graph, given: Given, seed: int) -> list[Feed]:
+class Generated(Sequence[Feed]):
+    """Sets of inputs that are made when they are asked for, so that only one need be in memory."""
+
+    def __init__(self, graph: Graph, seed: int) -> None:
+        self._graph, self._seed = graph, seed
+        choices = fitting_shapes(graph)
+        larger, smaller = choices[0], choices[-1]
+        self._plans = [(larger, ORDINARY)]
+        if not any(_is_generated(graph[name], shape, ORDINARY) for name, shape in smaller.items()):
+            return
+        if larger != smaller or _elements(larger) <= LARGE_INPUTS:
+            self._plans.append((smaller, ORDINARY))
+        is_small = _elements(larger) <= SMALL_INPUTS
+        styles = [ZEROS, ROWS, *([ONES, WHOLE] if is_small else [])]
+        if any(graph.type_of(Ref(name)).dtype in dtypes.FLOATS for name in graph.inputs):
+            styles += [*([POSITIVE, SPREAD] if is_small else []), NAN, INFINITE]
+        self._plans += [(larger if is_small else smaller, style) for style in styles]
+
+    def __len__(self) -> int:
+        return len(self._plans)
+
+    def __getitem__(self, number: int) -> Feed:  # type: ignore[override]
+        graph, (shapes, style) = self._graph, self._plans[number]
+        if not number:  # the first set leaves the defaults as they are
+            shapes = {name: shape for name, shape in shapes.items() if not has_default(graph[name])}
+        return generate(graph, shapes, style, np.random.default_rng([self._seed, number % len(self)]))
+
+
+def feeds_for(graph: Graph, given: Given, seed: int) -> Sequence[Feed]:
+    """The user's inputs or the random ones come first."""
     expect_count("seed", seed)
-    if given is not None:
-        return [Feed(GIVEN, _users(graph, given))]
-    rng, choices = np.random.default_rng(seed), fitting_shapes(graph)
-    feeds = [generate(graph, shapes, ORDINARY, rng) for shapes in (choices[0], choices[-1])]
-    feeds[0] = Feed(ORDINARY, {name: a for name, a in feeds[0].arrays.items() if not has_default(graph[name])})
-    if not feeds[1].arrays:
-        return feeds[:1]
-    is_small = _elements(choices[0]) <= SMALL_INPUTS
-    styles = [ZEROS, ROWS, *([ONES, WHOLE] if is_small else [])]
-    if any(graph.type_of(Ref(name)).dtype in dtypes.FLOATS for name in graph.inputs):
-        styles += [*([POSITIVE, SPREAD] if is_small else []), NAN, INFINITE]
-    shapes = choices[0 if is_small else -1]
-    return feeds + [generate(graph, shapes, style, rng) for style in styles]
+    return Generated(graph, seed) if given is None else [Feed(GIVEN, _users(graph, given))]
 
 
 def has_default(node: Node) -> bool:
@@ -67,7 +88,7 @@ def _users(graph: Graph, given: Given) -> dict[str, Any]:
                 given = dict(file)
         except OSError as error:
             raise VizoptError(f"{given}: {error.strerror or error}.") from error
-        except (ValueError, TypeError, EOFError, BadZipFile) as error:
+        except (ValueError, TypeError, EOFError, BadZipFile, zlib.error) as error:
             how = f"np.savez(path, {(*graph.inputs, 'x')[0]}=...)"
             raise VizoptError(f"{given} is not an .npz file with an array for each input, as from {how}.") from error
     if not isinstance(given, Mapping):
@@ -172,9 +193,7 @@ def generate(graph: Graph, shapes: Shapes, style: str, rng: np.random.Generator)
     for name, shape in shapes.items():
         node = graph[name]
         dtype, default = node.types[0].dtype, node.params.get("default")
-        if prod(shape) > MAX_GENERATED:
-            continue
-        if has_default(node) and (dtype not in dtypes.FLOATS or style != ORDINARY):
+        if not _is_generated(node, shape, style):
             continue
         if default is not None:  # likely a weight, which should keep its sign and size
             values = default.array * rng.uniform(1, 1.5, default.shape) + 0.01
@@ -182,13 +201,18 @@ def generate(graph: Graph, shapes: Shapes, style: str, rng: np.random.Generator)
             values = floats(shape, style, rng)
         elif dtype == "string":
             values = np.full(shape, "a", object)
-        elif _is_plain(dtype):
-            values = _integers(graph, name, shape, style, rng)
         else:
-            continue
+            values = _integers(graph, name, shape, style, rng)
         with np.errstate(over="ignore"):
             arrays[name] = np.asarray(values).astype(dtypes.to_numpy(dtype))
     return Feed(style, arrays)
+
+
+def _is_generated(node: Node, shape: tuple[int, ...], style: str) -> bool:
+    dtype = node.types[0].dtype
+    if has_default(node) and (dtype not in dtypes.FLOATS or style != ORDINARY):
+        return False
+    return prod(shape) <= MAX_GENERATED and (_is_plain(dtype) or dtype == "string")
 
 
 def floats(shape: tuple[int, ...], style: str, rng: np.random.Generator) -> Array:
@@ -200,7 +224,7 @@ def floats(shape: tuple[int, ...], style: str, rng: np.random.Generator) -> Arra
         return np.asarray(rng.uniform(0.1, 3, shape))
     if style == ROWS:
         return np.broadcast_to(rng.standard_normal((*shape[:-1], 1)[: len(shape)]), shape)
-    values = np.array(rng.standard_normal(shape))
+    values = np.asarray(rng.standard_normal(shape))
     if style == SPREAD:
         return values * 10 ** rng.uniform(-4, 4, shape)
     if style in (NAN, INFINITE) and values.size:

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from vizopt import ops
-from vizopt.check import runtimes
 from vizopt.check.inputs import GIVEN, ORDINARY, Feed
 from vizopt.check.numerics import EPSILON, as_numbers, is_float, relative_error, unequal, worst
 from vizopt.check.report import IDENTICAL, NOT_CHECKED, ROUNDING, STATUSES, WRONG, Fault, Verdict
-from vizopt.check.runtimes import Failure, Runner
 from vizopt.check.steps import is_random
-from vizopt.check.values import MAX_ELEMENTS, Values
+from vizopt.check.values import Values
 from vizopt.engine.history import History
 from vizopt.errors import CannotEvaluate, VizoptError
 from vizopt.formats.files import in_format
 from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
+from vizopt.ops.budget import SAMPLING
 from vizopt.ops.dialect import NEUTRAL
 from vizopt.progress import waiting
+from vizopt.runtime import Arrays, Outcome, Refusal
+from vizopt.worker import Failure
 
-Outcome = tuple[Verdict, Fault | None]
+Judgement = tuple[Verdict, Fault | None]
+Runner = Callable[[Graph, Sequence[Arrays]], list[Outcome]]
 
 FLIPPED = 0.01
 """The share of whole numbers, such as an ArgMax's, that rounding before them may tip over."""
@@ -47,7 +50,7 @@ class Tolerance:
             max(max(found, default=0) ** 0.5, 0.02 if is_quantized else 1e-7 if found else 0), is_quantized
         )
 
-    def judge(self, name: str, before: Any, after: Any, nudged: Any = None) -> Outcome:
+    def judge(self, name: str, before: Any, after: Any, nudged: Any = None) -> Judgement:
         """`nudged` is `before` for inputs that differ in their last digits."""
         if isinstance(before, tuple) and isinstance(after, tuple) and len(before) == len(after):
             return _worst(self.judge(name, *pair) for pair in zip(before, after))
@@ -84,11 +87,11 @@ class Tolerance:
         return max(1, self.drift * scale) if self.is_quantized and before.dtype.name in ("int8", "uint8") else 0
 
 
-def compare_outputs(a: Graph, b: Graph, feeds: Sequence[Feed]) -> Outcome:
+def compare_outputs(a: Graph, b: Graph, feeds: Sequence[Feed]) -> Judgement:
     """Only on ordinary inputs: runtimes differ among themselves in what their ops make of NaN."""
     if missing := [name for name in a.outputs if name not in b.outputs]:
         return Verdict(WRONG, np.inf, f"The output {missing[0]!r} is gone."), Fault(missing[0])
-    feeds = [feed for feed in feeds if feed.style in (GIVEN, ORDINARY)]
+    feeds = list(takewhile(lambda feed: feed.style in (GIVEN, ORDINARY), feeds))
     drawn = [{node.name for node in graph.walk() if is_random(node)} for graph in (a, b)]
     if drawn[0] and drawn[1] - drawn[0]:
         return Verdict(NOT_CHECKED, reason="Its random ops have other names now, so they draw other numbers."), None
@@ -97,12 +100,12 @@ def compare_outputs(a: Graph, b: Graph, feeds: Sequence[Feed]) -> Outcome:
     try:
         with waiting("Comparing the outputs"):
             return _in_runtime(a, b, feeds, is_random=bool(drawn[0]))
-    except runtimes.Refusal as refusal:
+    except Refusal as refusal:
         return Verdict(NOT_CHECKED, reason=str(refusal)), None
     except VizoptError as error:
         obstacle = str(error).rstrip(".") + "."
     try:
-        verdict, fault = _compared(a, b, feeds, numpy_runner, "numpy")
+        verdict, fault = _compared(a, b, feeds, _in_numpy, "numpy")
     except VizoptError as error:
         return Verdict(NOT_CHECKED, reason=f"{obstacle} {error}"), None
     return Verdict(verdict.status, verdict.error, f"{verdict.reason} {obstacle}"), fault
@@ -113,61 +116,63 @@ def _is_huge(node: Node) -> bool:
     is_stored = node.kind.is_source and not getattr(node.params.get("tensor"), "is_splat", False)
     if is_stored or node.kind.passes_through or node.kind is ops.Transpose:
         return False
-    return any(type.is_static and type.size > MAX_ELEMENTS for type in node.types)  # type: ignore[operator]
+    return any(type.is_static and type.size > SAMPLING.elements for type in node.types)  # type: ignore[operator]
 
 
-def _in_runtime(a: Graph, b: Graph, feeds: Sequence[Feed], *, is_random: bool) -> Outcome:
+def _in_runtime(a: Graph, b: Graph, feeds: Sequence[Feed], *, is_random: bool) -> Judgement:
     format = next((graph.dialect.name for graph in (a, b) if graph.dialect is not NEUTRAL), "onnx")
     is_translated = NEUTRAL in (a.dialect, b.dialect)
     if is_translated and is_random:
         raise CannotEvaluate("Only numpy draws the same numbers for a graph that was built in Python.")
     a, b = (in_format(graph, format) if graph.dialect is NEUTRAL else graph for graph in (a, b))
-    name = " and ".join(dict.fromkeys(runtimes.NAMES[graph.dialect.name] for graph in (a, b)))
-    return _compared(a, b, feeds, runtimes.runner, name, may_fail=is_translated)
+    name = " and ".join(dict.fromkeys(graph.dialect.runtime.name for graph in (a, b)))
+    return _compared(a, b, feeds, _in_own_runtime, name, may_fail=is_translated)
+
+
+def _in_own_runtime(graph: Graph, feeds: Sequence[Arrays]) -> list[Outcome]:
+    return graph.dialect.runtime.run(graph, feeds)
 
 
 def _compared(
-    a: Graph, b: Graph, feeds: Sequence[Feed], runner: Callable[[Graph], Runner], name: str, *, may_fail: bool = False
-) -> Outcome:
+    a: Graph, b: Graph, feeds: Sequence[Feed], run: Runner, name: str, *, may_fail: bool = False
+) -> Judgement:
     """Raises VizoptError if `a` runs on none of the feeds."""
     try:
-        run = runner(a)
+        outcomes = run(a, [feed.arrays for feed in feeds])
     except Failure as failure:
-        raise CannotEvaluate(f"{name} cannot load the original: {failure}") from failure
-    wanted, problem = [], None
-    for feed in feeds:
-        try:
-            wanted.append((feed, run(feed.arrays)))
-        except Failure as failure:
-            problem = failure
+        raise CannotEvaluate(f"{name} cannot run the original: {failure}") from failure
+    wanted = [(feed, befores) for feed, befores in zip(feeds, outcomes) if not isinstance(befores, Failure)]
     if not wanted:
-        raise CannotEvaluate(f"{name} cannot run the original on these inputs: {problem}")
+        raise CannotEvaluate(f"{name} cannot run the original on these inputs: {outcomes[-1]}")
     try:
-        run_b = runner(b)
-        got = [dict(zip(b.outputs, run_b(_for(b, feed.arrays)))) for feed, _ in wanted]
+        got = [dict(zip(b.outputs, _outputs(each))) for each in run(b, [_for(b, feed.arrays) for feed, _ in wanted])]
     except Failure as failure:
         if may_fail:
-            raise
+            raise CannotEvaluate(str(failure)) from failure
         reason = f"{name} runs the original, but not the result: {failure}"
         return Verdict(WRONG, np.inf, reason), Fault(next(iter(a.outputs), ""), inputs=feeds[0].arrays, reproducer=a)
-    tolerance, outcomes = max(Tolerance.of(a), Tolerance.of(b), key=lambda each: each.drift), []
+    tolerance, judgements = max(Tolerance.of(a), Tolerance.of(b), key=lambda each: each.drift), []
     for (feed, befores), afters in zip(wanted, got):
         verdict, fault = _worst(tolerance.judge(key, x, afters[key]) for key, x in zip(a.outputs, befores))
-        if fault and (nudged := _nudged_results(run, feed.arrays)) and not any(map(is_random, a.walk())):
+        if fault and not any(map(is_random, a.walk())) and (nudged := _nudged_results(a, run, feed.arrays)):
             verdict, fault = _worst(tolerance.judge(k, x, afters[k], y) for k, x, y in zip(a.outputs, befores, nudged))
-        outcomes.append(
-            (verdict, fault and Fault(fault.tensor, fault.index, fault.before, fault.after, feed.arrays, a))
-        )
-    verdict, fault = _worst(outcomes)
+        judgements.append((verdict, fault and replace(fault, inputs=feed.arrays, reproducer=a)))
+    verdict, fault = _worst(judgements)
     sets = f"{len(wanted)} sets of random inputs" if len(wanted) > 1 else wanted[0][0].style
     return Verdict(verdict.status, verdict.error, f"{verdict.reason} Compared in {name}, on {sets}.".strip()), fault
 
 
-def _for(graph: Graph, arrays: Mapping[str, Any]) -> dict[str, Any]:
+def _outputs(outcome: Outcome) -> list[Any]:
+    if isinstance(outcome, Failure):
+        raise outcome
+    return outcome
+
+
+def _for(graph: Graph, arrays: Arrays) -> dict[str, Any]:
     return {name: array for name, array in arrays.items() if name in graph.inputs}
 
 
-def _nudged_results(run: Runner, arrays: Mapping[str, Any]) -> list[Any] | None:
+def _nudged_results(graph: Graph, run: Runner, arrays: Arrays) -> list[Any] | None:
     """Shows how much the model itself magnifies rounding."""
     rng = np.random.default_rng(0)
 
@@ -176,25 +181,25 @@ def _nudged_results(run: Runner, arrays: Mapping[str, Any]) -> list[Any] | None:
         return np.asarray(array * factors).astype(array.dtype)
 
     try:
-        return run({name: nudged(array) if is_float(array) else array for name, array in arrays.items()})
+        return _outputs(*run(graph, [{name: nudged(a) if is_float(a) else a for name, a in arrays.items()}]))
     except Failure:
         return None
 
 
-def numpy_runner(graph: Graph) -> Runner:
-    def run(arrays: Mapping[str, Any]) -> list[Any]:
+def _in_numpy(graph: Graph, feeds: Sequence[Arrays]) -> list[Outcome]:
+    def outcome(arrays: Arrays) -> Outcome:
         values = Values(History(graph).now, arrays)
         try:
             results = [values[ref] for ref in graph.outputs.values()]
         except CannotEvaluate:
             raise
         except VizoptError as error:
-            raise Failure(str(error)) from error
+            return Failure(str(error))
         if values.made_up:
             raise CannotEvaluate(f"There is no numpy kernel for {graph[min(values.made_up)].op}.")
         return results
 
-    return run
+    return [outcome(arrays) for arrays in feeds]
 
 
 def _described(value: Any) -> str:
@@ -203,5 +208,5 @@ def _described(value: Any) -> str:
     return f"a sequence of {len(value)}" if isinstance(value, tuple) else repr(value)[:60]
 
 
-def _worst(outcomes: Iterable[Outcome]) -> Outcome:
+def _worst(outcomes: Iterable[Judgement]) -> Judgement:
     return max(outcomes, key=lambda o: (STATUSES.index(o[0].status), o[0].error), default=(Verdict(IDENTICAL), None))

@@ -72,13 +72,16 @@ class Judge:
             yield max(structural or finding, finding, key=lambda each: each.severity[0])._replace(feed=feed)
 
     def worst(self, feeds: Iterable[Feed], advance: Callable[[], object] = lambda: None) -> list[Finding]:
-        """For each step the first finding that shows it wrong, or else the one with the largest difference."""
+        """For each step the first finding that shows it wrong, or else the one with the largest difference.
+
+        Only a wrong one holds on to its inputs.
+        """
         found: dict[int, Finding] = {}
         for feed in feeds:
             for number, (step, finding) in enumerate(zip(self.steps, self.findings(feed))):
                 known = found.get(number)
                 if known is None or (finding.severity > known.severity and not is_wrong(step, known)):
-                    found[number] = finding
+                    found[number] = finding if is_wrong(step, finding) else finding._replace(feed=None)
                 advance()
         return list(found.values())
 

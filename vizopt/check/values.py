@@ -10,19 +10,17 @@ from zlib import crc32
 import numpy as np
 
 from vizopt import ops
-from vizopt.analysis.evaluate import run_node
+from vizopt.analysis.evaluate import Evaluation, run_node
 from vizopt.engine.history import Snapshot
 from vizopt.errors import CannotEvaluate, VizoptError
 from vizopt.ir import dims, dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.types import Type
+from vizopt.ops.budget import SAMPLING
 
-MEMORY = 1 << 30
-"""Bytes. Past this the oldest values are let go, and computed again if they are asked for."""
-MAX_ELEMENTS = 1 << 28
-MAX_TURNS = 1000
-"""A loop that may turn more often might never end on made-up inputs."""
+CACHE_BYTES = 1 << 28
+"""Of values that no computation under way needs. Older ones are let go, and computed again if they are asked for."""
 
 
 class Values:
@@ -73,7 +71,7 @@ class Values:
             except VizoptError as error:
                 self._known[node.name] = error
             uses.subtract(name for name, _ in node.inputs)
-            if self._bytes > MEMORY:
+            if self._bytes > CACHE_BYTES:
                 self._evict(uses)
 
     def _results(self, node: Node) -> list[Any]:
@@ -98,7 +96,7 @@ class Values:
         shape: list[Any] = [dims.substitute(dim, self.sizes) for dim in type.shape or ()]
         if type.dtype not in dtypes.FLOATS or type.shape is None or not all(isinstance(n, int) for n in shape):
             return None
-        if dims.product(shape) > MAX_ELEMENTS:  # type: ignore[operator]
+        if dims.product(shape) > SAMPLING.elements:  # type: ignore[operator]
             return None
         rng = np.random.default_rng([crc32(name.encode()), port])
         lowest = -1 if len(shape) > 1 else 0.1  # a vector may be a variance
@@ -121,7 +119,7 @@ class Values:
 
     def _evict(self, needed: Mapping[str, int]) -> None:
         for name in [name for name in self._held if not needed.get(name)]:
-            if self._bytes < MEMORY * 0.75:
+            if self._bytes < CACHE_BYTES * 0.75:
                 return
             self.drop([name])
             self._evicted.add(name)
@@ -161,15 +159,11 @@ def in_order(snapshot: Snapshot, roots: Iterable[str], is_wanted: Any) -> list[N
 
 
 def run_safely(node: Node, arrays: Sequence[Any], model: Graph) -> list[Any]:
-    """`run_node`, but not for what may never end or fit in memory."""
-    if node.kind in (ops.Input, ops.Capture) and not arrays:
-        if node.params.get("default") is None and node.types[0].value is None:
-            raise CannotEvaluate(f"No value could be made for the input {node.name!r}, which is {node.types[0]}.")
-    elif node.op == "Loop" and node.bodies and (arrays[0] is None or np.any(arrays[0] > MAX_TURNS)):
-        raise CannotEvaluate(f"The loop {node.name!r} may never end on these inputs.")
-    if any(type.is_static and type.size > MAX_ELEMENTS for type in node.types):  # type: ignore[operator]
-        raise CannotEvaluate(f"The result of {node.name!r} is too large to compute.")
+    """`run_node` on values that may be made up."""
+    is_unfed = node.kind in (ops.Input, ops.Capture) and not arrays
+    if is_unfed and node.params.get("default") is None and node.types[0].value is None:
+        raise CannotEvaluate(f"No value could be made for the input {node.name!r}, which is {node.types[0]}.")
     try:
-        return run_node(node, arrays, model)
-    except (MemoryError, TypeError) as error:  # a kernel may not take the dtype of a made-up value
+        return run_node(node, arrays, Evaluation(model, SAMPLING))
+    except TypeError as error:  # a kernel may not take the dtype of a made-up value
         raise CannotEvaluate(f"{node.op} (node {node.name!r}) cannot be computed: {error}") from error

@@ -10,13 +10,19 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from hashlib import blake2s
 from math import gcd, prod
+from operator import mul
 from typing import TypeAlias
+
+from vizopt.limits import MAX_TERMS
 
 ENDLESS = 2**31 - 1
 """Exporters write this bound, or a larger one, for "to the end". No symbolic dimension reaches it."""
 
 MAX_FORMULA = 1000
 """Characters. A formula that holds the previous layer's twice doubles with each layer, so a longer one is forgotten."""
+
+
+_OUTER = "↑"
 
 
 class Atom(str):
@@ -50,6 +56,9 @@ class Poly:
     def __mul__(self, other: Dim) -> Dim:
         if other == 1:
             return self
+        if isinstance(other, Poly) and _is_too_long(self, other):
+            a, b = sorted((self, other), key=str)
+            return derived(f"({a})*({b})", mul, a, b, nonnegative=is_nonnegative(a) and is_nonnegative(b))
         return _collect((tuple(sorted(m + n)), a * b) for m, a in self.terms for n, b in _terms(other))
 
     __radd__, __rmul__ = __add__, __mul__
@@ -93,6 +102,19 @@ def _terms(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
     return dim.terms if isinstance(dim, Poly) else (((), int(dim)),)
 
 
+def _is_too_long(a: Poly, b: Poly) -> bool:
+    """Would their product be? Multiplied out, a product of n sums has 2ⁿ terms."""
+    (count_a, degree_a), (count_b, degree_b) = ((len(each.terms), len(each.terms[0][0])) for each in (a, b))
+    return degree_a + degree_b > MAX_TERMS or (min(count_a, count_b) > 1 and count_a * count_b > MAX_TERMS)
+
+
+def is_tractable(dim: Dim) -> bool:
+    """Could it be the size of an axis, and is it short enough to go on computing with?"""
+    if not isinstance(dim, Poly):
+        return dim < 2**63
+    return len(dim.terms) <= MAX_TERMS and all(abs(factor) <= 2**63 for _, factor in dim.terms)
+
+
 def _collect(terms: Iterable[tuple[Monomial, int]]) -> Dim:
     sums: dict[Monomial, int] = {}
     for monomial, factor in terms:
@@ -111,6 +133,19 @@ def symbol(name: str) -> Poly:
 def unknown(owner: str) -> Poly:
     """A size that inference could not work out. `owner` says whose it is, so that it equals no other."""
     return symbol(f"?{owner}")
+
+
+def handed_in(dim: Dim) -> Dim:
+    """`dim` as a subgraph sees it. Unknown sizes are named after nodes, and it may have nodes of the same names."""
+    return substitute(dim, {name: symbol(name + _OUTER) for name in names}) if (names := unknowns_in(dim)) else dim
+
+
+def handed_out(dim: Dim) -> Dim | None:
+    """Undoes `handed_in`. None for a size that arose inside the subgraph, which may differ from run to run."""
+    names = unknowns_in(dim)
+    if not all(name.endswith(_OUTER) for name in names):
+        return None
+    return substitute(dim, {name: symbol(name.removesuffix(_OUTER)) for name in names}) if names else dim
 
 
 def derived(text: str, function: Callable[..., Dim], *operands: Dim, nonnegative: bool) -> Poly:

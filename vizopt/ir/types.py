@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -75,6 +75,15 @@ class Type(NamedTuple):
             return Type(self.dtype, self.shape, None, flat)
         array = np.array(flat).astype(dtypes.to_numpy(self.dtype))
         return Type.of(Tensor.of(array.reshape(self.shape)))
+
+    def with_dims(self, change: Callable[[Poly], Dim | None]) -> Type:
+        """With each symbolic size changed, wherever it occurs."""
+
+        def changed(sizes: Any) -> Any:
+            return sizes and tuple([change(size) if isinstance(size, Poly) else size for size in sizes])
+
+        items = self.items and tuple([item.with_dims(change) for item in self.items])
+        return Type(self.dtype, changed(self.shape), self.value, changed(self.contents), items)
 
     def __repr__(self) -> str:
         if self.items is not None:

@@ -1,6 +1,7 @@
 """Kinds that join, split, repeat, pad and reorder elements."""
 
 from itertools import accumulate
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from vizopt.ir import dims, dtypes
 from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
+from vizopt.limits import MAX_PORTS
 from vizopt.ops import operands
 from vizopt.ops.broadcast import size_of
 from vizopt.ops.kind import Kind, check, kind
@@ -87,6 +89,7 @@ def _part_sizes(whole: Any, sizes: Ints | None, count: int | None) -> Shape:
     if sizes is None:
         check(count is not None and count > 0, "it needs `sizes`, or a `count` of 1 or more")
         assert count is not None
+        check(count <= MAX_PORTS, f"it makes at most {MAX_PORTS:,} parts")
         if whole is None:
             return (None,) * count
         parts = [dims.ceil_div(whole, count)] * (count - 1)
@@ -118,6 +121,7 @@ def _(x: Array, *, axis: int, sizes: Ints | None, count: int | None) -> list[Arr
 def Unstack(x: Type, *, axis: int = 0, count: int | None = None) -> list[Type]:
     """One tensor for each of the `count` places along an axis, without that axis."""
     check(isinstance(count, int) and count >= 0, "it needs a `count`, since the axis has no fixed size")
+    check((count or 0) <= MAX_PORTS, f"it makes at most {MAX_PORTS:,} parts")
     part = Type(x.dtype, None if x.shape is None else x.shape[:axis] + x.shape[axis + 1 :])
     return _with_elements([part] * (count or 0), Unstack, x, axis=axis, count=count)
 
@@ -179,6 +183,11 @@ def _(x: Array, *, pads: Pads, mode: Any, fill: Any) -> Array:
     if mode == "constant":
         return trimmed(np.pad(x, widths, constant_values=np.array(fill, x.dtype)))
     return np.pad(trimmed(x), widths, mode)
+
+
+@Pad.scratch
+def _(result: Type, x: Any, *, pads: Pads, **params: Any) -> int:
+    return prod([size + max(before, 0) + max(after, 0) for size, (before, after) in zip(x.shape, pads)])
 
 
 @Pad.captioned

@@ -148,6 +148,16 @@ def _(result: Type, x: Type, w: Type, bias: Type | None = None, *, filters: str,
     return _flops(result, result, w, bias, filters)
 
 
+def _moves(w: Any, params: Any) -> list[Slide]:
+    window = _split_filter(w.shape, params["filters"])[2]
+    return windows.slides(window, params["strides"], params["dilations"], params["pads"])
+
+
+@Conv.scratch
+def _(result: Type, x: Any, w: Type, bias: Type | None = None, **params: Any) -> int:
+    return windows.padded_size(x.shape, params["channels_last"], _moves(w, params))
+
+
 def _caption(*, groups: int, filters: str, **params: Any) -> str:
     grouping = ["depthwise"] if filters == "HWIM" else [f"{groups} groups"] if groups != 1 else []
     return ", ".join([*windows.caption(**params), *grouping])
@@ -254,6 +264,14 @@ def _kept(move: Slide, size: int, extra: int) -> slice:
 @ConvTranspose.flops
 def _(result: Type, x: Type, w: Type, bias: Type | None = None, *, filters: str, **params: Any) -> Dim:
     return _flops(x, result, w, bias, filters)
+
+
+@ConvTranspose.scratch
+def _(result: Any, x: Any, w: Type, bias: Type | None = None, **params: Any) -> int:
+    """The result before its pads are cut off."""
+    batch, channels, _ = windows.split_image(result.shape, params["channels_last"])
+    *_, spatial = windows.split_image(x.shape, params["channels_last"])
+    return batch * channels * prod([n * move.stride + move.span for move, n in zip(_moves(w, params), spatial)])
 
 
 def scale_outputs(w: Array, factors: Array, filters: str) -> Array:

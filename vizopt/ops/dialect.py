@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vizopt import ops
 from vizopt.errors import CannotEvaluate, VizoptError
 from vizopt.ir.graph import Graph
-from vizopt.ir.node import EMPTY, Node
+from vizopt.ir.node import EMPTY, Node, Ref
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.kind import Kind
 from vizopt.ops.term import Expr, Term
+
+if TYPE_CHECKING:
+    from vizopt.analysis.evaluate import Evaluation
+    from vizopt.engine.plan import Plan
+    from vizopt.runtime import Runtime
 
 
 class Reading(NamedTuple):
@@ -40,6 +45,13 @@ class Dialect:
 
     name = "neutral"
     has_control_edges = True
+    names_values = False
+    """Has a value a name of its own? Otherwise an output is known by the name of its node."""
+
+    @property
+    def runtime(self) -> Runtime:
+        """The framework's own program for running a model."""
+        raise CannotEvaluate("A graph that was built in Python has no runtime until it is saved.")
 
     def read(self, node: Node, types: Sequence[Type]) -> Reading:
         """The meaning of a node whose inputs have these types. When unsure, `self.opaque(...)`."""
@@ -58,6 +70,22 @@ class Dialect:
         """One node that means `expr`, or None if the dialect has no such op for these types."""
         return Written(expr.kind.name, tuple(range(len(expr.args))), expr.params)
 
+    def objection(self, plan: Plan) -> str | None:
+        """Why the runtime would refuse the rewritten graph or get it wrong, although it runs each new node."""
+        return None
+
+    def fragile_inputs(self, node: Node, types: Sequence[Type], *, is_nested: bool) -> Collection[Ref]:
+        """The inputs of which the runtime must learn no more than it knows, or it would refuse the model."""
+        return ()
+
+    def is_pure(self, node: Node) -> bool:
+        """Does it only compute its results from its inputs? That may be known even of an opaque node."""
+        return node.kind.is_pure
+
+    def stored_bytes(self, tensor: Tensor) -> int:
+        """What a constant adds to the saved file."""
+        return 0 if tensor.is_splat else tensor.nbytes
+
     def lacks(self, kind: Kind) -> bool:
         """Has no version of the format an op of this kind?"""
         return False
@@ -66,7 +94,7 @@ class Dialect:
         """`expr` in other kinds, for saving a graph that was built in Python when `write` has no op for it."""
         return None
 
-    def run(self, node: Node, arrays: Sequence[Any]) -> list[Any]:
+    def run(self, node: Node, arrays: Sequence[Any], within: Evaluation) -> list[Any]:
         """Evaluates a node that has no kernel of ours, if that has no outside effects."""
         raise CannotEvaluate(f"There is no numpy kernel for {node.op} (node {node.name!r}).")
 

@@ -14,6 +14,7 @@ from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import Type
 from vizopt.limits import MAX_NODES
+from vizopt.ops.budget import INFERENCE, elements_of
 from vizopt.ops.term import Expr, Term
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -64,6 +65,7 @@ class Kind:
     run_symbolic: Callable[..., Any] | None = None
     find_dispute: Callable[..., str | None] | None = None
     count_flops: Callable[..., Any] | None = None
+    count_scratch: Callable[..., int] | None = None
     normalize: Callable[..., Mapping[str, Any]] | None = None
     describe: Callable[..., str] | None = None
     defaults: Mapping[str, Any] = field(init=False)
@@ -132,6 +134,12 @@ class Kind:
         self.count_flops = function
         return function
 
+    def scratch(self, function: F) -> F:
+        """Decorates a function from (result type, *operand types) to the elements of the largest array that the
+        kernel makes, where that may be much larger than the result."""
+        self.count_scratch = function
+        return function
+
     def canonical(self, function: F) -> F:
         """Decorates a function from operand types to the parameters that it respells, as axis -1 to 2."""
         self.normalize = function
@@ -167,13 +175,18 @@ class Kind:
         try:
             if self.run and all(t.value is not None and t.is_small and t.dtype in dtypes.PLAIN for t in types):
                 arrays = [t.value.array for t in types if t.value is not None]
-                return result if self.dispute(arrays, params) else Type.of(Tensor.of(*self.compute(arrays, params)))
+                if not INFERENCE.allows(self, types, (result,), params) or self.dispute(arrays, params):
+                    return result
+                return Type.of(Tensor.of(*self.compute(arrays, params)))
             if result.dtype not in dtypes.INTEGERS and result.dtype != "bool":
+                return result
+            if elements_of(result) > INFERENCE.elements:  # it is empty, but has a long axis
                 return result
             if self.run_symbolic:
                 elements = self.run_symbolic(*types, **params)
                 return result if elements is None else result.holding(elements)
-            if self.run and self.moves_data and all(t.is_small for t in types):
+            is_small = all(t.is_small for t in types)
+            if self.run and self.moves_data and is_small and INFERENCE.allows(self, types, (result,), params):
                 return result.holding(np.asarray(self.run(*map(_symbolic_array, types), **params), object))
         except (ArithmeticError, LookupError, TypeError, ValueError):
             pass  # an index is symbolic, or the op fails on these values: the elements stay unknown

@@ -15,6 +15,9 @@ from vizopt.ops.support import check_broadcasts_to, dtype_of, narrowed, same_siz
 
 __all__ = ["Einsum", "Gemm", "MatMul"]
 
+BAND_PRODUCTS = 1 << 31
+"""A larger matrix product is computed a band of rows at a time, since Ctrl-C waits for numpy to return."""
+
 
 def _oriented(shape: Shape, transpose: bool) -> Shape:
     check(shape, "a scalar is no matrix")
@@ -24,7 +27,9 @@ def _oriented(shape: Shape, transpose: bool) -> Shape:
 
 def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     a, b = widened(a), widened(b)
-    return (a.mT if transpose_a else a) @ (b.mT if transpose_b else b)
+    a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
+    bands = min(a.size * b.shape[-1] // BAND_PRODUCTS, a.shape[-2]) if min(a.ndim, b.ndim) > 1 else 0
+    return np.concatenate([rows @ b for rows in np.array_split(a, bands, -2)], -2) if bands > 1 else a @ b
 
 
 def _product_flops(result: Any, a: Any, transpose_a: bool) -> Dim:

@@ -38,12 +38,17 @@ def _flops(result: Any, x: Type, *, window: Sizes, **params: Any) -> Dim:
     return result.size * dims.product(window)
 
 
+def _scratch(result: Type, x: Any, *, window: Sizes, channels_last: bool, **params: Any) -> int:
+    moves = windows.slides(window, params["strides"], params["dilations"], params["pads"])
+    return windows.padded_size(x.shape, channels_last, moves)
+
+
 def _caption(*, window: Sizes, ceil_mode: bool, count_pads: bool = False, **params: Any) -> str:
     flags = [word for word, is_set in (("ceil", ceil_mode), ("counts pads", count_pads)) if is_set]
     return ", ".join([windows.sizes_text(window), *windows.caption(**params), *flags])
 
 
-@kind("reduce", normalize=_canonical, count_flops=_flops, describe=_caption)
+@kind("reduce", normalize=_canonical, count_flops=_flops, count_scratch=_scratch, describe=_caption)
 def MaxPool(
     x: Type,
     *,
@@ -83,7 +88,7 @@ def _fold(combine: np.ufunc, image: Array, moves: list[Slide], neutral: Any, cei
     return result
 
 
-@kind("reduce", normalize=_canonical, count_flops=_flops, describe=_caption)
+@kind("reduce", normalize=_canonical, count_flops=_flops, count_scratch=_scratch, describe=_caption)
 def AveragePool(
     x: Type,
     *,

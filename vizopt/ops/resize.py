@@ -1,7 +1,7 @@
 """Resize, with ONNX's names for the ways to place and to round coordinates."""
 
 from collections.abc import Callable
-from math import frexp, isfinite
+from math import frexp, isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -129,6 +129,12 @@ def _(x: Array, *, sizes: Sizes, scales: Scales, mode: str, coordinates: str, ne
 def _(result: Any, x: Any, *, mode: str, **params: Any) -> Dim:
     changed = sum(old != new for old, new in zip(x.shape, result.shape))
     return 0 if mode == "nearest" else result.size * 3 * (2**changed - 1)  # three for each blend of two
+
+
+@Resize.scratch
+def _(result: Any, x: Any, **params: Any) -> int:
+    """It goes axis by axis, so one may grow before another shrinks."""
+    return prod(map(max, x.shape, result.shape))
 
 
 @Resize.captioned

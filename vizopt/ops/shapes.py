@@ -301,6 +301,13 @@ def _(start: Array, limit: Array, delta: Array) -> Array:
     return (start.item() + np.arange(count) * delta.item()).astype(start.dtype)  # type: ignore[arg-type]
 
 
+@Range.scratch
+def _(result: Type, *operands: Any) -> Any:
+    """The result's size is not inferred where runtimes count differently."""
+    numbers = [(operand.elements or (None,))[0] for operand in operands]
+    return _count(numbers[0], numbers[1], numbers[2], result.dtype)
+
+
 @Range.symbolic
 def _(start: Any, limit: Any, delta: Any) -> list[Dim]:
     (first,), (last,), (step,) = start.elements, limit.elements, delta.elements

@@ -1,6 +1,7 @@
 """The arithmetic of a window that slides over spatial axes, shared by convolutions and pools."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,6 +136,14 @@ def patches(x: Array, moves: Sequence[Slide], fill: Any, ceil_mode: bool = False
     places = [slice(0, count * move.stride, move.stride) for move, count in zip(moves, counts)]
     cells = [slice(None, None, move.dilation) for move in moves]
     return view[:, :, *places, *cells].transpose(0, 1, *range(x.ndim, view.ndim), *spatial)
+
+
+def padded_size(image: Shape, channels_last: bool, moves: Sequence[Slide]) -> int:
+    """The most elements that `patches` makes of an image of this shape."""
+    batch, channels, spatial = split_image(image, channels_last)
+    margins = [0 if isinstance(move.pad, str) else sum(move.pad) for move in moves]
+    reaches = [max(size + margin, move.span) for size, margin, move in zip(spatial, margins, moves)]
+    return prod([size or 1 for size in (batch, channels, *reaches)])
 
 
 def sizes_text(sizes: Sequence[Any]) -> str:

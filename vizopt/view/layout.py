@@ -6,19 +6,14 @@ sizes only. No text of a model reaches it, and scenes of the same form share an 
 
 from __future__ import annotations
 
-import atexit
 import json
-import os
-import subprocess
-import sys
-import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from vizopt.errors import VizoptError
+from vizopt.worker import Failure, Worker
 
 Point = tuple[float, float]
 
@@ -51,61 +46,7 @@ class Layout(NamedTuple):
     """For each edge: a start, three points for each Bézier segment, and the tip of the arrow."""
 
 
-class Worker:
-    """A layout process, started on first use and again after it was killed."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.process: subprocess.Popen[bytes] | None = None
-        self.owner = os.getpid()
-
-    def start(self) -> subprocess.Popen[bytes]:
-        if self.owner != os.getpid():  # a forked child must not talk into its parent's pipes
-            self.process, self.owner = None, os.getpid()
-        if self.process is None or self.process.poll() is not None:
-            self.stop()
-            # -P keeps this folder off the path, where our html.py would hide Python's.
-            command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-            )
-        return self.process
-
-    def warm_up(self) -> None:
-        """Lets it start while the caller loads and optimizes a model."""
-        with self.lock:
-            self.start()
-
-    def stop(self) -> None:
-        process, self.process = self.process, None
-        if process is not None and self.owner == os.getpid():
-            with suppress(OSError), process:  # closes the pipes, and waits
-                process.kill()
-
-    def ask(self, dot: str) -> Any:
-        with self.lock:
-            process, answer = self.start(), b""
-            assert process.stdin and process.stdout
-            timer = threading.Timer(TIME_LIMIT, process.kill)
-            timer.start()
-            try:
-                with suppress(OSError):
-                    process.stdin.write(dot.encode() + b"\n")
-                    process.stdin.flush()
-                    answer = process.stdout.readline()
-            finally:
-                timer.cancel()
-                if not answer.endswith(b"\n"):  # also on an interrupt: a late answer would go to the next caller
-                    self.stop()
-        if not answer.endswith(b"\n"):
-            raise LayoutFailed(
-                f"Graphviz crashed, or took more than {TIME_LIMIT:g} s. Try a smaller radius or less detail."
-            )
-        return json.loads(answer)
-
-
-WORKER = Worker()
-atexit.register(WORKER.stop)
+WORKER = Worker(Path(__file__).with_name("layout_process.py"))
 
 
 def lay_out(sizes: Mapping[str, tuple[int, int]], edges: Sequence[Edge], direction: str) -> Layout:
@@ -124,7 +65,10 @@ def lay_out(sizes: Mapping[str, tuple[int, int]], edges: Sequence[Edge], directi
 
 @lru_cache(maxsize=512)
 def _geometry(dot: str) -> tuple[float, float, list[Point], list[list[Point]]]:
-    answer = WORKER.ask(dot)
+    try:
+        answer = json.loads(WORKER.call("positions", dot, seconds=TIME_LIMIT))
+    except Failure as failure:
+        raise LayoutFailed(f"Graphviz failed: {failure}. Try a smaller radius or less detail.") from None
     left, bottom, right, top = map(float, answer["bb"].split(","))
 
     def point(text: str) -> Point:

@@ -52,7 +52,7 @@ def explore(
     `graph` is anything that `optimize` takes, or the result of `optimize` or `diff`. The options are `optimize`'s.
     """
     options = Options(aggressive, enable, disable, only, exact, opset, order)  # type: ignore[arg-type]
-    WORKER.warm_up()
+    WORKER.start()
     if isinstance(graph, Run):
         if options != Options():
             raise VizoptError("A run has its options already. Pass its graph, run.before, to give others.")

@@ -10,7 +10,8 @@ from typing import Any
 from onnx import AttributeProto, NodeProto
 
 from vizopt import ops
-from vizopt.formats.onnx import disputes, functions, inference, running, schemas
+from vizopt.analysis.evaluate import Evaluation
+from vizopt.formats.onnx import disputes, evaluation, functions, inference, schemas
 from vizopt.formats.onnx.forms import single
 from vizopt.formats.onnx.paraphrases import paraphrase
 from vizopt.formats.onnx.records import has_references
@@ -24,6 +25,7 @@ from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import Type
 from vizopt.ops.dialect import Dialect, Reading, Written
 from vizopt.ops.term import Expr, Term
+from vizopt.runtime import Runtime
 
 MAX_SPLAT_BYTES = 1 << 20
 """ONNX stores every element, so a larger constant of one repeated value stays a ConstantOfShape."""
@@ -53,6 +55,13 @@ class OnnxDialect(Dialect):
 
     name = "onnx"
     has_control_edges = False
+    names_values = True
+
+    @property
+    def runtime(self) -> Runtime:
+        from vizopt.formats.onnx.runtime.session import OnnxRuntime  # it saves a model, which needs this module
+
+        return OnnxRuntime()
 
     @property
     def opset(self) -> int:
@@ -132,8 +141,8 @@ class OnnxDialect(Dialect):
     def paraphrase(self, expr: Expr) -> Term | tuple[Term, ...] | None:
         return paraphrase(expr)
 
-    def run(self, node: Node, arrays: Sequence[Any]) -> list[Any]:
-        return running.run(node, arrays, self)
+    def run(self, node: Node, arrays: Sequence[Any], within: Evaluation) -> list[Any]:
+        return evaluation.run(node, arrays, self, within)
 
     def with_opset(self, graph: Graph, opset: int) -> Graph:
         from vizopt.formats.onnx.upgrade import with_opset  # it reads a model, which needs this module

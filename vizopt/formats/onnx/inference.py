@@ -1,6 +1,7 @@
 """Types for the nodes that no shape function of ours covers: control flow, calls and opaque ops."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
@@ -12,7 +13,7 @@ from vizopt.formats.onnx.records import domain_of, has_references
 from vizopt.formats.onnx.types import outline, read_type, write_type
 from vizopt.ir import dims, dtypes
 from vizopt.ir.dims import Dim, Poly
-from vizopt.ir.graph import Graph, type_in
+from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import UNKNOWN, Type
@@ -24,27 +25,22 @@ _TRIAL_SIZE = 5040
 """Divisible by most numbers of heads, groups and blocks."""
 
 
-def _with_dims(type: Type, change: Callable[[Any], Dim | None]) -> Type:
-    """The type with each symbolic size changed, wherever it occurs."""
-
-    def changed(sizes: Any) -> Any:
-        return sizes and tuple([change(size) if isinstance(size, Poly) else size for size in sizes])
-
-    items = type.items and tuple([_with_dims(item, change) for item in type.items])
-    return Type(type.dtype, changed(type.shape), type.value, changed(type.contents), items)
-
-
 def _symbolic_dims(types: Types) -> list[Poly]:
     found: dict[Poly, None] = {}
     for type in types:
-        _with_dims(type, found.setdefault)
+        type.with_dims(found.setdefault)
     return list(found)
 
 
 def _seen_from_outside(results: Types, outer: Types) -> list[Type]:
     """A size that arose inside a body may differ from one run of it to the next."""
     known = set().union(*map(dims.symbols_in, _symbolic_dims(outer)))
-    return [_with_dims(type, lambda dim: dim if dims.symbols_in(dim) <= known else None) for type in results]
+
+    def outside(dim: Dim) -> Dim | None:
+        size = dims.handed_out(dim)
+        return size if size is not None and dims.symbols_in(size) <= known else None
+
+    return [type.with_dims(outside) for type in results]
 
 
 def _joined(a: Type, b: Type) -> Type:
@@ -60,26 +56,24 @@ def _outputs(body: Graph) -> list[Type]:
     return [body.type_of(ref) for ref in body.outputs.values()]
 
 
-def _inferred(body: Graph, types: Types) -> list[Type]:
-    """The types of a body's outputs for inputs of these types."""
-    declared = dict(zip(body.inputs, types))
+def _inferred(body: Graph, types: Types) -> Graph:
+    """A body for inputs of these types."""
+    declared = {name: type.with_dims(dims.handed_in) for name, type in zip(body.inputs, types)}
     fed = (node._replace(attrs={"declared": declared[node.name]}) if node.name in declared else node for node in body)
-    nodes = infer(fed, body.dialect)
-    return [type_in(nodes, ref) for ref in body.outputs.values()]
+    return replace(body, nodes=infer(fed, body.dialect))
+
+
+def as_called(function: Graph, types: Types, memo: dict[Any, Any]) -> Graph:
+    """The function, inferred for the arguments of one call."""
+    args = tuple([type if type.is_small else type.plain for type in types])
+    if (function, args) not in memo:
+        memo[function, args] = _inferred(function, args)
+    return memo[function, args]
 
 
 def results_for(function: Graph, types: Types, memo: dict[Any, Any]) -> list[Type]:
     """The types of a call's results."""
-    # An unknown size is named after a node, and the function may have a node of the same name.
-    unknowns = sorted(set().union(*map(dims.unknowns_in, _symbolic_dims(types))))
-    aliases = {name: dims.unknown(f"#{i}") for i, name in enumerate(unknowns)}
-    originals = {str(alias): dims.symbol(name) for name, alias in aliases.items()}
-    small = [type if type.is_small else type.plain for type in types]
-    args = tuple([_with_dims(type, lambda dim: dims.substitute(dim, aliases)) for type in small])
-    if (function, args) not in memo:
-        memo[function, args] = _seen_from_outside(_inferred(function, args), args)
-    results = [_with_dims(type, lambda dim: dims.substitute(dim, originals)) for type in memo[function, args]]
-    return [type.plain for type in results]
+    return [type.plain for type in _seen_from_outside(_outputs(as_called(function, types, memo)), types)]
 
 
 def if_types(node: Node, types: Types) -> tuple[Type, ...]:
@@ -96,15 +90,17 @@ def _loop_types(body: Graph, types: Types, count: int) -> list[Type]:
     counters = [body.nodes[name].types[0] for name in body.inputs[:2]]
     is_innermost = not any(node.op in ("Loop", "Scan") for node in body.walk())  # or the work would multiply
     for _ in range(3 if is_innermost else 0):
-        results = _seen_from_outside(_inferred(body, [*counters, *carried]), types)[1:]
+        results = _seen_from_outside(_outputs(_inferred(body, [*counters, *carried])), types)[1:]
         before, carried = carried, list(map(_joined, carried, results))
         if carried == before:
             break
     else:
         results = _seen_from_outside(_outputs(body), types)[1:]
         carried = list(map(_joined, carried, results))
-    # After no iterations at all, a stacked output need not have the sizes of its slices.
-    return [*carried, *[_stacked(outline(type), 0, None) for type in results[count:]]]
+    # After no turn at all, onnxruntime guesses a stacked output's shape. Only a declared rank is sure to be kept.
+    declared = [read_type(info.type) for info in body.source.proto.output[1 + count :]]
+    ranked = [type if type.rank == own.rank else Type(type.dtype) for type, own in zip(results[count:], declared)]
+    return [*carried, *[_stacked(outline(type), 0, None) for type in ranked]]
 
 
 def _stacked(type: Type, axis: int, length: Dim | None) -> Type:
@@ -123,7 +119,7 @@ def _scan_types(node: Node, types: Types) -> list[Type]:
         if shape:
             length = shape.pop((axis or 0) % len(shape))
         slices.append(Type(type.dtype, tuple(shape) if type.shape else None))
-    results = _seen_from_outside(_inferred(body, [*states, *slices]), types)
+    results = _seen_from_outside(_outputs(_inferred(body, [*states, *slices])), types)
     axes = [*node.attrs.get("scan_output_axes", ()), *[0] * len(results)]
     return [*states, *[_stacked(type, axis, length) for type, axis in zip(results[count:], axes)]]
 
@@ -148,7 +144,7 @@ def _confirmed_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) 
     results = _onnx_types(proto, types, opsets)
     if not results or not _symbolic_dims(types):
         return results
-    trials = _onnx_types(proto, [_with_dims(type, lambda dim: _TRIAL_SIZE) for type in types], opsets)
+    trials = _onnx_types(proto, [type.with_dims(lambda dim: _TRIAL_SIZE) for type in types], opsets)
 
     def confirmed(type: Type, trial: Type) -> Type:
         if type.shape is None:
@@ -182,7 +178,7 @@ def _onnx_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) -> li
         return []
     ours = {str(dim): dim for dim in _symbolic_dims(types)}
     results = [read_type(found[name]) if name in found else UNKNOWN for name in proto.output]
-    return [_with_dims(type, lambda dim: ours.get(str(dim))) for type in results]
+    return [type.with_dims(lambda dim: ours.get(str(dim))) for type in results]
 
 
 def _sized_by_inputs(node: Node, types: Types) -> list[Type]:

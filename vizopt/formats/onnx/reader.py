@@ -16,8 +16,9 @@ from vizopt.errors import VizoptError, suggest
 from vizopt.formats.onnx import schemas
 from vizopt.formats.onnx.dialects import OnnxDialect
 from vizopt.formats.onnx.records import Origin, Reference, Scope, domain_of, nested_nodes, op_name, subgraphs, unused
-from vizopt.formats.onnx.types import DTYPES, outline, read_type
+from vizopt.formats.onnx.types import DTYPES, read_type
 from vizopt.formats.onnx.weights import Weights, read_text
+from vizopt.ir import dims
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import ABSENT, EMPTY, Node, Ref
 from vizopt.ir.types import UNKNOWN, Type
@@ -77,7 +78,7 @@ def _dialect_within(function: FunctionProto, dialect: OnnxDialect) -> OnnxDialec
 
 def _callees_first(model: ModelProto) -> dict[str, FunctionProto]:
     """The functions by name. Refuses a model that is too large or too deep once its calls are expanded."""
-    _check_limits(len(model.graph.node), 0)
+    limits.check_extent(len(model.graph.node), 0)
     protos: dict[str, FunctionProto] = {}
     for proto in model.functions:
         _check_text(proto.name, proto.domain)
@@ -94,16 +95,9 @@ def _callees_first(model: ModelProto) -> dict[str, FunctionProto]:
         for node, depth in nested_nodes(holder):
             inner_count, inner_depth = extents.get(op_name(node), (1, -1)) if extents else (1, -1)
             count, deepest = count + inner_count, max(deepest, depth + inner_depth + 1)
-        _check_limits(count, deepest)
+        limits.check_extent(count, deepest)
         extents[name] = count, deepest
     return {name: protos[name] for name in order}
-
-
-def _check_limits(count: int, depth: int) -> None:
-    if count > limits.MAX_NODES:
-        raise VizoptError(f"It has {count:,} nodes, calls expanded, and the limit is {limits.MAX_NODES:,}.")
-    if depth > limits.MAX_NESTING:
-        raise VizoptError(f"Its subgraphs and calls nest {depth} deep, and the limit is {limits.MAX_NESTING}.")
 
 
 def _check_text(*names: str | bytes) -> None:
@@ -209,7 +203,7 @@ class _Reader:
             proto = defaults.get(info.name)
             if proto is not None and self.model.ir_version < 4:
                 continue  # these versions list every initializer as an input, and it is still a constant
-            attrs: dict[str, Any] = {"declared": self._input_type(read_type(info.type), position)}
+            attrs: dict[str, Any] = {"declared": self._input_type(info, position)}
             if proto is not None and not isinstance(proto, SparseTensorProto):
                 attrs["default"] = self.dialect.weights.read(proto)
             inputs.append(self._add_source(info.name, "Input", proto, **attrs))
@@ -224,13 +218,16 @@ class _Reader:
                 self._add_source(value, "Constant", proto, value=self.dialect.weights.read(proto))
         return inputs
 
-    def _input_type(self, declared: Type, position: int) -> Type:
+    def _input_type(self, info: Any, position: int) -> Type:
         """Runtimes check the shapes of a model's inputs, but a loop's values may change shape as it runs."""
+        declared = read_type(info.type)
         if self.outer is None:
             return declared
         if self.holder == "Loop" and position == 0:
             return Type("int64", declared.shape if declared.is_static else None)
-        return outline(declared) if self.holder == "Scan" else Type(declared.dtype)
+        if self.holder == "Scan" and declared.shape is not None:  # an outer input may have the same name
+            return Type(declared.dtype, tuple([dims.unknown(f"{info.name}[{i}]") for i in range(len(declared.shape))]))
+        return Type(declared.dtype)
 
     def _read_node(self, name: str, proto: NodeProto) -> Node:
         op = op_name(proto)

@@ -1,6 +1,6 @@
 """The function library. A function is a graph whose inputs are its arguments."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,13 +8,14 @@ from vizopt.analysis.infer import assemble
 from vizopt.errors import VizoptError
 from vizopt.formats.tensorflow import attrs, nodes
 from vizopt.formats.tensorflow.attrs import Dims, DType, Stored
+from vizopt.formats.tensorflow.calls import CallGraph
 from vizopt.formats.tensorflow.meaning import TensorFlow
 from vizopt.formats.tensorflow.protos import FunctionDef
 from vizopt.formats.tensorflow.signatures import Output
 from vizopt.formats.tensorflow.tensors import DTYPE_NAMES, REFS
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
-from vizopt.ir.order import reachable, topological
+from vizopt.ir.order import reachable
 from vizopt.ir.types import Shape
 
 
@@ -28,30 +29,22 @@ class FunctionOrigin:
     loaded: Mapping[str, Node]
 
 
-def calls_of(proto: Any, known: Container[str]) -> tuple[str, ...]:
-    """The functions that a NodeDef names, as its op or in its attributes."""
-    return tuple(dict.fromkeys(name for name in (proto.op, *attrs.named_in(proto.attr)) if name in known))
-
-
-def read_library(library: Any, dialect: TensorFlow) -> set[str]:
+def read_library(library: Any, call_graph: CallGraph, dialect: TensorFlow) -> set[str]:
     """Fills `dialect.functions`, and gives those that must stay even if no node calls them.
 
     A function that cannot be mapped is left out. It is saved as it is, and what it calls stays too.
     """
-    protos = {function.signature.name: function for function in library.function}
-    calls = {name: [calls_of(node, protos) for node in proto.node_def] for name, proto in protos.items()}
-    callers = {name: Node(name, "", controls=tuple(c for cs in calls[name] for c in cs)) for name in protos}
     keep = {name for pair in library.gradient for name in (pair.function_name, pair.gradient_func)}
     keep.update(gradient.gradient_func for gradient in library.registered_gradients)
-    for caller in topological(callers)[0]:  # callees first, so that a call has the types of its results
-        name, proto = caller.name, protos[caller.name]
+    for name in call_graph.callees_first:  # so that a call has the types of its results
+        proto, calls = call_graph.protos[name], call_graph.calls[name]
         keep.update(attrs.named_in(proto.attr))
         if "api_implements" in proto.attr:  # TensorFlow swaps such functions for one another as it runs
             keep.add(name)
         try:
-            dialect.functions[name] = _read_function(proto, calls[name], dialect)
+            dialect.functions[name] = _read_function(proto, calls, dialect)
         except _Unmappable:
-            keep.update(caller.controls)
+            keep.update(*calls)
         except VizoptError as error:
             raise VizoptError(f"In function {name!r}: {error}") from None
     return keep & dialect.functions.keys()

@@ -9,14 +9,14 @@ from vizopt.analysis.infer import assemble
 from vizopt.errors import VizoptError
 from vizopt.formats.tensorflow import freezing, functions, metagraph, nodes, protos
 from vizopt.formats.tensorflow.attrs import Stored
+from vizopt.formats.tensorflow.calls import CallGraph, calls_of
 from vizopt.formats.tensorflow.meaning import TensorFlow
 from vizopt.formats.tensorflow.metagraph import Origin
-from vizopt.formats.tensorflow.signatures import MAX_PORTS
 from vizopt.formats.tensorflow.tensors import REFS, read_tensor
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.tensor import Tensor
-from vizopt.limits import MAX_NODES
+from vizopt.limits import MAX_NODES, MAX_PORTS
 
 LARGE_BYTES = 4096
 """Constants from this size on are moved out of their message."""
@@ -101,7 +101,9 @@ def _read(
     op_defs = [*(meta.meta_info_def.stripped_op_list.op if meta else ())]
     op_defs += [function.signature for function in graph_def.library.function]
     dialect = TensorFlow(graph_def.versions.producer, op_defs)
-    keep = functions.read_library(graph_def.library, dialect)
+    call_graph = CallGraph(graph_def.library)
+    call_graph.check_limits(graph_def.node)
+    keep = functions.read_library(graph_def.library, call_graph, dialect)
     by_name = _read_nodes(graph_def, weights, dialect)
     if (key := metagraph.signature_key(meta, signature)) is not None:
         fetched = metagraph.tensor_names(meta.signature_def[key].outputs)
@@ -151,7 +153,7 @@ def _read_nodes(graph_def: Any, weights: Mapping[str, bytes], dialect: TensorFlo
             raise VizoptError(f"Node {name!r} has an empty input.")
         inputs, controls = nodes.parse_edges(texts)
         stored = Stored(proto, weights.get(name))
-        calls = functions.calls_of(proto, dialect.functions) if dialect.functions else ()
+        calls = calls_of(proto, dialect.functions) if dialect.functions else ()
         op = ops.setdefault(op, op)
         by_name[name] = Node(name, op, inputs, controls, stored, 1, proto.device, stored, calls=calls)
     return by_name

@@ -21,6 +21,7 @@ from vizopt.limits import MAX_CONTENTS
 from vizopt.ops.dialect import Dialect, Reading, Written
 from vizopt.ops.kind import Kind
 from vizopt.ops.term import Expr, Term
+from vizopt.runtime import Runtime
 
 PRODUCER = 1286
 """The GraphDef version of new graphs: TensorFlow 2.11's."""
@@ -45,6 +46,12 @@ class TensorFlow(Dialect):
         """As they were loaded. Rewriting does not change the types of their results."""
         self._specialized = lru_cache(maxsize=256)(opaque.specialized)
         self._signatures = {op.name: Signature.of(op) for op in op_defs if not registered(op.name)}
+
+    @property
+    def runtime(self) -> Runtime:
+        from vizopt.formats.tensorflow.runtime.session import TensorFlowRuntime  # saving needs this module
+
+        return TensorFlowRuntime()
 
     def signature(self, op: str) -> Signature | None:
         return registered(op) or self._signatures.get(op)

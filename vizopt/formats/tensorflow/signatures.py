@@ -12,9 +12,7 @@ from typing import Any, NamedTuple
 
 from vizopt.formats.tensorflow.attrs import DType, decode
 from vizopt.formats.tensorflow.tensors import DTYPE_NAMES, DTYPE_NUMBERS, REF
-
-MAX_PORTS = 100_000
-"""Outputs of one node."""
+from vizopt.limits import MAX_PORTS
 
 
 class Arg(NamedTuple):

@@ -1,22 +1,14 @@
-"""The ops that a check may run in a real runtime. None touches a file, the network or Python."""
+"""The ops that a check may run in TensorFlow. None touches a file, the network or Python."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-_ONNX_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
-"""Every op of the standard computes, and does nothing else."""
+from vizopt.formats.tensorflow.signatures import registered
+from vizopt.formats.tensorflow.spellings import TABLE
 
-_ONNXRUNTIME_OPS = """
-    Attention BiasGelu DequantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul EmbedLayerNormalization FastGelu
-    FusedConv FusedGemm FusedMatMul Gelu GroupQueryAttention MatMulIntegerToFloat MatMulNBits MultiHeadAttention
-    QAttention QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearGlobalAveragePool QLinearLeakyRelu
-    QLinearMul QLinearSigmoid QLinearSoftmax QuantizeLinear QuickGelu RotaryEmbedding SkipLayerNormalization
-    SkipSimplifiedLayerNormalization
-"""
-
-_TENSORFLOW_OPS = """
+_OPS = """
     Const Placeholder PlaceholderV2 PlaceholderWithDefault NoOp IdentityN Assert EnsureShape GuaranteeConst ShapeN
     PartitionedCall StatefulPartitionedCall If StatelessIf While StatelessWhile Case StatelessCase
     Switch RefSwitch Merge RefMerge Enter RefEnter Exit RefExit NextIteration RefNextIteration LoopCond ControlTrigger
@@ -38,30 +30,7 @@ _TENSORFLOW_OPS = """
 """Besides those that vizopt has kernels for."""
 
 
-def onnx_nodes(model: Any) -> Iterator[Any]:
-    """Every NodeProto, those of subgraphs and functions too."""
-    holders = [model.graph, *model.functions]
-    for holder in holders:
-        for node in holder.node:
-            yield node
-            for attribute in node.attribute:
-                holders += [*attribute.graphs, *([attribute.g] if attribute.HasField("g") else [])]
-        holders += [default.g for default in getattr(holder, "attribute_proto", ()) if default.HasField("g")]
-
-
-def refused_onnx_op(model: Any) -> str | None:
-    functions = {(function.domain, function.name) for function in model.functions}
-    for node in onnx_nodes(model):
-        if node.domain == "com.microsoft":  # a runtime's own op goes before a function of that name
-            is_allowed = node.op_type in _ONNXRUNTIME_OPS.split()
-        else:
-            is_allowed = node.domain in _ONNX_DOMAINS or (node.domain, node.op_type) in functions
-        if not is_allowed:
-            return f"{node.domain}.{node.op_type}"
-    return None
-
-
-def tensorflow_nodes(graph_def: Any, fetches: Iterable[str]) -> Iterator[Any]:
+def needed_nodes(graph_def: Any, fetches: Iterable[str]) -> Iterator[Any]:
     """Every NodeDef that the fetches need, and all those of the functions that these name."""
     nodes = {node.name: node for node in graph_def.node}
     functions = {function.signature.name: function for function in graph_def.library.function}
@@ -86,13 +55,11 @@ def _functions_in(attrs: Any) -> Iterator[str]:
                 yield from _functions_in(function.attr)
 
 
-def refused_tensorflow_op(graph_def: Any, fetches: Iterable[str]) -> str | None:
-    from vizopt.formats.tensorflow.signatures import registered
-    from vizopt.formats.tensorflow.spellings import TABLE
+def refused_op(graph_def: Any, fetches: Iterable[str]) -> str | None:
 
     functions = {function.signature.name for function in graph_def.library.function}
-    allowed = {*TABLE.by_op, *_TENSORFLOW_OPS.split(), *(name for name in functions if not registered(name))}
-    for node in tensorflow_nodes(graph_def, fetches):
+    allowed = {*TABLE.by_op, *_OPS.split(), *(name for name in functions if not registered(name))}
+    for node in needed_nodes(graph_def, fetches):
         for name in (node.op, *_functions_in(node.attr)):  # a call can name an op, too
             if name not in allowed:
                 return name

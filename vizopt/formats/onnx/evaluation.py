@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
@@ -12,7 +12,7 @@ import numpy as np
 from onnx import ModelProto, NodeProto, helper
 
 from vizopt import ops
-from vizopt.analysis.evaluate import trace, type_of_value
+from vizopt.analysis.evaluate import Evaluation, outputs_of, type_of_value
 from vizopt.errors import CannotEvaluate
 from vizopt.formats.onnx import functions, schemas
 from vizopt.formats.onnx.records import domain_of, nested_nodes
@@ -21,28 +21,29 @@ from vizopt.formats.onnx.writer import write_model
 from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import ABSENT, Node, Ref
+from vizopt.ops.budget import Budget, elements_of
+from vizopt.runtime import PATIENCE
+from vizopt.worker import Failure, Worker
 
 if TYPE_CHECKING:
     from vizopt.formats.onnx.dialects import OnnxDialect
 
 
-def run(node: Node, arrays: Sequence[Any], dialect: OnnxDialect) -> list[Any]:
+_REFERENCE = Worker(Path(__file__).with_name("reference_process.py"))
+ELEMENTS_A_SECOND = 20_000
+"""Some of the reference evaluator's kernels are loops in Python, so a node gets more time for more data."""
+
+
+def run(node: Node, arrays: Sequence[Any], dialect: OnnxDialect, within: Evaluation) -> list[Any]:
     if node.calls and not node.bodies:
         function = functions.bound(node, dialect)
-        return _outputs(function, dict(zip(function.inputs, arrays)), dialect)
+        return outputs_of(function, dict(zip(function.inputs, arrays)), within)
     if node.op == "Loop" and "body" in node.bodies:
-        return _loop(node, arrays, dialect)
-    return _by_reference(node, arrays, dialect)
+        return _loop(node, arrays, within)
+    return _by_reference(node, arrays, dialect, within.budget)
 
 
-def _outputs(body: Graph, inputs: dict[str, Any], dialect: OnnxDialect) -> list[Any]:
-    wanted = {ref.node for ref in body.outputs.values()}
-    model = replace(body, functions=dialect.functions)
-    values = {node.name: results for node, results in trace(body, inputs, model) if node.name in wanted}
-    return [values[name][port] for name, port in body.outputs.values()]
-
-
-def _loop(node: Node, arrays: Sequence[Any], dialect: OnnxDialect) -> list[Any]:
+def _loop(node: Node, arrays: Sequence[Any], within: Evaluation) -> list[Any]:
     """onnx's own Loop joins the stacked outputs along the wrong axis, and needs a condition."""
     body, own = node.bodies["body"], len(arrays) - len(node.captures)
     limit, condition, *carried = arrays[:own]
@@ -52,19 +53,20 @@ def _loop(node: Node, arrays: Sequence[Any], dialect: OnnxDialect) -> list[Any]:
     for turn in count() if limit is None else range(limit.item()):
         if not running.all():
             break
+        within.turn(node.name)
         counter = np.full([1] * (body.type_of(Ref(body.inputs[0])).rank or 0), turn, np.int64)
-        running, *results = _outputs(body, dict(zip(body.inputs, [counter, running, *carried])) | captured, dialect)
+        running, *results = outputs_of(body, dict(zip(body.inputs, [counter, running, *carried])) | captured, within)
         slices.append(results[len(carried) :])
         carried = results[: len(carried)]
+        if len(slices) * sum(part.size for part in slices[-1]) > within.budget.elements:
+            raise MemoryError
     if slices:
         return [*carried, *map(np.stack, zip(*slices))]
     empty = node.types[len(carried) :]
     return [*carried, *[np.empty((0,) * (t.rank or 1), dtypes.to_numpy(t.dtype or "float32")) for t in empty]]
 
 
-def _by_reference(node: Node, arrays: Sequence[Any], dialect: OnnxDialect) -> list[Any]:
-    from onnx.reference import ReferenceEvaluator  # slow to import
-
+def _by_reference(node: Node, arrays: Sequence[Any], dialect: OnnxDialect, budget: Budget) -> list[Any]:
     about = f"{node.op} (node {node.name!r})"
     proto = node.source and node.source.proto
     domain = domain_of(proto) if isinstance(proto, NodeProto) else ""
@@ -73,12 +75,13 @@ def _by_reference(node: Node, arrays: Sequence[Any], dialect: OnnxDialect) -> li
         raise CannotEvaluate(f"There is no numpy kernel for {about}.")
     model = _alone(node, arrays, dialect)
     given = [array for array, ref in zip(arrays, node.inputs) if ref.node]
-    feeds = {info.name: list(a) if isinstance(a, tuple) else a for info, a in zip(model.graph.input, given)}
+    feed = {info.name: list(a) if isinstance(a, tuple) else a for info, a in zip(model.graph.input, given)}
+    elements = sum(map(elements_of, [*map(type_of_value, given), *node.types]))
+    seconds = budget.seconds + min(elements / ELEMENTS_A_SECOND, PATIENCE)
     try:
-        with np.errstate(all="ignore"):
-            results = ReferenceEvaluator(model).run(None, feeds)
-    except Exception as error:  # it raises whatever numpy does, and its own errors share no base
-        raise CannotEvaluate(f"onnx's reference evaluator cannot run {about}: {error}") from error
+        results = _REFERENCE.call("run", model.SerializeToString(), feed, seconds=seconds)
+    except Failure as failure:
+        raise CannotEvaluate(f"onnx's reference evaluator cannot run {about}: {failure}") from None
     values = iter([tuple(r) if isinstance(r, list) else r if r is None else np.asarray(r) for r in results])
     return [next(values) if _is_named(node, port) else None for port in range(node.ports)]
 

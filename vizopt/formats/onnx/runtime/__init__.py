@@ -1,0 +1,1 @@
+"""onnxruntime: what it can run, and how a check runs it."""

@@ -1,0 +1,57 @@
+"""A framework's own program for running models. Checks use it, since our evaluator shares our rules' assumptions."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
+
+from vizopt.errors import CannotEvaluate
+from vizopt.worker import Failure, Worker
+
+if TYPE_CHECKING:
+    from vizopt.ir.graph import Graph
+
+Arrays = Mapping[str, Any]
+Outcome = list[Any] | Failure
+"""The outputs in order, or why there are none."""
+
+PATIENCE = 60
+"""Seconds for one run. A loop may never end on made-up inputs."""
+
+
+class Refusal(CannotEvaluate):
+    """The graph has an op that a check must not run, or variables without values."""
+
+
+class Runtime(ABC):
+    """It runs in a worker, with its own optimizations off."""
+
+    name: str
+    package: str
+    worker: Worker
+    """Its script has a function `run`, which gives for each set of inputs the outputs or an error's text."""
+
+    @abstractmethod
+    def request(self, graph: Graph, feeds: Sequence[Arrays]) -> tuple[Any, ...]:
+        """The arguments of that function. Raises Refusal."""
+
+    def run(self, graph: Graph, feeds: Sequence[Arrays]) -> list[Outcome]:
+        """Raises CannotEvaluate if it is missing or must not run the graph, and Failure if it does not load it."""
+        if find_spec(self.package) is None:
+            raise CannotEvaluate(f"{self.name} is not installed.")
+        self.worker.start()
+        answers = self.worker.call("run", *self.request(graph, feeds), seconds=PATIENCE * len(feeds))
+        return [Failure(answer) if isinstance(answer, str) else answer for answer in answers]
+
+
+def refuse(op: str | None) -> None:
+    if op:
+        raise Refusal(f"{op} is not known to leave files, the network and Python alone, so it is not run.")
+
+
+def seed_of(name: str) -> int:
+    """By name, so that a random op draws the same numbers before and after a rewrite."""
+    return 1 + crc32(name.encode()) % 2**20
