@@ -20,6 +20,12 @@ MAX_TERMS = 64
 FOLD_GROWTH_BYTES = 64 * 1024
 """How much one fold may add to a model. History keeps every result, and so does the saved file."""
 
+RUN_GROWTH_BYTES = 512 * 1024
+"""How much all the steps of a run may add together, besides a hundredth of the model's weights."""
+
+WIDE = 128
+"""A node with more inputs or outputs is not rebuilt or looked at again for every change next to it."""
+
 MAX_CONTENTS = 64
 """Inference tracks the elements of tensors up to this size."""
 

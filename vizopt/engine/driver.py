@@ -10,8 +10,9 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from vizopt.engine.growth import Growth
 from vizopt.engine.history import History, Place, difference
-from vizopt.engine.pipeline import Options, Pipeline
+from vizopt.engine.pipeline import CUSTOM, Options, Pipeline
 from vizopt.engine.plan import Plan
 from vizopt.engine.proposal import Decline
 from vizopt.engine.rule import PRUNE, RAISE_OPSET, Pass, Rule
@@ -27,12 +28,12 @@ MAX_AGE = 40
 """How often one site may be rewritten without the graph getting smaller."""
 FUEL_PER_NODE = 100
 CROWD = 16
-"""The users of a node with more users than this are left to the confirming sweep."""
+"""The users of a node with more users than this are left to the confirming sweep, as are wide nodes."""
 
 
 def drive(graph: Graph, pipeline: Pipeline, options: Options, on_step: Callable[[Step], object] | None = None) -> Run:
     """`on_step` sees each step as it is made, and may raise to cancel the run."""
-    driver = _Driver(pipeline, on_step, FUEL_PER_NODE * (10 + sum(1 for _ in graph.walk())))
+    driver = _Driver(pipeline, on_step, FUEL_PER_NODE * (10 + sum(1 for _ in graph.walk())), Growth(graph))
     start = graph if options.opset is None else graph.dialect.with_opset(graph, options.opset)
     if start is not graph:
         history = History(graph)
@@ -45,8 +46,8 @@ def drive(graph: Graph, pipeline: Pipeline, options: Options, on_step: Callable[
             driver.optimize(scope)
         except Stop as stop:
             end = driver.steps[-1].new if driver.steps else scope.history.now
-            return Run(graph, tuple(driver.steps), end, pipeline, options, stop)
-        run = Run(graph, tuple(driver.steps), scope.history.now, pipeline, options)
+            return Run(graph, tuple(driver.steps), end, pipeline, options, stop, driver.growth)
+        run = Run(graph, tuple(driver.steps), scope.history.now, pipeline, options, None, driver.growth)
         del scope  # so that the collector, once awake, need not walk the workspace
     return run
 
@@ -76,8 +77,8 @@ class _Worklist(dict[Kind, list[Rule]]):
 
 
 class _Driver:
-    def __init__(self, pipeline: Pipeline, on_step: Callable[[Step], object] | None, fuel: int) -> None:
-        self.pipeline, self.on_step, self.fuel = pipeline, on_step, fuel
+    def __init__(self, pipeline: Pipeline, on_step: Callable[[Step], object] | None, fuel: int, growth: Growth) -> None:
+        self.pipeline, self.on_step, self.fuel, self.growth = pipeline, on_step, fuel, growth
         self.steps: list[Step] = []
         self.worklists = [each for each in (_Worklist(p, pipeline) for p in pipeline.passes) if each.rules]
         self.finished: set[Graph] = set()
@@ -139,6 +140,8 @@ class _Driver:
             for rule in worklist[value.kind]:
                 try:
                     plan = scope.plan(rule, worklist.name, value)
+                    if plan and worklist.name != CUSTOM:  # a user's own rule may add what it likes
+                        self.growth.require_room(plan)
                 except Decline:
                     continue
                 if plan and self.is_allowed(rule, scope, name):
@@ -147,20 +150,22 @@ class _Driver:
 
     def fire(self, scope: Scope, rule: Rule, pass_name: str, plan: Plan, touched: list[str]) -> None:
         nodes, readers, dead = scope.workspace.nodes, scope.workspace.readers, scope.workspace.dead
-        growth = 0
+        edges = 0
         for name, node in plan.changes.items():
-            growth += _weight(node) - _weight(nodes.get(name))
+            edges += _weight(node) - _weight(nodes.get(name))
+        self.growth.before_commit(plan)
         step = scope.step(rule, pass_name, plan)
-        for name in step.entry.died:
-            growth -= _weight(nodes[name])
+        died = [nodes[name] for name in step.entry.died]
+        self.growth.after_commit(died)
+        edges -= sum(map(_weight, died))
         # A node that lost a reader may now be unshared, which is news for its other users.
         for name in dict.fromkeys([plan.root.name, *plan.changes, *scope.loosened]):
-            if name not in dead:
+            if name not in dead and name in nodes and not nodes[name].is_wide:
                 touched.append(name)
                 for users in readers[name].values() if name in readers else ():
                     if len(users) <= CROWD:
-                        touched += users
-        self.age(scope, step, plan, shrank=growth < 0)
+                        touched += [user for user in users if not nodes[user].is_wide]
+        self.age(scope, step, plan, shrank=edges < 0)
         if self.on_step:
             self.on_step(step)
 

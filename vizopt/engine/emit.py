@@ -12,7 +12,7 @@ from vizopt.errors import VizoptError
 from vizopt.ir.graph import type_in
 from vizopt.ir.node import ABSENT, EMPTY, Node, Ref
 from vizopt.ir.tensor import Tensor
-from vizopt.ops import Forward, Opaque
+from vizopt.ops import Const, Forward, Opaque
 from vizopt.ops.dialect import Dialect, Written
 from vizopt.ops.term import Expr, Port, Term, constant
 
@@ -32,7 +32,8 @@ class Emitter:
         self.nodes: dict[str, Node] = {}
         self.leaves: dict[Ref, None] = {}
         """The existing values that the terms read."""
-        self.device = ""
+        self.site: Node | None = None
+        """The node that is being replaced. New nodes get its device."""
         self.reuse: Callable[[Node], str | None] = lambda constant: None
         """Finds an existing node for a constant that only holds a parameter."""
         self._known = ChainMap(self.nodes, existing)  # type: ignore[arg-type]
@@ -92,16 +93,10 @@ class Emitter:
             [ABSENT if i is None else args[i] if isinstance(i, int) else self._hold(i) for i in written.inputs]
         )
         ports = len(expr.types or ())
-        node = Node(
-            self.name_for(expr),
-            written.op,
-            inputs,
-            controls,
-            written.attrs,
-            ports,
-            self.device,
-            kind=expr.kind,
-        )
+        device, model = self.site.device if self.site else "", expr.like or self.site
+        origin = None if model is None or expr.kind is Const else model.source or model.origin
+        name = self.name_for(expr)
+        node = Node(name, written.op, inputs, controls, written.attrs, ports, device, origin=origin, kind=expr.kind)
         node = self._resolved(node)
         if node.kind is Opaque and not self.paraphrases:
             raise Decline(f"the new {node.op} would not be understood")

@@ -14,14 +14,14 @@ from vizopt.analysis.infer import resolve
 from vizopt.engine import ordering
 from vizopt.engine.emit import Emitter, leaves_of
 from vizopt.engine.proposal import Decline, Edit, Proposal, require
-from vizopt.engine.value import Placed, Value
+from vizopt.engine.value import Placed, Value, short_name
 from vizopt.engine.workspace import FLOW, Workspace
 from vizopt.errors import ShapeError, VizoptError
 from vizopt.ir import dims
 from vizopt.ir.graph import type_in
 from vizopt.ir.node import CONTROL, Node, Ref
 from vizopt.ir.types import Type
-from vizopt.ops import Call, Const, Forward, If, Input, Switch
+from vizopt.ops import Call, Const, Forward, If, Input, Opaque, Switch
 from vizopt.ops.term import Expr, Term, constant
 
 
@@ -34,6 +34,8 @@ class Plan:
         """Name -> the node as it will be, or None for one that goes."""
         self.replaced: list[tuple[Ref, Ref]] = []
         """The values that the rule claims to be equal, before and after."""
+        self.outputs: dict[Ref, Ref] = {}
+        """The outputs whose names move to other values."""
         self.stems: dict[str, str] = {}
         self.note = ""
         self._stale: list[str] = []
@@ -44,7 +46,8 @@ class Plan:
         plan = Plan(workspace, root.node, prefix)
         edit = proposal if isinstance(proposal, Edit) else Edit(result=proposal)
         plan.note = edit.note
-        replacements = edit.replace
+        plan.outputs = {old.ref: plan._next_bearer(old, new) for old, new in edit.outputs.items()}
+        replacements = {**edit.outputs, **edit.replace}
         if isinstance(edit.result, tuple | list):
             replacements = {**dict(zip(root.outputs, edit.result, strict=True)), **replacements}
         elif edit.result is not None:
@@ -62,6 +65,7 @@ class Plan:
         plan._check_types()
         if edit.change:
             plan._bury_ghosts(value.name for value in edit.change)
+        plan._require_runnable()
         return plan
 
     def node(self, name: str) -> Node:
@@ -74,6 +78,22 @@ class Plan:
         """Changes a node, whose types are then inferred again."""
         self.changes[node.name] = node
         self._stale.append(node.name)
+
+    def _require_runnable(self) -> None:
+        if frozen := self.workspace.before_fragile():
+            is_free = frozen.isdisjoint([old.node for old, _ in self.replaced])
+            fragile = short_name(next(iter(self.workspace.fragile)))
+            require(is_free, f"a runtime might then see that the shapes in {fragile} do not fit, and refuse the model")
+        if objection := self.workspace.dialect.objection(self):
+            raise Decline(objection)
+
+    def _next_bearer(self, old: Value, new: Value) -> Ref:
+        workspace = self.workspace
+        require(workspace.dialect.names_values, f"in this format an output is known by the name of its node, {old}")
+        is_movable = workspace.outputs.get(old.name) == {old.port} and old.name not in workspace.graph.keep
+        require(is_movable, f"{old} is known by the name of its node", old)
+        require(new.port not in workspace.outputs.get(new.name, ()), f"{new} is an output too", new)
+        return new.ref
 
     # New nodes
 
@@ -93,7 +113,7 @@ class Plan:
 
         known = ChainMap(self.changes, workspace.nodes) if self.changes else workspace.nodes
         emitter = Emitter(workspace.dialect, name_for, known)
-        emitter.device = site.device
+        emitter.site = site
         if workspace.upstream.get(site.name) != FLOW:
             emitter.reuse = workspace.twin
         return emitter
@@ -109,7 +129,7 @@ class Plan:
         if not isinstance(term, Expr):
             raise VizoptError(f"a node can only be changed into a new op, not into {term!r}")
         if not (term.verbatim and term.like is value.node):
-            _require_rewritable(value)
+            self._require_rewritable(value)
         emitter = self._emitter(value.node, {term: value.name})
         ref = emitter.emit(term)
         self._adopt(emitter, value.node, ordering.inherited(self.workspace, value.node, emitter.leaves), [ref])
@@ -120,9 +140,12 @@ class Plan:
         workspace = self.workspace
         terms = {value: _as_term(term, value) for value, term in replacements.items()}
         sites = {value.name: value for value in terms}
+        ports: dict[str, set[int]] = {}
+        for value in terms:
+            ports.setdefault(value.name, set()).add(value.port)
         for site in sites.values():
-            _require_rewritable(site)
-            self._require_other_ports_unused(site, {value.port for value in terms if value.name == site.name})
+            self._require_rewritable(site)
+            self._require_other_ports_unused(site, ports[site.name])
         first = next(iter(sites.values())).node
         if all(isinstance(term, Placed) for term in terms.values()):
             emitter, refs = None, {value: term.ref for value, term in terms.items()}
@@ -150,11 +173,19 @@ class Plan:
         for value, ref in refs.items():
             self._redirect(value, ref, () if emitter and ref.node in emitter.nodes else controls)
 
+    def _require_rewritable(self, value: Value) -> None:
+        kind = value.kind
+        if kind.is_source and kind is not Const:
+            raise Decline(f"{value} is an input, and inputs stay", value)
+        is_pure = kind.is_pure or (kind is Opaque and self.workspace.dialect.recipe(value.node) is not None)
+        if not is_pure and kind is not If and kind is not Call:
+            raise Decline(f"{value} is random or has side effects, so it stays", value)
+
     def _require_other_ports_unused(self, site: Value, ports: set[int]) -> None:
         used = set(self.workspace.readers.get(site.name, ()))
         if site.is_output:
             require(ports == {0}, f"{site} has several outputs, and the graph's users know them by name", site)
-            used.update(port for name, port in self.workspace.outputs if name == site.name)
+            used.update(self.workspace.outputs.get(site.name, ()))
         if not used <= ports | {CONTROL}:
             raise Decline(f"another output of {site} is in use", site)
 
@@ -188,8 +219,10 @@ class Plan:
             return self._forward(value, new, controls, f"{value} ties other nodes to one branch of a Switch")
         if controls and any(self.node(user).kind.is_flow for user in (*readers, *waiters)):
             return self._forward(value, new, controls, f"{value} has control edges that its users cannot inherit")
-        if value.is_output and (value.kind is not Forward or not (readers or waiters)):
+        if value.is_output and old not in self.outputs and (value.kind is not Forward or not (readers or waiters)):
             self._forward(value, new, controls, f"{value} is an output, so it keeps its name")
+        if self._spares_wide_readers(value, new, controls):
+            readers = {name: None for name in readers if not self.node(name).is_wide}
         same_type = self.type_of(new) == value.type
         for name in dict.fromkeys((*readers, *waiters)):
             if name == new.node:
@@ -206,12 +239,22 @@ class Plan:
             if not same_type:
                 self._stale.append(name)
 
+    def _spares_wide_readers(self, value: Value, new: Ref, controls: tuple[str, ...]) -> bool:
+        """Rebuilding a wide node for each of its operands would take quadratic time. So it keeps reading a Forward in
+        the operand's place, and `remove_forward` bypasses all of those at once."""
+        node, readers = value.node, self.workspace.readers.get(value.name, {}).get(value.port, ())
+        if controls or node.ports > 1 or node.kind is Forward or not any(self.node(name).is_wide for name in readers):
+            return False
+        if node.name not in self.changes:
+            self.changes[node.name] = _forward_for(node, new, ())
+        return True
+
     def _forward(self, value: Value, new: Ref, controls: tuple[str, ...], reason: str) -> None:
         """Leaves a Forward in the place of a node that has to stay."""
         node = value.node
         already = node.kind.passes_through and node.inputs[0] == new
         require(not already and len(node.types) == 1, reason, value)
-        self.update(Node(node.name, "Forward", (new,), controls, device=node.device, kind=Forward, types=node.types))
+        self.update(_forward_for(node, new, controls))
 
     def _keep_knowledge(self, new: Ref, old: Type) -> None:
         """Where inference can tell less about the new node than was known of the old, the old holds."""
@@ -290,12 +333,9 @@ class Plan:
                     stack.append(ghost)
 
 
-def _require_rewritable(value: Value) -> None:
-    kind = value.kind
-    if kind.is_source and kind is not Const:
-        raise Decline(f"{value} is an input, and inputs stay", value)
-    if not kind.is_pure and kind is not If and kind is not Call:
-        raise Decline(f"{value} is random or has side effects, so it stays", value)
+def _forward_for(node: Node, new: Ref, controls: tuple[str, ...]) -> Node:
+    same = Node(node.name, "Forward", (new,), controls, device=node.device, kind=Forward, operands=(0,))
+    return same._replace(types=node.types)
 
 
 def _as_term(term: Any, old: Value) -> Term:

@@ -46,6 +46,8 @@ class Edit:
     result: Any = None
     """Stands for the rule's own node in `replace`."""
     note: str = ""
+    outputs: Mapping[Value, Value] = field(default_factory=dict)
+    """Outputs of the graph, and the equal values that should bear their names from now on."""
 
 
 Proposal: TypeAlias = Term | Sequence[Term] | Edit | None

@@ -51,6 +51,8 @@ class Rule:
     reasons: tuple[str, ...] = ()
     """Those of an equation's conditions."""
     examples: list[Example] = field(default_factory=list)
+    takes_opaque: bool = False
+    """It names no kind, and is also tried at the nodes that vizopt does not understand."""
 
     def __post_init__(self) -> None:
         if self.numerics not in NUMERICS:

@@ -8,6 +8,7 @@ from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from vizopt.engine.growth import Growth
 from vizopt.engine.history import Snapshot
 from vizopt.engine.pipeline import Options, Pipeline
 from vizopt.engine.rule import Rule
@@ -59,6 +60,7 @@ class Run(Shown):
     options: Options
     error: VizoptError | None = None
     """Why it stopped early, if a rule raised, looped or built an invalid graph. The steps so far are kept."""
+    _growth: Growth | None = None
 
     @cached_property
     def after(self) -> Graph:
@@ -77,10 +79,10 @@ class Run(Shown):
         expect(node, str, "`why_not` takes a node's name")
         name = self.after.outputs[node].node if node in self.after.outputs else node
         if self._scope.workspace.is_live(name):
-            return why_not(self._scope, self.pipeline, name)
+            return why_not(self._scope, self.pipeline, name, (), self._growth)
         for path, graph in _nested(self.after):
             if name in graph and (scope := Scope(graph, [], None, self.after.functions)).workspace.is_live(name):
-                return why_not(scope, self.pipeline, name, path)
+                return why_not(scope, self.pipeline, name, path, self._growth)
         if step := next((step for step in self.steps if name in step.removed), None):
             return WhyNot(name, (), f"Step {step.index} ({step.rule.name}) removed it: {step.explanation}")
         if name in self.after:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
+from vizopt.engine.growth import Growth
 from vizopt.engine.history import History, Place
 from vizopt.engine.plan import Plan
 from vizopt.engine.proposal import Decline
@@ -26,7 +27,7 @@ class Stop(VizoptError):
 
 
 def applies_to(rule: Rule, kind: Kind) -> bool:
-    return kind in rule.kinds if rule.kinds else kind is not Opaque and rule is not PRUNE
+    return kind in rule.kinds if rule.kinds else (kind is not Opaque or rule.takes_opaque) and rule is not PRUNE
 
 
 class Scope:
@@ -58,13 +59,17 @@ class Scope:
             what = "built an invalid graph" if isinstance(error, VizoptError) else f"raised {type(error).__name__}"
             raise Stop(f"Rule {rule.name!r} {what} at node {value.name!r}: {str(error).rstrip('.')}.") from error
 
-    def attempts(self, rules: Iterable[Rule], node: Node) -> Iterator[tuple[Rule, Plan | Decline | Stop]]:
+    def attempts(
+        self, rules: Iterable[Rule], node: Node, growth: Growth | None = None
+    ) -> Iterator[tuple[Rule, Plan | Decline | Stop]]:
         """The outcome of each rule whose pattern is at this node. Nothing is changed."""
         value = value_at(self.workspace, node.name)
         for rule in rules:
             if applies_to(rule, node.kind):
                 try:
                     if plan := self.plan(rule, "", value):
+                        if growth:
+                            growth.require_room(plan)
                         yield rule, plan
                 except (Decline, Stop) as miss:
                     yield rule, miss
@@ -76,8 +81,14 @@ class Scope:
             if name in plan.changes:
                 workspace.stems[name] = stem
                 workspace.depth[name] = workspace.depth[plan.root.name]
-        died, self.loosened = workspace.commit(plan.changes)
-        self.history.record(plan.changes, died)
+        shell = None
+        if plan.outputs:
+            shell = self.history.now.shell
+            shell = replace(shell, outputs={key: plan.outputs.get(ref, ref) for key, ref in shell.outputs.items()})
+            for old, new in plan.outputs.items():
+                workspace.move_output(old, new)
+        died, self.loosened = workspace.commit(plan.changes, [old.node for old in plan.outputs])
+        self.history.record(plan.changes, died, shell)
 
     def step(self, rule: Rule, pass_name: str, plan: Plan) -> Step:
         self.commit(plan)

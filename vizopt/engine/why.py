@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from vizopt.engine.growth import Growth
 from vizopt.engine.pipeline import Pipeline
 from vizopt.engine.plan import Plan
 from vizopt.engine.proposal import Decline
@@ -56,12 +57,14 @@ class WhyNot(Sequence[Reason]):
         return f"<p><b>Why not <code>{escape(self.node)}</code>?</b> {escape(self.remark)}</p><table>{rows}</table>"
 
 
-def why_not(scope: Scope, pipeline: Pipeline, name: str, path: Sequence[str] = ()) -> WhyNot:
+def why_not(
+    scope: Scope, pipeline: Pipeline, name: str, path: Sequence[str] = (), growth: Growth | None = None
+) -> WhyNot:
     """Asks every rule, on or off, about a live node. `path` says where a nested graph sits."""
     workspace, rules = scope.workspace, pipeline.rules
     reasons = []
     for root in _downstream(scope, name):
-        for rule, outcome in scope.attempts(rules, workspace.nodes[root]):
+        for rule, outcome in scope.attempts(rules, workspace.nodes[root], growth):
             where = "" if root == name else f" (tried at {root})"
             if isinstance(outcome, Plan):
                 if root == name or _bypasses(scope, outcome, name):

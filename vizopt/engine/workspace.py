@@ -10,6 +10,7 @@ from vizopt.ir.dims import Dim, Poly
 from vizopt.ir.graph import Graph, type_in
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.order import reachable
+from vizopt.ops import Opaque
 
 if TYPE_CHECKING:
     from vizopt.engine.value import Value
@@ -24,10 +25,14 @@ class Workspace:
     def __init__(self, graph: Graph, functions: Mapping[str, Graph] | None = None) -> None:
         self.graph = graph
         self.dialect = graph.dialect
+        self.is_nested = functions is not None
         self.functions = graph.functions if functions is None else functions
         self.nodes = dict(graph.nodes)
         self.pinned = graph.roots
-        self.outputs = set(graph.outputs.values())
+        self.outputs: dict[str, set[int]] = {}
+        """Node -> the ports that are outputs of the graph."""
+        for name, port in graph.outputs.values():
+            self.outputs.setdefault(name, set()).add(port)
         live = reachable(self.nodes, self.pinned)
         self.dead = {name: None for name in self.nodes if name not in live}
         self.readers: dict[str, dict[int, dict[str, None]]] = {}
@@ -43,6 +48,10 @@ class Workspace:
         self.upstream: dict[str, int] = {}
         self.values: dict[str, dict[int, Value]] = {}
         """Node -> port -> how rules see it, once one has looked."""
+        self.fragile: dict[str, None] = {}
+        """The nodes about whose inputs the runtime must learn nothing new."""
+        self._unjudged: dict[str, None] = {}
+        self._before_fragile: set[str] | None = None
         self._twins: dict[Hashable, dict[str, None]] = {}
         self._recipes: dict[str, Hashable] = {}
         self._unsorted: dict[str, None] = {}
@@ -98,17 +107,53 @@ class Workspace:
     def twin(self, node: Node) -> str | None:
         """The first live node that computes the same thing in the same way, which may be `node` itself."""
         for name in self._unsorted:  # put off until now, since most versions of a node are never asked about
-            if self.is_live(name) and (recipe := _recipe(self.nodes[name])) is not None:
+            if self.is_live(name) and (recipe := self._recipe(self.nodes[name])) is not None:
                 self._recipes[name] = recipe
                 self._twins.setdefault(recipe, {})[name] = None
         self._unsorted.clear()
-        twins = self._twins.get(self._recipes[node.name] if node.name in self._recipes else _recipe(node))
+        twins = self._twins.get(self._recipes[node.name] if node.name in self._recipes else self._recipe(node))
         return next(iter(twins)) if twins else None
 
-    def commit(self, changes: Mapping[str, Node | None]) -> tuple[list[str], list[str]]:
+    def _recipe(self, node: Node) -> Hashable:
+        """Equal for two nodes that differ only in name. None for a node that is one of a kind."""
+        kind, args = node.kind, node.args
+        params: Hashable = frozenset(node.params.items()) if node.params else None
+        if kind is Opaque:
+            if (params := self.dialect.recipe(node)) is None:
+                return None
+        elif not kind.is_pure or (kind.is_source and "tensor" not in node.params):
+            return None
+        if kind.commutative and len(args) == 2 and args[1] < args[0]:
+            args = args[::-1]
+        return kind, args, params, node.controls and frozenset(node.controls), node.ports, node.device
+
+    def before_fragile(self) -> set[str]:
+        """The nodes that a fragile node's inputs are computed from."""
+        for name in self._unjudged:
+            node = self.nodes[name] if self.is_live(name) else None
+            types = [type_in(self.nodes, ref) for ref in node.inputs] if node else []
+            if node and self.dialect.is_fragile(node, types, is_nested=self.is_nested):
+                self.fragile[name], self._before_fragile = None, None
+            elif name in self.fragile:
+                del self.fragile[name]
+                self._before_fragile = None
+        self._unjudged.clear()
+        if self._before_fragile is None:
+            read = [name for fragile in self.fragile for name, _ in self.nodes[fragile].edges]
+            self._before_fragile = reachable(self.nodes, read)
+        return self._before_fragile
+
+    def move_output(self, old: Ref, new: Ref) -> None:
+        """`old` is the only output of its node."""
+        del self.outputs[old.node]
+        self.pinned.remove(old.node)
+        self.outputs.setdefault(new.node, set()).add(new.port)
+        self.pinned.add(new.node)
+
+    def commit(self, changes: Mapping[str, Node | None], unpinned: Iterable[str] = ()) -> tuple[list[str], list[str]]:
         """Adds, changes and deletes nodes. Gives those that nothing needs any more, and those that lost a reader."""
         nodes, dead, readers = self.nodes, self.dead, self.readers
-        loosened: list[str] = []
+        loosened = list(unpinned)
         for name, node in changes.items():
             self._relink(name, None if name in dead else nodes.get(name), node, loosened)
             if node is None:
@@ -177,6 +222,8 @@ class Workspace:
             del twins[user]
             if not twins:
                 del self._twins[recipe]
+        if user in self.fragile or (new and new.kind.has_effects):  # it is opaque, or runs other nodes
+            self._unjudged[user] = None
         if new:
             self._unsorted[user] = None
             if self.dialect.has_control_edges and (self.upstream or new.controls or new.kind.has_effects):
@@ -185,15 +232,3 @@ class Workspace:
     def _haunt(self, node: Node) -> None:
         for name, _ in node.edges:
             self.ghosts.setdefault(name, []).append(node.name)
-
-
-def _recipe(node: Node) -> Hashable:
-    """Equal for two nodes that differ only in name. None for a node that is one of a kind."""
-    kind = node.kind
-    if kind.has_effects or kind.is_random or (kind.is_source and "tensor" not in node.params):
-        return None
-    args = node.args
-    if kind.commutative and len(args) == 2 and args[1] < args[0]:
-        args = args[::-1]
-    params = frozenset(node.params.items()) if node.params else None
-    return kind, args, params, node.controls and frozenset(node.controls), node.ports, node.device

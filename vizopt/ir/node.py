@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from vizopt.ir.types import Type
+from vizopt.limits import WIDE
 
 if TYPE_CHECKING:
     from vizopt.ir.graph import Graph
@@ -54,6 +55,8 @@ class Node(NamedTuple):
     """The names by which the bodies know the last `len(captures)` inputs."""
     calls: tuple[str, ...] = ()
     """The functions that its attributes name."""
+    origin: Any = None
+    """For a new node, the `source` of the one that it stands for. It is saved with that one's documentation."""
 
     # `analysis.infer.resolve` derives the rest from the above and from the types of the inputs.
     kind: Kind = cast("Kind", None)
@@ -74,6 +77,10 @@ class Node(NamedTuple):
         if ABSENT in inputs:
             inputs = tuple(ref for ref in inputs if ref.node)
         return (*inputs, *[Ref(name, CONTROL) for name in self.controls]) if self.controls else inputs
+
+    @property
+    def is_wide(self) -> bool:
+        return max(len(self.inputs), self.ports) > WIDE
 
     def is_written_like(self, other: Node) -> bool:
         """Would the two be saved alike? Their inferred types may still differ."""

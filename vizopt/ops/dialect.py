@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vizopt import ops
 from vizopt.errors import CannotEvaluate, VizoptError
 from vizopt.ir.graph import Graph
-from vizopt.ir.node import EMPTY, Node, Ref
+from vizopt.ir.node import EMPTY, Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.kind import Kind
@@ -45,7 +45,7 @@ class Dialect:
 
     name = "neutral"
     has_control_edges = True
-    names_values = False
+    names_values = True
     """Has a value a name of its own? Otherwise an output is known by the name of its node."""
 
     @property
@@ -74,13 +74,13 @@ class Dialect:
         """Why the runtime would refuse the rewritten graph or get it wrong, although it runs each new node."""
         return None
 
-    def fragile_inputs(self, node: Node, types: Sequence[Type], *, is_nested: bool) -> Collection[Ref]:
-        """The inputs of which the runtime must learn no more than it knows, or it would refuse the model."""
-        return ()
+    def is_fragile(self, node: Node, types: Sequence[Type], *, is_nested: bool) -> bool:
+        """Would the runtime refuse the whole model if it knew of this node's inputs what we know?"""
+        return False
 
-    def is_pure(self, node: Node) -> bool:
-        """Does it only compute its results from its inputs? That may be known even of an opaque node."""
-        return node.kind.is_pure
+    def recipe(self, node: Node) -> Hashable:
+        """For an opaque node that only computes its results from its inputs: all else that they depend on."""
+        return None
 
     def stored_bytes(self, tensor: Tensor) -> int:
         """What a constant adds to the saved file."""

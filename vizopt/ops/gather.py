@@ -7,6 +7,7 @@ import numpy as np
 from vizopt.ir import dims, dtypes
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
+from vizopt.ops.budget import elements_of
 from vizopt.ops.kind import check, kind
 from vizopt.ops.operands import axis_in
 from vizopt.ops.support import (
@@ -171,6 +172,16 @@ def _(x: Array, *, k: int, axis: int, largest: bool, to: str) -> list[Array]:
 def NonZero(x: Type) -> Type:
     """The coordinates of the elements that are not zero: one row per axis, one column per element."""
     return Type("int64", (x.rank or None, None))  # runtimes disagree on the rows for a scalar
+
+
+@NonZero.scratch
+def _(result: Type, x: Type) -> int:
+    return (x.rank or 1) * elements_of(x)
+
+
+@NonZero.disputed
+def _(x: Array) -> str | None:
+    return None if x.ndim else "runtimes disagree on the coordinates in a scalar"
 
 
 @NonZero.kernel

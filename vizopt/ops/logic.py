@@ -6,6 +6,7 @@ import numpy as np
 
 from vizopt.ir import dims
 from vizopt.ir.dims import Dim
+from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
 from vizopt.ops.broadcast import broadcast_shapes
 from vizopt.ops.elementwise import (
@@ -82,8 +83,18 @@ def _test(name: str, doc: str, run: Formula) -> Kind:
 
 
 IsNaN = _test("IsNaN", "Is x not a number?", np.isnan)
-IsInf = _test("IsInf", "Is x infinite, with either sign?", np.isinf)
 IsFinite = _test("IsFinite", "Is x neither infinite nor NaN?", np.isfinite)
+
+
+@kind("logic", elementwise=True)
+def IsInf(x: Type, *, negative: bool = True, positive: bool = True) -> Type:
+    """Is x infinite, with one of these signs?"""
+    return Type("bool", joined(FLOATS, x).shape)
+
+
+@IsInf.kernel
+def _(x: Array, *, negative: bool, positive: bool) -> Array:
+    return np.isinf(x) & np.where(x < 0, bool(negative), bool(positive))
 
 
 @kind("logic", elementwise=True, run=np.where)

@@ -8,6 +8,7 @@ from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, decline, require
 from vizopt.engine.rule import rule
 from vizopt.engine.value import Value
+from vizopt.ir import dims
 from vizopt.ir.types import f32
 from vizopt.ops import Add, AveragePool, BatchNorm, Clip, Conv, Div, MaxPool, Mul, Pad, Relu, Sigmoid, Sub
 from vizopt.ops.term import Term
@@ -66,7 +67,7 @@ def fold_scale_into_conv(scale: Value) -> Proposal:
 fold_scale_into_conv.example(_plain * _channels(2, 3), becomes=_conv(x, [[2, 4], [9, 12]]), inputs=_image)
 fold_scale_into_conv.example(_plain * _floats(2, 3), declines="per output channel", inputs=f32(1, 2, 2, 2))
 fold_scale_into_conv.example(_plain * 1e38, declines="would not be finite", inputs=_image)
-fold_scale_into_conv.example(_plain * 1e-40, declines="too small", inputs=_image)
+fold_scale_into_conv.example(_plain * _channels(1, 1e-40), declines="too small", inputs=_image)
 
 
 @rule(Add, Sub, summary="bias folded into convolution")
@@ -151,8 +152,10 @@ def fold_pad_into_pool(pool: Value) -> Proposal:
         return None
     (image,), pads = pad.args, _widened(pool, pad)
     sees_image = set(pool.dilations) == {1} and all(max(pair) < n for pair, n in zip(pads, pool.window))  # type: ignore[type-var]
-    is_safe = sees_image and not pool.ceil_mode and 0 not in (image.shape or ())
-    require(is_safe, "a window might see nothing but the border")
+    require(sees_image and not pool.ceil_mode, "a window might see nothing but the border")
+    sizes = split_image(image.shape, pool.channels_last)[2] if image.shape else (0,)
+    is_filled = all(dims.at_least(size, 1) for size in sizes) and 0 not in (image.shape or ())
+    require(is_filled, f"{image} may be empty, and only the Pad gives the pool something to slide over", image)
     if pool.kind is MaxPool:
         require(pad.fill <= _lower_bound(image), f"the border of {pad.fill} might be the maximum", pad)
         return pool.op(image, pads=pads)
@@ -169,6 +172,7 @@ fold_pad_into_pool.example(
 )
 fold_pad_into_pool.example(MaxPool(_padded(x), window=2), declines="might be the maximum", inputs=_image)
 fold_pad_into_pool.example(MaxPool(_padded(Relu(x), 2), window=2), declines="nothing but", inputs=_image)
+fold_pad_into_pool.example(AveragePool(_padded(x), window=2), declines="may be empty", inputs=f32(1, 2, "height", 3))
 fold_pad_into_pool.example(AveragePool(_padded(x), window=3, pads=1), declines="whole border", inputs=_image)
 
 

@@ -5,7 +5,7 @@ from vizopt.engine.proposal import Proposal, because, require
 from vizopt.engine.rule import EXACT, rule
 from vizopt.engine.value import Value
 from vizopt.ir.types import f32, shape_text
-from vizopt.ops import Concat, Gather, Reshape, Shape, Size
+from vizopt.ops import Concat, Gather, Range, Reshape, Shape, Size
 from vizopt.ops.term import Term, constant
 from vizopt.rules.reshaping import reshaped
 
@@ -26,6 +26,19 @@ def fold_known_sizes(op: Value) -> Proposal:
 
 fold_known_sizes.example(-Shape(x), becomes=lambda: -constant([2, 3]))
 fold_known_sizes.example(Size(x) * Gather(Shape(x), 2), becomes=Size(x) * 3, inputs=_batch)
+
+
+@rule(Range, numerics=EXACT, summary="Range bounds made scalars")
+def fold_range_bounds(steps: Value) -> Proposal:
+    """Range(0, [n], 1) -> Range(0, n, 1): a runtime takes a vector of one number for a bound only as long as that
+    is no constant, so a known bound becomes a scalar."""
+    bounds = [arg.type.value for arg in steps.args]
+    if all(arg.rank == 0 for arg in steps.args) or None in bounds:
+        return None
+    return steps.op(*(bound.array.reshape(()) for bound in bounds if bound))
+
+
+fold_range_bounds.example(Range(0, Shape(x, end=1) * 50, 1), becomes=lambda: Range(0, 100, 1))
 
 
 @rule(Reshape, numerics=EXACT, summary="Reshape target made constant")

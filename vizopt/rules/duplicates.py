@@ -24,6 +24,7 @@ def merge_duplicates(value: Value) -> Proposal:
     return because(twin.outputs, f"{twin} {what}.") if twin.outputs else None
 
 
+merge_duplicates.takes_opaque = True
 _exp = Exp(x)
 merge_duplicates.example(Exp(x) + Exp(x), becomes=_exp + _exp)
 _two = constant(2.0)

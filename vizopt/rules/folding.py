@@ -8,8 +8,10 @@ from vizopt.engine.rule import EXACT, ROUNDING, rule
 from vizopt.engine.value import Value
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array, Tensor
+from vizopt.ir.types import i64
 from vizopt.limits import FOLD_GROWTH_BYTES
-from vizopt.ops import Cast, Dequantize, NonZero, Range, Resize, Transpose
+from vizopt.ops import Cast, Conv, CumSum, Dequantize, NonZero, Range, Resize, Transpose
+from vizopt.ops.budget import FOLDING
 from vizopt.ops.term import constant
 
 x = symbols("x")
@@ -70,15 +72,24 @@ def _folded(op: Value) -> Proposal:
     if op.kind.elementwise and op.type.is_static and all(t.is_splat or t.size == 1 for t in tensors):
         (one,) = _computed(op, [np.asarray(t.array.flat[:1]) for t in tensors])
         return constant(Tensor.of(np.broadcast_to(one.reshape(()), op.shape or ())))
-    require(all(type.is_static for type in op.node.types), "the size of its result is not known in advance")
-    size = sum(Tensor(type.dtype or "", type.shape or (), tuple).nbytes for type in op.node.types)
-    freed = sum(t.nbytes for arg, t in dict(zip(op.args, tensors)).items() if not arg.is_shared and not t.is_splat)
-    require(size - freed <= FOLD_GROWTH_BYTES, f"the result would add {size - freed:,} bytes to the model")
-    require(
-        all(t.nbytes <= 64 * FOLD_GROWTH_BYTES for t in tensors if t.is_splat),
-        "its operand is too large to expand",
-    )
-    return [constant(Tensor.of(array)) for array in _computed(op, [t.array for t in tensors])]
+    is_half = op.dtype in dtypes.HALVES and _may_round_differently(op)
+    require(op.kind.elementwise or not is_half, "runtimes add up 16-bit floats at different precisions")
+    if all(type.is_static for type in op.node.types):  # so that what is too large is not even computed
+        _require_compact(op, [Tensor(type.dtype or "", type.shape or (), tuple) for type in op.node.types])
+    else:
+        require(op.kind is NonZero, "the size of its result is not known in advance")
+    require(all(t.size <= FOLDING.elements for t in tensors if t.is_splat), "its operand is too large to expand")
+    operands = [arg.type for arg in op.args]
+    require(FOLDING.allows(op.kind, operands, op.node.types, op.params), "it would take too long to compute")
+    results = [Tensor.of(array) for array in _computed(op, [t.array for t in tensors])]
+    _require_compact(op, results)
+    return list(map(constant, results))
+
+
+def _require_compact(op: Value, results: list[Tensor]) -> None:
+    freed = {arg: tensor for arg in op.args if not arg.is_shared and (tensor := arg.type.value) and not tensor.is_splat}
+    added = sum(t.nbytes for t in results) - sum(t.nbytes for t in freed.values())
+    require(added <= FOLD_GROWTH_BYTES, f"the result would add {added:,} bytes to the model")
 
 
 def _computed(op: Value, arrays: list[Array]) -> list[Array]:
@@ -94,7 +105,7 @@ fold_constants.example(x * (constant(2.0) + constant(3.0)), becomes=x * 5.0)
 fold_constants.example(x + Cast(constant(np.inf), to="int32").astype("float32"), declines="does not fit")
 fold_constants.example(lambda: constant([1, 2]) / constant([1, 0]), declines="it would fail")
 fold_constants.example(lambda: constant(np.array(["a", "b"], object))[:1], declines="only plain numbers")
-fold_constants.example(lambda: NonZero(np.arange(100)), declines="not known in advance")
+fold_constants.example(lambda: -NonZero([7, 0, 7]) * x, becomes=lambda: constant([[0, -2]]) * x, inputs=i64(2))
 fold_constants.example(lambda: constant(np.broadcast_to(np.float32(1), (2000, 2000)))[0], declines="too large")
 
 
@@ -108,3 +119,8 @@ fold_float_functions.example(x * constant(4.0) ** 0.5, becomes=x * 2.0)
 fold_float_functions.example(
     lambda: x * Dequantize(np.arange(3, dtype=np.int8), np.float32(0.5)), declines="undo the quantization"
 )
+fold_float_functions.example(lambda: CumSum(np.ones(5000, np.float16)), declines="at different precisions")
+fold_float_functions.example(
+    lambda: Conv(*(np.broadcast_to(np.float32(1), (1, 1, n, n)) for n in (1000, 900))), declines="too long"
+)
+fold_float_functions.example(lambda: Range(*map(np.float32, (0, 1.2, 0.2))), declines="not known in advance")

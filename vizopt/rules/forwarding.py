@@ -22,7 +22,13 @@ canonicalize_identity.example(-Identity(x), becomes=-Forward(x))
 @rule(Forward, numerics=EXACT, summary="Forward bypassed")
 def remove_forward(forward: Value) -> Proposal:
     """Forward(x) -> x: its users can read x themselves."""
-    return forward.args[0]
+    (source,) = forward.args
+    wide = next((user for user in forward.users if user.node.is_wide), None)
+    if wide is None or forward.controls or forward.is_output:
+        return source
+    forwards = {arg: arg.args[0] for arg in wide.inputs if arg and arg.kind is Forward and not arg.controls}
+    note = f"{wide} reads {len(wide.node.inputs):,} values, so all its Forwards are bypassed in one step."
+    return Edit(change={wide: wide.reading(forwards)}, replace={forward: source}, note=note)
 
 
 remove_forward.example(-Forward(x), becomes=-x)

@@ -141,7 +141,7 @@ def fuse_hard_sigmoid(clip: Value) -> Proposal:
         return None
     shifted = clip.args[0]
     operand = next((arg for arg in shifted.args if not arg.is_constant), None)
-    if operand is None or [arg.rank == 0 and arg.is_all(3) for arg in shifted.args if arg != operand] != [True]:
+    if operand is None or len(shifted.args) != 2 or not any(arg.rank == 0 and arg.is_all(3) for arg in shifted.args):
         return None
     if (found := _longest(clip, lambda end: equals(end, (1 / 6, operand, clip)))) and clip.can_write(
         swish := HardSwish(operand)

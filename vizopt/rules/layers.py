@@ -180,11 +180,18 @@ def scaled_weights(op: Value, factors: Array, scale: Callable[[Array, Array, str
     filters = op.filters if op.kind in CONVOLUTIONS else "OIHW" if op.transpose_b else "HWIO"
     with np.errstate(all="ignore"):
         new = scale(old, factors, filters)
-    largest = np.maximum(new.max(), -new.min())
-    require(np.isfinite(largest), f"the new weights would not be finite in {op.dtype}", weights)
-    vanishes = largest < np.finfo(new.dtype).tiny and factors.any() and old.any()
-    require(not vanishes, f"the new weights would be too small for {op.dtype}", weights)
+    require(np.isfinite(new).all(), f"the new weights would not be finite in {op.dtype}", weights)
+    tiny = np.finfo(new.dtype).tiny
+    if not (is_normal := abs(new) >= tiny).all():
+        should_be = scale((abs(old) >= tiny).astype(new.dtype), (factors != 0).astype(np.float64), filters) != 0
+        require(not _loses_a_slice(should_be, is_normal), f"the new weights would be too small for {op.dtype}", weights)
     return new
+
+
+def _loses_a_slice(before: Array, after: Array) -> bool:
+    """Has a channel, or any other slice across one axis, no True left?"""
+    others = [tuple(np.delete(range(before.ndim), axis)) for axis in range(before.ndim)]
+    return any((before.any(axes) & ~after.any(axes)).any() for axes in others)
 
 
 def _following(op: Value, kinds: Sequence[Kind]) -> tuple[Layer, Array] | None:

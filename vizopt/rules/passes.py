@@ -44,5 +44,6 @@ PASSES = (
     Pass("layout", rules_in("sinking"), "Sinks transposes through other ops until they cancel."),
     Pass("weights", rules_in("convolutions products attention"), "Folds scales, biases and pads into weights."),
     Pass("unsafe", rules_in("unsafe"), "Tempting rewrites that change some results. For teaching."),
+    Pass("outputs", rules_in("outputs"), "Removes what only gives an output its name."),
     Pass("prune", [PRUNE], "Deletes dead nodes, once the other passes are done."),
 )

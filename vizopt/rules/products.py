@@ -109,6 +109,27 @@ def fold_transpose_into_matmul(product: Value) -> Proposal:
 fold_transpose_into_matmul.example(x @ y.T, becomes=MatMul(x, y, transpose_b=True))
 
 
+@rule(Transpose, summary="transpose folded into Gemm")
+def fold_transpose_after_gemm(transpose: Value) -> Proposal:
+    """Transpose(Gemm(a, b)) -> Gemm(b, a, transpose_a, transpose_b): (a @ b)ᵀ is bᵀ @ aᵀ, and it can read both
+    matrices by columns."""
+    (product,) = transpose.args
+    if product.kind is not Gemm or not _swaps_last_axes(transpose):
+        return None
+    a, b, *bias = product.args
+    require(all(each.type.size == 1 for each in bias), "its bias would have to be transposed instead", product)
+    require(not b.is_constant, "runtimes are fastest with constant weights on the right", b)
+    require(not product.is_shared, f"{product} is needed as it is elsewhere", product)
+    return product.op(b, a, *bias, transpose_a=not product.transpose_b, transpose_b=not product.transpose_a)
+
+
+_pair, _gemm = {"x": f32(2, 3), "y": f32(3, 4)}, Gemm(x, y)
+fold_transpose_after_gemm.example(_gemm.T, becomes=Gemm(y, x, transpose_a=True, transpose_b=True), inputs=_pair)
+fold_transpose_after_gemm.example(Gemm(x, y, _floats(1, 2, 3, 4)).T, declines="its bias", inputs=_pair)
+fold_transpose_after_gemm.example(Gemm(x, _w).T, declines="on the right", inputs=_rows)
+fold_transpose_after_gemm.example((_gemm.T, _gemm), declines="needed as it is", inputs=_pair)
+
+
 @rule(Reshape, Squeeze, summary="reshapes around a matrix product removed")
 def unwrap_matmul(outer: Value) -> Proposal:
     """Reshape(Reshape(x, [-1, k]) @ w + b) -> x @ w + b: a product treats each row alike, however the rows are

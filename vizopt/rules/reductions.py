@@ -1,11 +1,13 @@
 """Sums, means and maxima over whole axes."""
 
+import numpy as np
+
 from vizopt import ops
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, require
 from vizopt.engine.rule import EXACT, ROUNDING, rule
 from vizopt.engine.value import Value
-from vizopt.ir import dims
+from vizopt.ir import dims, dtypes
 from vizopt.ir.types import f32, i32, same_shape
 from vizopt.ops import (
     ArgMax,
@@ -122,6 +124,14 @@ reduce_before_monotone.example((ReduceMax(_power), _power), declines="needed els
 reduce_before_monotone.example(ReduceMax(Relu(x @ y)), declines="for free", inputs=f32(2, 2))
 
 
+def _settles(function: Value) -> bool:
+    """Does it give the same for -inf as for the lowest finite float, or leave both as they are?"""
+    infinity, zero = np.array([-np.inf, 0], dtypes.to_numpy(str(function.dtype)))
+    lowest = np.nextafter(infinity, zero)
+    ((at_infinity, at_lowest),) = function.kind.compute([np.array([infinity, lowest])], function.params)
+    return bool(at_lowest == max(at_infinity, lowest))
+
+
 @rule(MaxPool, numerics=ROUNDING, summary="function applied after {op}")
 def pool_before_monotone(pool: Value) -> Proposal:
     """MaxPool(f(x)) -> f(MaxPool(x)): a function that never falls keeps the largest element of each window largest,
@@ -134,6 +144,7 @@ def pool_before_monotone(pool: Value) -> Proposal:
     overhangs = not isinstance(pool.pads, str) and any(max(pair) >= n for pair, n in zip(pool.pads, pool.window))
     may_miss = pool.ceil_mode or overhangs or (is_padded and max(pool.dilations) > 1)
     require(not may_miss, "a window may hold nothing but padding")
+    require(_settles(function), f"a pool makes the lowest finite float of -inf, and {function} tells the two apart")
     require_unshared(function)
     require_unfused(function)
     return function.op(pool.op(*function.args))
@@ -147,6 +158,7 @@ _image = f32(1, 1, 4, 4)
 pool_before_monotone.example(_pool(Tanh(x)), becomes=Tanh(_pool(x)), inputs=_image)
 pool_before_monotone.example(_pool(Tanh(x), strides=(1, 1)), declines="as many elements", inputs=_image)
 pool_before_monotone.example(_pool(Tanh(x), pads=((2, 0), (0, 0))), declines="but padding", inputs=_image)
+pool_before_monotone.example(_pool(ops.Asinh(x)), declines="tells the two apart", inputs=_image)
 pool_before_monotone.example((_pool(_power), _power), declines="needed elsewhere", inputs=_image)
 pool_before_monotone.example(
     _pool(Relu(ops.Conv(x, y))), declines="for free", inputs={"x": _image, "y": f32(1, 1, 1, 1)}

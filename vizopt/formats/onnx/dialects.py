@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -11,10 +11,12 @@ from onnx import AttributeProto, NodeProto
 
 from vizopt import ops
 from vizopt.analysis.evaluate import Evaluation
+from vizopt.engine.plan import Plan
 from vizopt.formats.onnx import disputes, evaluation, functions, inference, schemas
 from vizopt.formats.onnx.forms import single
 from vizopt.formats.onnx.paraphrases import paraphrase
 from vizopt.formats.onnx.records import has_references
+from vizopt.formats.onnx.runtime import loading
 from vizopt.formats.onnx.spellings import FORMS
 from vizopt.formats.onnx.types import CODES
 from vizopt.formats.onnx.weights import Weights
@@ -55,7 +57,6 @@ class OnnxDialect(Dialect):
 
     name = "onnx"
     has_control_edges = False
-    names_values = True
 
     @property
     def runtime(self) -> Runtime:
@@ -137,6 +138,23 @@ class OnnxDialect(Dialect):
         if dtype == "float64" and rounded != attrs and "epsilon" not in attrs:
             raise Unspellable
         return Written(op, inputs, rounded)
+
+    def objection(self, plan: Plan) -> str | None:
+        return loading.objection(plan, self)
+
+    def is_fragile(self, node: Node, types: Sequence[Type], *, is_nested: bool) -> bool:
+        return loading.is_fragile(node, types, self, is_nested=is_nested)
+
+    def recipe(self, node: Node) -> Hashable:
+        """No standard op has state, and the random ones have a seed."""
+        signature = schemas.signature(node.op, self.opset)
+        if not (signature and _is_op(node)) or node.calls or "seed" in signature.attributes:
+            return None
+        is_plain = _is_well_formed(node, signature) and all(node.source.proto.output[: node.ports])
+        return (node.op, frozenset(node.attrs.items())) if is_plain else None
+
+    def stored_bytes(self, tensor: Tensor) -> int:
+        return tensor.nbytes
 
     def paraphrase(self, expr: Expr) -> Term | tuple[Term, ...] | None:
         return paraphrase(expr)

@@ -79,7 +79,7 @@ def _by_reference(node: Node, arrays: Sequence[Any], dialect: OnnxDialect, budge
     elements = sum(map(elements_of, [*map(type_of_value, given), *node.types]))
     seconds = budget.seconds + min(elements / ELEMENTS_A_SECOND, PATIENCE)
     try:
-        results = _REFERENCE.call("run", model.SerializeToString(), feed, seconds=seconds)
+        results = _REFERENCE.call("run", model.SerializeToString(), dialect.opset, feed, seconds=seconds)
     except Failure as failure:
         raise CannotEvaluate(f"onnx's reference evaluator cannot run {about}: {failure}") from None
     values = iter([tuple(r) if isinstance(r, list) else r if r is None else np.asarray(r) for r in results])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from onnx import FunctionProto, NodeProto
 
-from vizopt.formats.onnx.inference import results_for
+from vizopt.formats.onnx.inference import as_called, results_of
 from vizopt.formats.onnx.records import has_references, nested_nodes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
@@ -68,8 +68,11 @@ def _bind_attributes(node: Any, values: dict[str, Any]) -> None:
             del node.attribute[i]
 
 
+def as_called_by(call: Node, types: Sequence[Type], dialect: OnnxDialect) -> Graph | None:
+    """The function, inferred for this call's attributes and arguments."""
+    return None if call.bodies or has_references(call) else as_called(bound(call, dialect), types, dialect.memo)
+
+
 def call_types(call: Node, types: Sequence[Type], dialect: OnnxDialect) -> tuple[Type, ...]:
-    results: Sequence[Type] = ()
-    if not call.bodies and not has_references(call):
-        results = results_for(bound(call, dialect), types, dialect.memo)
-    return (*results, *[UNKNOWN] * call.ports)[: call.ports]
+    function = as_called_by(call, types, dialect)
+    return (*(results_of(function, types) if function else ()), *[UNKNOWN] * call.ports)[: call.ports]

@@ -71,9 +71,9 @@ def as_called(function: Graph, types: Types, memo: dict[Any, Any]) -> Graph:
     return memo[function, args]
 
 
-def results_for(function: Graph, types: Types, memo: dict[Any, Any]) -> list[Type]:
+def results_of(called: Graph, types: Types) -> list[Type]:
     """The types of a call's results."""
-    return [type.plain for type in _seen_from_outside(_outputs(as_called(function, types, memo)), types)]
+    return [type.plain for type in _seen_from_outside(_outputs(called), types)]
 
 
 def if_types(node: Node, types: Types) -> tuple[Type, ...]:
@@ -143,7 +143,7 @@ def _confirmed_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) 
     """
     results = _onnx_types(proto, types, opsets)
     if not results or not _symbolic_dims(types):
-        return results
+        return results or []
     trials = _onnx_types(proto, [type.with_dims(lambda dim: _TRIAL_SIZE) for type in types], opsets)
 
     def confirmed(type: Type, trial: Type) -> Type:
@@ -156,8 +156,8 @@ def _confirmed_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) 
     return list(map(confirmed, results, trials or [UNKNOWN] * len(results)))
 
 
-def _onnx_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) -> list[Type]:
-    """What onnx's own inference says. It hands the names of our symbolic sizes through."""
+def _onnx_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) -> list[Type] | None:
+    """What onnx's own inference says, or None if it rejects the node. It hands our symbolic sizes through."""
     domain = domain_of(proto)
     schema = schemas.schema(proto.op_type, opsets[domain], domain) if domain in opsets else None
     if schema is None or opsets[""] > schemas.INSTALLED_OPSET:
@@ -175,10 +175,18 @@ def _onnx_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) -> li
     try:
         found = shape_inference.infer_node_outputs(schema, proto, protos, values, opset_imports=imports)
     except (checker.ValidationError, shape_inference.InferenceError, defs.SchemaError, ValueError, RuntimeError):
-        return []
+        return None
     ours = {str(dim): dim for dim in _symbolic_dims(types)}
     results = [read_type(found[name]) if name in found else UNKNOWN for name in proto.output]
     return [type.with_dims(lambda dim: ours.get(str(dim))) for type in results]
+
+
+def is_rejected(node: Node, types: Types, opsets: Mapping[str, int]) -> bool:
+    """Does onnx's inference find that an opaque node's inputs do not fit? A new node is opaque for no other reason."""
+    if node.source is None:
+        return True
+    proto = node.source.proto
+    return isinstance(proto, NodeProto) and not has_references(node) and _onnx_types(proto, types, opsets) is None
 
 
 def _sized_by_inputs(node: Node, types: Types) -> list[Type]:

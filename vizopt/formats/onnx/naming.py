@@ -18,9 +18,19 @@ from vizopt.ops import Capture
 
 
 class Names:
-    """The value names of one graph. `captured` gives the outer name behind each of its Capture nodes."""
+    """The value names of one graph. `captured` gives the outer name behind each of its Capture nodes.
 
-    def __init__(self, graph: Graph, outer: Names | None = None, captured: Mapping[str, str] | None = None) -> None:
+    With `is_read_by_name`, the op around it may look for its inputs and outputs by name, as GreedySearch does.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        outer: Names | None = None,
+        captured: Mapping[str, str] | None = None,
+        *,
+        is_read_by_name: bool = False,
+    ) -> None:
         scope: Scope | None = graph.source
         self.untouched = _untouched(graph)
         self.of: dict[Ref, str] = {ABSENT: "", **{Ref(n): value for n, value in (captured or {}).items()}}
@@ -32,6 +42,13 @@ class Names:
         self._around: list[Names] = [outer, *outer._around] if outer else []
         self.is_as_loaded = scope is not None and len(self.untouched) == len(graph) == len(scope.nodes)
         loaded = {ref: value for value, ref in scope.values.items()} if scope else {}
+
+        self._exempt = (
+            {*(loaded[Ref(name)] for name in graph.inputs), *scope.outputs.values()}
+            if scope and is_read_by_name
+            else set()
+        )
+        """The names that stay even if they hide one around them."""
 
         for name in graph.inputs:
             self.of[Ref(name)] = self._keep(loaded.get(Ref(name), name))
@@ -62,7 +79,8 @@ class Names:
 
     def _is_free(self, name: str) -> bool:
         """Where the graph around is as it was loaded, so is any clash with it, which is not ours to mend."""
-        return name not in self._own and not any(name in o._own for o in self._around if not o.is_as_loaded)
+        hides = name not in self._exempt and any(name in o._own for o in self._around if not o.is_as_loaded)
+        return name not in self._own and not hides
 
     def _keep(self, name: str) -> str:
         if not self._is_free(name):

@@ -33,6 +33,10 @@ def _plain(types: Types, params: Params) -> bool:
     return all(dtype in dtypes.PLAIN for dtype in [*(t.dtype for t in types if t.dtype), params.get("to", "bool")])
 
 
+_TO_FLOAT8 = {"saturate": 1, "round_mode": "up"}
+"""These matter only for the smallest floats. But inside a function, a dtype that is not known may be one."""
+
+
 def _integers(types: Types, params: Params) -> bool:
     return types[0].dtype in dtypes.INTEGERS
 
@@ -71,7 +75,10 @@ _LARGEST = {dtype: float(np.finfo(dtype).max) for dtype in ("float32", "float64"
 
 
 def _clip(*, by_attributes: bool, **opsets: int) -> Custom:
-    """A missing bound is the largest float, which is what infinity becomes. So an open side is written out."""
+    """A missing bound is the largest float, which is what infinity becomes. So an open side is written out.
+
+    For a float of 16 bits that is its own largest or float32's, depending on the runtime's kernels.
+    """
 
     def sides(dtype: str | None) -> list[tuple[str, float | None, float]]:
         """For each: its attribute, its default, and the bound that leaves it open."""
@@ -83,6 +90,7 @@ def _clip(*, by_attributes: bool, **opsets: int) -> Custom:
         params = {}
         for index, (name, default, endless) in enumerate(sides(types[0].dtype), 1):
             bound = node.attrs.get(name, default) if by_attributes else scalar(given(node, types, index, default))
+            need(bound is not None or types[0].dtype not in dtypes.HALVES)
             need(bound is None or not np.isnan(bound))  # onnxruntime ignores such a bound
             params["low" if index == 1 else "high"] = None if bound == endless else bound
         return params
@@ -90,7 +98,8 @@ def _clip(*, by_attributes: bool, **opsets: int) -> Custom:
     def write(expr: Expr) -> tuple[Sequence[Any], Params]:
         bounds = {}
         for bound, (name, default, endless) in zip((expr.low, expr.high), sides(expr.dtype)):
-            bounds[name] = None if bound == default else endless if bound is None else bound
+            stated = endless if bound is None and expr.is_float else bound
+            bounds[name] = None if stated == default else stated
         if by_attributes:
             return (0,), {name: None if bound is None else float(bound) for name, bound in bounds.items()}
         inputs = [0, *[None if bound is None else Tensor.of(bound, expr.dtype) for bound in bounds.values()]]
@@ -117,9 +126,9 @@ _ELEMENTWISE = [
     Form("LessOrEqual", ops.LessEqual),
     Form("GreaterOrEqual", ops.GreaterEqual),
     Form("BitwiseNot", ops.Invert),
-    Form("IsInf", ops.IsInf, attrs={"detect_negative": 1, "detect_positive": 1}),
+    Form("IsInf", ops.IsInf, negative=flag("detect_negative", 1), positive=flag("detect_positive", 1)),
     Form("Cast", ops.Cast, to=_dtype("to"), when=_plain),
-    Form("CastLike", ops.CastLike, when=_plain),
+    Form("CastLike", ops.CastLike, attrs=_TO_FLOAT8, when=_plain),
     Form(
         "BitCast",
         ops.Bitcast,
@@ -325,7 +334,7 @@ def _quantizer(op: str, kind: Kind) -> list[Form]:
     def any_axis(expr: Expr) -> Params:
         return {"axis": 1} if expr.axis is None else {}
 
-    modern = {"block_size": 0, "output_dtype": 0, "precision": 0}
+    modern = {"block_size": 0, "output_dtype": 0, "precision": 0, **_TO_FLOAT8}
     return [
         Form(op, kind, before=13, restate=any_axis, when=_is_per_tensor),
         Form(op, kind, since=13, restate=any_axis, attrs=modern, axis=Attr("axis", 1), when=is_plain),

@@ -1,6 +1,6 @@
 """Graph -> ModelProto, whose large tensors are still stubs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -42,7 +42,11 @@ def write_model(graph: Graph) -> tuple[ModelProto, Weights]:
 
 def _copy_the_rest(source: Any, target: Any) -> None:
     """Names, versions, documentation and metadata."""
-    kept = {about.name: value for about, value in source.ListFields() if about.name not in _REBUILT}
+    _copy_fields(source, target, lambda name: name not in _REBUILT)
+
+
+def _copy_fields(source: Any, target: Any, is_wanted: Callable[[str], bool]) -> None:
+    kept = {about.name: value for about, value in source.ListFields() if is_wanted(about.name)}
     # Protobuf gives text that is not UTF-8 as bytes, and does not take it back.
     kept |= {name: text.decode(errors="replace") for name, text in kept.items() if isinstance(text, bytes)}
     target.MergeFrom(type(source)(**kept))
@@ -172,13 +176,15 @@ class _Writer:
                     if name in body and body.nodes[name].kind is ops.Capture
                 }
                 target.Clear()
-                self.write_graph(body, Names(body, names, captured), target)
+                self.write_graph(body, Names(body, names, captured, is_read_by_name=bool(domain_of(proto))), target)
 
     def _encode_node(self, node: Node, graph: Graph, names: Names, proto: NodeProto) -> None:
         self.domains.add("")
         proto.name, proto.op_type = node.name, "Identity" if node.kind is ops.Forward else node.op
         proto.input.extend(names.of[ref] for ref in node.inputs)
         proto.output.extend(names.of[ref] for ref in results(node))
+        if isinstance(origin := node.origin and node.origin.proto, NodeProto):
+            _copy_fields(origin, proto, lambda name: name in ("doc_string", "metadata_props"))
         if not node.attrs:
             return
         signature = schemas.signature(node.op, cast(Any, graph.dialect).opset)

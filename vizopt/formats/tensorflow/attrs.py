@@ -37,7 +37,7 @@ class Encoded:
 class Stored(Mapping[str, Any]):
     """A loaded NodeDef, seen as its attributes. It is both the `attrs` and the `source` of its node."""
 
-    __slots__ = ("_decoded", "content", "is_fed", "only_first_matters", "proto")
+    __slots__ = ("_decoded", "content", "is_fed", "is_mutable", "only_first_matters", "proto")
 
     def __init__(self, proto: Any, content: bytes | None = None) -> None:
         self.proto = proto
@@ -45,6 +45,8 @@ class Stored(Mapping[str, Any]):
         """The bytes of a large Const, kept outside the message so that its array can share them."""
         self.is_fed = False
         """The model's callers replace its value."""
+        self.is_mutable = False
+        """Its value may be changed in place after it is computed."""
         self.only_first_matters = False
         """An IdentityN that is there for its gradient, and otherwise an Identity of its first input."""
         self._decoded: dict[str, Any] | None = None

@@ -29,6 +29,14 @@ class CallGraph:
         """These functions, and all that they call."""
         return reachable(self._callers, names)
 
+    def compiled(self, nodes: Iterable[Any]) -> set[str]:
+        """The functions that XLA must compile, in a graph of these NodeDefs."""
+        if not self.protos:
+            return set()
+        marked = [name for name, proto in self.protos.items() if _is_for_xla(proto)]
+        callers = [*nodes, *(node for proto in self.protos.values() for node in proto.node_def)]
+        return self.reachable([*marked, *_joined(calls_of(node, self.protos) for node in callers if _is_for_xla(node))])
+
     def check_limits(self, nodes: Iterable[Any]) -> None:
         """Refuses a graph of these NodeDefs if it is too large or too deep once its calls are expanded."""
         extents: dict[str, tuple[int, int]] = {}
@@ -42,6 +50,10 @@ class CallGraph:
         for name in self.callees_first:
             extents[name] = extent(self.calls[name])
         extent([calls_of(node, self.protos) for node in nodes])
+
+
+def _is_for_xla(proto: Any) -> bool:
+    return "_XlaMustCompile" in proto.attr and proto.attr["_XlaMustCompile"].b
 
 
 def _joined(calls: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

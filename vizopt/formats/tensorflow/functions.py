@@ -60,6 +60,8 @@ def _read_function(proto: Any, calls: list[tuple[str, ...]], dialect: TensorFlow
     }
     arguments = tuple(body)
     stored = [Stored(node) for node in proto.node_def]
+    for item in stored:
+        item.is_mutable = signature.name in dialect.mutable.functions
     ports = {item.proto.name: _ports(item.proto.op, item, dialect) for item in stored}
     if len({*arguments, *ports}) < len(signature.input_arg) + len(stored):
         raise _Unmappable  # an argument may share its name with a node

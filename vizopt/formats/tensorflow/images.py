@@ -131,7 +131,7 @@ def _write_conv_transpose(expr: Expr) -> Write:
     need(all(isinstance(size, int) for size in sizes))
     need(all(extra < stride for extra, stride in zip(expr.output_padding, expr.strides)))
     need(expr.pads != "same_upper" or not any(expr.output_padding))
-    return (int32(sizes), 1, 0), attrs
+    return (int32(expr.shape if expr.type.is_static else sizes), 1, 0), attrs
 
 
 def _read_pool(node: Node, types: Types) -> Read:

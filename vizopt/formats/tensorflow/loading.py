@@ -8,6 +8,7 @@ from typing import Any
 from vizopt.analysis.infer import assemble
 from vizopt.errors import VizoptError
 from vizopt.formats.tensorflow import freezing, functions, metagraph, nodes, protos
+from vizopt.formats.tensorflow.aliasing import find_mutable
 from vizopt.formats.tensorflow.attrs import Stored
 from vizopt.formats.tensorflow.calls import CallGraph, calls_of
 from vizopt.formats.tensorflow.meaning import TensorFlow
@@ -100,9 +101,10 @@ def _read(
         raise VizoptError("The graph has no nodes.")
     op_defs = [*(meta.meta_info_def.stripped_op_list.op if meta else ())]
     op_defs += [function.signature for function in graph_def.library.function]
-    dialect = TensorFlow(graph_def.versions.producer, op_defs)
     call_graph = CallGraph(graph_def.library)
     call_graph.check_limits(graph_def.node)
+    dialect = TensorFlow(graph_def.versions.producer, op_defs)
+    dialect.mutable, dialect.compiled = find_mutable(graph_def.node, call_graph), call_graph.compiled(graph_def.node)
     keep = functions.read_library(graph_def.library, call_graph, dialect)
     by_name = _read_nodes(graph_def, weights, dialect)
     if (key := metagraph.signature_key(meta, signature)) is not None:
@@ -153,6 +155,7 @@ def _read_nodes(graph_def: Any, weights: Mapping[str, bytes], dialect: TensorFlo
             raise VizoptError(f"Node {name!r} has an empty input.")
         inputs, controls = nodes.parse_edges(texts)
         stored = Stored(proto, weights.get(name))
+        stored.is_mutable = name in dialect.mutable.nodes
         calls = calls_of(proto, dialect.functions) if dialect.functions else ()
         op = ops.setdefault(op, op)
         by_name[name] = Node(name, op, inputs, controls, stored, 1, proto.device, stored, calls=calls)

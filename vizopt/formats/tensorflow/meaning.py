@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import groupby, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 from vizopt import ops
+from vizopt.engine.plan import Plan
 from vizopt.formats.spelling import Unspellable
 from vizopt.formats.tensorflow import opaque
+from vizopt.formats.tensorflow.aliasing import Mutable, late_reader
 from vizopt.formats.tensorflow.attrs import Dims, DType, Encoded
+from vizopt.formats.tensorflow.runtime import abilities
 from vizopt.formats.tensorflow.signatures import Signature, registered
 from vizopt.formats.tensorflow.spellings import TABLE, WITHOUT_ATTRIBUTES
 from vizopt.formats.tensorflow.tensors import DTYPE_NUMBERS, REF, REFS, STORABLE
@@ -39,11 +42,15 @@ class TensorFlow(Dialect):
     """One for each model, since a model brings its own functions and may bring its own ops."""
 
     name = "tensorflow"
+    names_values = False
 
     def __init__(self, producer: int = PRODUCER, op_defs: Iterable[Any] = ()) -> None:
         self.producer = producer
         self.functions: dict[str, Graph] = {}
         """As they were loaded. Rewriting does not change the types of their results."""
+        self.mutable = Mutable(set(), set())
+        self.compiled: set[str] = set()
+        """The functions that XLA must compile."""
         self._specialized = lru_cache(maxsize=256)(opaque.specialized)
         self._signatures = {op.name: Signature.of(op) for op in op_defs if not registered(op.name)}
 
@@ -73,6 +80,8 @@ class TensorFlow(Dialect):
             return self.opaque(node, types)._replace(kind=ops.Switch if op in opaque.SWITCHES else ops.Flow)
         if node.source is not None and node.source.is_fed:
             return self._typed(node, types, [])
+        if node.source is not None and node.source.is_mutable:
+            return self.opaque(node, types)
         if op == "Const" and not types and isinstance(tensor := node.attrs.get("value"), Tensor):
             return Reading(ops.Const, (), {"tensor": tensor})
         is_remembered = op in WITHOUT_ATTRIBUTES
@@ -85,7 +94,7 @@ class TensorFlow(Dialect):
         return reading or self._call(node, types) or self.opaque(node, types)
 
     def opaque(self, node: Node, types: Sequence[Type]) -> Reading:
-        if any(type.dtype in REFS for type in types):
+        if (node.source is not None and node.source.is_mutable) or any(type.dtype in REFS for type in types):
             values = [Type(t.dtype.removesuffix(REF), t.shape) if t.dtype in REFS else t for t in types]
             if reading := _spelled(node, values):
                 return self._typed(node, types, [result.shape for result in reading.types or ()])
@@ -135,8 +144,6 @@ class TensorFlow(Dialect):
             return Written("Const", (), attrs) if tensor.dtype in STORABLE else None
         if expr.kind is ops.Input:
             return _placeholder(expr)
-        if not _can_broadcast(expr):
-            return None
         wanted = expr.like.op if expr.like else None
         for spelling in sorted(TABLE.by_kind.get(expr.kind, ()), key=lambda spelling: spelling.op != wanted):
             try:
@@ -146,9 +153,13 @@ class TensorFlow(Dialect):
             signature = registered(op)
             assert signature is not None
             operands = [expr.args[i].dtype if isinstance(i, int) else i.dtype for i in inputs if i is not None]
-            if (completed := signature.completed(given, operands)) is not None:
+            if abilities.takes_shapes(op, expr) and (completed := signature.completed(given, operands)) is not None:
                 return Written(op, inputs, completed)
         return None
+
+    def objection(self, plan: Plan) -> str | None:
+        late_reading = late_reader(plan) if self.mutable.nodes else None
+        return late_reading or abilities.objection(plan, is_compiled=plan.workspace.graph.name in self.compiled)
 
     def lacks(self, kind: Kind) -> bool:
         return kind not in TABLE.by_kind
@@ -199,19 +210,6 @@ def _needs_no_compiler(node: Node) -> bool:
     params, shape = node.params, node.types[0].shape or ()
     is_plain = params["channels_last"] and params["dilations"] == (1, 1) and len(set(params["strides"])) == 1
     return bool(is_plain and params["groups"] == shape[-1])
-
-
-def _can_broadcast(expr: Expr) -> bool:
-    """TensorFlow's kernels join neighbouring axes that broadcast alike, and take only so many of what is left."""
-    limit = 8 if expr.kind is ops.Where else 5
-    if not (expr.kind.elementwise or expr.kind is ops.BroadcastTo) or (rank := expr.type.rank or 0) <= limit:
-        return True
-    operands = (expr.args[0], expr) if expr.kind is ops.BroadcastTo else expr.args
-    patterns: list[object] = []
-    for axis, sizes in enumerate(zip(*[((1,) * rank + (term.shape or ()))[-rank:] for term in operands])):
-        if others := set(sizes) - {1}:  # of two different symbols, either may turn out to be 1
-            patterns.append([size == 1 for size in sizes] if len(others) == 1 else axis)
-    return len(list(groupby(patterns))) <= limit
 
 
 def _function_in(node: Node, attr: str) -> str:

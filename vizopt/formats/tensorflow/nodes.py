@@ -121,6 +121,8 @@ def node_defs(
             proto = NodeDef(name=name, op=node.op)
             for key, value in node.attrs.items():
                 attrs.encode(value, proto.attr[key])
+            if node.origin is not None and node.origin.proto.HasField("experimental_debug_info"):
+                proto.experimental_debug_info.CopyFrom(node.origin.proto.experimental_debug_info)
         else:
             yield _patched(node, name, edges, graph, loaded)
             continue

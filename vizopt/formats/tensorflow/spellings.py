@@ -36,7 +36,7 @@ _SAME_NAME = """
     SquaredDifference Neg Abs Sign Square Sqrt Rsqrt Reciprocal Conj Invert Exp Expm1 Log Log1p
     Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Erfc Floor Ceil Round
     Sigmoid Softplus Softsign Relu Elu Selu
-    Less LessEqual Greater GreaterEqual IsInf IsFinite Reshape BroadcastTo Fill Range Tile
+    Less LessEqual Greater GreaterEqual IsInf IsFinite Reshape BroadcastTo Fill Tile
 """
 _OTHER_NAME = {
     "RealDiv": ops.Div, "Div": ops.Div, "FloorMod": ops.Mod, "TruncateMod": ops.FMod, "Mod": ops.FMod,
@@ -270,6 +270,7 @@ def _layout() -> Iterator[Spelling]:
     yield Spelling("Shape", ops.Shape, to=dtype_attr("out_type", default="int32"))
     yield Spelling("Size", ops.Size, to=dtype_attr("out_type", default="int32"))
     yield Spelling("Rank", ops.Rank)
+    yield Spelling("Range", ops.Range, when=lambda types, _: not any(type.rank for type in types))
     yield Spelling("ZerosLike", ops.FillLike, number=Fixed(0))
     yield Spelling("OnesLike", ops.FillLike, number=Fixed(1))
     yield Custom(

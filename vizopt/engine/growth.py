@@ -1,0 +1,64 @@
+"""Caps what a whole run adds to a model. Steps that each add a little can add up to megabytes."""
+
+from collections.abc import Iterable
+
+from vizopt.engine.plan import Plan
+from vizopt.engine.proposal import require
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import Node
+from vizopt.limits import RUN_GROWTH_BYTES
+from vizopt.ops import Const
+
+NODE_BYTES = 128
+"""About what a node takes in a file. A step that adds no more in constants is always allowed."""
+
+
+class Growth:
+    """The bytes of constants that a run has added so far, less those that it has made dead."""
+
+    def __init__(self, model: Graph) -> None:
+        self.dialect = model.dialect
+        self.limit = RUN_GROWTH_BYTES + self._stored(model.walk()) // 100
+        self.added = 0
+        self._inlined: set[tuple[str, ...]] = set()
+
+    def require_room(self, plan: Plan) -> None:
+        added = self._brought(plan)
+        if added > NODE_BYTES and self.added + added > self.limit:  # only now is it worth asking what would die
+            added -= self._stored(_doomed(plan))
+            fits = added <= NODE_BYTES or self.added + added <= self.limit
+            require(fits, f"it would add {added:,} bytes, and a whole run may add only {self.limit:,} to this model")
+
+    def before_commit(self, plan: Plan) -> None:
+        self.added += self._brought(plan)
+        if plan.root.calls:
+            self._inlined.add(plan.root.calls)
+
+    def after_commit(self, died: Iterable[Node]) -> None:
+        self.added -= self._stored(died)
+
+    def _brought(self, plan: Plan) -> int:
+        """Constants that come out of a subgraph are only moved, and so are those of a function's first copy."""
+        root, old = plan.root, plan.workspace.nodes
+        if root.bodies or (root.calls and root.calls not in self._inlined):
+            return 0
+        constants = [node for node in plan.changes.values() if node and node.kind is Const]
+        return self._stored(constants) - self._stored(old[node.name] for node in constants if node.name in old)
+
+    def _stored(self, nodes: Iterable[Node]) -> int:
+        return sum([self.dialect.stored_bytes(node.params["tensor"]) for node in nodes if node.kind is Const])
+
+
+def _doomed(plan: Plan) -> list[Node]:
+    """The nodes that nothing would need any more."""
+    workspace = plan.workspace
+    nodes, gone = workspace.nodes, set(plan.changes)
+    needed = {name for node in plan.changes.values() if node for name, _ in node.edges} | workspace.pinned
+    queue = [name for changed in plan.changes if changed in nodes for name, _ in nodes[changed].edges]
+    doomed = []
+    for name in queue:
+        if name not in gone and name not in needed and gone.issuperset(workspace.users(name)):
+            gone.add(name)
+            doomed.append(nodes[name])
+            queue += [above for above, _ in nodes[name].edges]
+    return doomed

@@ -1,0 +1,105 @@
+"""What TensorFlow cannot run on the CPU, and what it gets wrong at its default settings.
+
+The dtypes that each op has kernels for are in `signatures.tsv`.
+"""
+
+from itertools import groupby
+
+from vizopt import ops
+from vizopt.engine.plan import Plan
+from vizopt.engine.value import short_name
+from vizopt.ir import dims, dtypes
+from vizopt.ir.node import Node
+from vizopt.ops.term import Expr
+
+MAX_RANK = 12
+"""oneDNN's limit. Past it, some kernels crash."""
+MAX_RANKS = {
+    "MirrorPad": 5, "Softmax": 5, "Pad": 6, "PadV2": 6, "ArgMax": 7, "ArgMin": 7, "GatherNd": 7,
+    "TensorScatterUpdate": 7, "ReverseV2": 8, "Slice": 8, "StridedSlice": 8, "Einsum": 11,
+}  # fmt: skip
+_FUSED_AWAY = ("Mul", "Sigmoid", "Softplus", "Tanh")
+"""Grappler fuses these with their readers into an activation, even if the caller fetches them."""
+_RELUS = ("Relu", "Relu6")
+_LAYERS = (ops.Conv, ops.MatMul, ops.BatchNorm, ops.Call, ops.If)
+"""Or what may end in one."""
+_SUMS = (ops.ReduceSum, ops.ReduceMean, ops.ReduceL2, ops.CumSum)
+_SHORT_SUM = 64
+_NEARBY = 16
+
+
+def takes_shapes(op: str, expr: Expr) -> bool:
+    """Has the kernel of `op` room for the axes of these operands?"""
+    rank = max([type.rank or 0 for type in (*(expr.types or ()), *(arg.type for arg in expr.args))], default=0)
+    return rank <= MAX_RANKS.get(op, MAX_RANK) and _can_broadcast(expr)
+
+
+def _can_broadcast(expr: Expr) -> bool:
+    """The kernels join neighbouring axes that broadcast alike, and take only so many of what is left."""
+    limit = 8 if expr.kind is ops.Where else 5
+    if not (expr.kind.elementwise or expr.kind is ops.BroadcastTo) or (rank := expr.type.rank or 0) <= limit:
+        return True
+    operands = (expr.args[0], expr) if expr.kind is ops.BroadcastTo else expr.args
+    patterns: list[object] = []
+    for axis, sizes in enumerate(zip(*[((1,) * rank + (term.shape or ()))[-rank:] for term in operands])):
+        if others := set(sizes) - {1}:  # of two different symbols, either may turn out to be 1
+            patterns.append([size == 1 for size in sizes] if len(others) == 1 else axis)
+    return len(list(groupby(patterns))) <= limit
+
+
+def objection(plan: Plan, *, is_compiled: bool) -> str | None:
+    """`is_compiled` says that XLA compiles the function that is being rewritten."""
+    old = plan.workspace.nodes
+    for name, node in plan.changes.items():
+        if node is None:
+            continue
+        if fetched := _fused_away(plan, node):
+            return f"TensorFlow might fuse the output {short_name(fetched)} into its reader, and then not find it"
+        if node.source is not None or (name in old and old[name].attrs is node.attrs):
+            continue  # it is only copied, or reads other nodes
+        if node.op in _RELUS and _hides_nan(plan, node):
+            return f"TensorFlow would fuse a {node.op} into the layer before it, and make 0 of a NaN"
+        if node.kind in _SUMS and _is_long_half_sum(plan, node):
+            return "TensorFlow's sum of many 16-bit floats depends on how they are laid out"
+        if is_compiled and node.op == "Conv2DBackpropInput" and plan.type_of(node.inputs[0]).size != 4:
+            return "XLA compiles this function, and needs all four sizes of a transposed convolution's result"
+    return None
+
+
+def _fused_away(plan: Plan, node: Node) -> str | None:
+    """An output, this node or an operand, that could be fused away after the plan and could not before."""
+    workspace = plan.workspace
+    if workspace.is_nested:
+        return None
+    for name in (node.name, *(producer for producer, _ in node.inputs)):
+        if name in workspace.outputs and (op := plan.node(name).op) in _FUSED_AWAY:
+            had_readers = name in workspace.readers
+            if (had_readers or name != node.name) and not (had_readers and workspace.nodes[name].op == op):
+                return name
+    return None
+
+
+def _hides_nan(plan: Plan, relu: Node) -> bool:
+    """Does the plan bring in a Relu, where there was none, that may come to stand next to a layer?"""
+    workspace, operand = plan.workspace, relu.inputs[0].node
+    is_moved = not plan.root.kind.elementwise or plan.root.op == relu.op
+    had_one = any(workspace.nodes[user].op in _RELUS for user in workspace.users(operand)[:_NEARBY])
+    if is_moved or had_one or relu.types[0].dtype not in dtypes.FLOATS:
+        return False
+    above = [operand]
+    for name in above:
+        node = plan.node(name)
+        if node.kind in _LAYERS or (node.kind is ops.Input and workspace.is_nested):
+            return True
+        if len(above) < _NEARBY:
+            above += [producer for producer, _ in node.args if plan.node(producer).kind is not ops.Const]
+    return False
+
+
+def _is_long_half_sum(plan: Plan, total: Node) -> bool:
+    """Down a column it adds in 16 bits, where 2048 + 1 is 2048. Along a row it does better."""
+    x = plan.type_of(total.args[0])
+    if x.dtype not in dtypes.HALVES:
+        return False
+    axes = total.params.get("axes", (total.params.get("axis"),))
+    return x.shape is None or not dims.at_least(_SHORT_SUM, dims.product([x.shape[axis] for axis in axes]))
