@@ -51,8 +51,9 @@ def checked_inputs(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The inputs as arrays of the declared dtypes."""
     arrays: dict[str, Any] = {}
     sizes: dict[dims.Dim, int] = {}
+    known = set(graph.inputs)
     for name, value in inputs.items():
-        if name not in graph.inputs:
+        if name not in known:
             hint = suggest(name, graph.inputs) or f" Its inputs are: {', '.join(graph.inputs) or 'none'}."
             raise VizoptError(f"{graph.name} has no input {name!r}.{hint}")
         type = graph.type_of(Ref(name))

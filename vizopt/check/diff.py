@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from vizopt.check.matching import Fingerprints, match
-from vizopt.engine.history import History, difference
+from vizopt.engine.driver import paused_gc
+from vizopt.engine.history import History, Snapshot, difference
 from vizopt.engine.pipeline import Options, Pipeline
 from vizopt.engine.rule import Rule
 from vizopt.engine.run import Run
@@ -65,16 +67,22 @@ def diff(a: Any, b: Any) -> Diff:
     explored and checked like a run.
     """
     before, other = as_graph(a), as_graph(b)
+    with waiting("Matching nodes"), paused_gc():
+        return _diff(before, other)
+
+
+def _diff(before: Graph, other: Graph) -> Diff:
     prints = Fingerprints()
-    with waiting("Matching nodes"):
-        after = _renamed(other, match(before, other, prints), before)
+    after = _renamed(other, match(before, other, prints), before)
     history, steps, rules = History(before), list[Step](), dict[str, Rule]()
-    present = set(before.nodes)
+    all_inputs, inputs = dict.fromkeys([*before.inputs, *after.inputs]), before.inputs
 
     def record(changes: dict[str, Node | None], title: str) -> None:
-        present.update(changes)
-        present.difference_update(name for name, node in changes.items() if node is None)
-        position = history.record(changes, (), _shell(before, after, present))
+        nonlocal inputs
+        if any(name in all_inputs for name in changes):
+            inputs = tuple(name for name in all_inputs if changes.get(name, history.now.get(name)))
+        outputs = _OutputsAt(history.at(len(history.entries) + 1), after)
+        position = history.record(changes, (), replace(after, outputs=outputs, inputs=inputs))
         rule = Rule("difference", (), lambda value: None, title, "One place where the graphs differ.", summary=title)
         root = next((name for name in reversed(changes) if changes[name] is None), list(changes)[-1])
         note = _note(before, after, list(changes))
@@ -191,10 +199,27 @@ def _is_constant(name: str, *graphs: Graph) -> bool:
     return all(graph[name].kind is Const for graph in graphs if name in graph)
 
 
-def _shell(before: Graph, after: Graph, present: set[str]) -> Graph:
-    outputs = {name: ref for g in (before, after) for name, ref in g.outputs.items() if ref.node in present}
-    inputs = tuple(name for name in dict.fromkeys([*before.inputs, *after.inputs]) if name in present)
-    return replace(after, outputs=outputs, inputs=inputs)
+@dataclass(eq=False)
+class _OutputsAt(Mapping[str, Ref]):
+    """The outputs of either graph that exist at one step. There may be as many as steps, so they are found late."""
+
+    moment: Snapshot
+    after: Graph
+
+    @cached_property
+    def _refs(self) -> dict[str, Ref]:
+        graphs = (self.moment.history.base, self.after)
+        found = {name: ref for graph in graphs for name, ref in graph.outputs.items() if self.moment.get(ref.node)}
+        return {name: found[name] for graph in graphs for name in graph.outputs if name in found}
+
+    def __getitem__(self, name: str) -> Ref:
+        return self._refs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._refs)
+
+    def __len__(self) -> int:
+        return len(self._refs)
 
 
 def _by_op(nodes: Iterable[Node], limit: int = 4) -> str:

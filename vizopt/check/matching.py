@@ -35,9 +35,10 @@ class Fingerprints:
     def deep(self, graph: Graph, model: Graph) -> dict[str, int]:
         """What each node computes from the inputs."""
         prints: dict[str, int] = {}
+        positions = {name: position for position, name in enumerate(graph.inputs)}
         for node in graph:
-            if node.name in graph.inputs:
-                identity: Hashable = node.name if graph is model else graph.inputs.index(node.name)
+            if node.name in positions:
+                identity: Hashable = node.name if graph is model else positions[node.name]
             else:
                 identity = tuple((prints.get(name), port) for name, port in node.inputs)
             prints[node.name] = self._number((self.own(node, model), identity))
@@ -117,10 +118,10 @@ class _Matcher:
         for name, (new, _) in self.b.outputs.items():
             if name in self.a.outputs:
                 self.pair_upstream(self.b[new], self.a.outputs[name].node)
-        users: dict[str, list[Node]] = {}
+        users: dict[Hashable, list[str]] = {}
         for node in self.a:
             for name, _ in node.inputs:
-                users.setdefault(name, []).append(node)
+                users.setdefault((name, _likeness(node)), []).append(node.name)
         count = -1
         while count < len(self.pairs):
             count = len(self.pairs)
@@ -131,10 +132,18 @@ class _Matcher:
                             self.pair_upstream(self.b[new], old)
             for node in self.b:
                 if node.name not in self.pairs and node.inputs and self.b.type_of(node.inputs[0]).value is None:
-                    below = users.get(self.pairs.get(node.inputs[0].node, ""), ())
-                    alike = [old for old in below if old.name not in self.taken and _is_alike(old, node)]
-                    if len(alike) == 1:
-                        self.pair(node.name, alike[0].name)
+                    alike = users.get((self.pairs.get(node.inputs[0].node), _likeness(node)), [])
+                    if only := self.only_free(alike):
+                        self.pair(node.name, only)
+
+    def only_free(self, names: list[str]) -> str | None:
+        """The one that is not taken, if there is just one. It drops those that it skips, as there may be thousands."""
+        free: list[str] = []
+        while names and len(free) < 2:
+            if (name := names.pop()) not in self.taken:
+                free.append(name)
+        names += free
+        return free[0] if len(free) == 1 else None
 
     def pair_upstream(self, new: Node, start: str) -> None:
         if new.name in self.pairs:
@@ -142,7 +151,7 @@ class _Matcher:
         if new.kind is Const:
             if self.deep_a[start] == self.deep_b[new.name]:
                 self.pair(new.name, start)
-        elif old := next((old for old in self.unmatched_above(start) if _is_alike(old, new)), None):
+        elif old := next((old for old in self.unmatched_above(start) if _likeness(old) == _likeness(new)), None):
             self.pair(new.name, old.name)
 
     def unmatched_above(self, start: str) -> Iterator[Node]:
@@ -154,5 +163,5 @@ class _Matcher:
                     queue += [above for above, _ in self.a[name].inputs if above and above not in queue]
 
 
-def _is_alike(old: Node, new: Node) -> bool:
-    return old.op == new.op and [type.dtype for type in old.types] == [type.dtype for type in new.types]
+def _likeness(node: Node) -> Hashable:
+    return node.op, tuple([type.dtype for type in node.types])

@@ -169,7 +169,7 @@ def _outputs(outcome: Outcome) -> list[Any]:
 
 
 def _for(graph: Graph, arrays: Arrays) -> dict[str, Any]:
-    return {name: array for name, array in arrays.items() if name in graph.inputs}
+    return {name: arrays[name] for name in graph.inputs if name in arrays}
 
 
 def _nudged_results(graph: Graph, run: Runner, arrays: Arrays) -> list[Any] | None:

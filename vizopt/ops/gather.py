@@ -111,7 +111,7 @@ def ScatterND(x: Type, indices: Type, updates: Type) -> Type:
 
 @ScatterND.kernel
 def _(x: Array, indices: Array, updates: Array) -> Array:
-    result = x.copy()
+    result = x.astype(np.result_type(x, updates))  # in inference, either may hold unknown elements
     result[np.newaxis][(np.zeros(indices.shape[:-1], np.intp), *np.moveaxis(indices, -1, 0), ...)] = updates
     return result
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -20,6 +20,8 @@ SIGNS = {REMOVED: "−", ADDED: "+", CHANGED: "~"}
 NODE, STUB, GROUP = "node", "stub", "group"
 MOST_CONSTANTS = 5
 """Lines for constants inside one box."""
+MOST_PARALLEL = 8
+"""More edges between the same two boxes are drawn as one."""
 MOST_WAITS = 3
 """Control edges from folded groups into one box. More would run the length of the picture."""
 
@@ -245,7 +247,11 @@ class _Stage:
         if hidden:
             self.add_stub(stub, box, list(hidden))
         numbered = [number for numbers in found.values() for number in numbers]
+        parallel = Counter(ends.source for ends in found if ends.port != CONTROL)
         for ends, places in found.items():
+            if ends.port != CONTROL and (count := parallel[ends.source]) > MOST_PARALLEL:
+                self.scene.links[ends._replace(port=0)] = Link(f"{count:,} values", DEAD if box.state == DEAD else "")
+                continue
             if ends.port == CONTROL and ends._replace(port=0) in found and not ends.source.startswith(NODE):
                 continue
             matters = len(places) > 1 or (len(numbered) > 1 and _is_ordered(nodes[0]))

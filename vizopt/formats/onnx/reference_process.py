@@ -3,6 +3,7 @@
 The evaluator has one kernel for all versions of most ops, so those that once meant something else get their own.
 """
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -12,18 +13,22 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 from onnx.reference.ops import load_op
 
+from vizopt.ops import LogSoftmax, Softmax
 
-def _over_trailing_axes(op: str) -> type:
+
+def _over_trailing_axes(op: str, along_rows: Callable[[Any], Any]) -> type:
     """It spans `axis`, which is 1 by default, and every axis after it."""
-    modern = load_op("", op)
 
     def _run(self: Any, x: Any, **_: Any) -> tuple[Any]:
         axis = next((attribute.i for attribute in self.onnx_node.attribute), 1)
-        self.axis = 1
-        (rows,) = modern._run(self, x.reshape(prod(x.shape[:axis]), prod(x.shape[axis:])))
-        return (rows.reshape(x.shape),)
+        rows = x.reshape(prod(x.shape[:axis]), prod(x.shape[axis:]))
+        return (along_rows(rows).reshape(x.shape) if x.size else x,)
 
-    return type(op, (modern,), {"op_domain": "", "_run": _run})
+    return type(op, (load_op("", op),), {"op_domain": "", "_run": _run})
+
+
+def _hardmax(rows: Any) -> Any:
+    return (np.arange(rows.shape[1]) == rows.argmax(1, keepdims=True)).astype(rows.dtype)
 
 
 class RoiAlign(load_op("", "RoiAlign")):  # type: ignore[misc]
@@ -36,7 +41,9 @@ class RoiAlign(load_op("", "RoiAlign")):  # type: ignore[misc]
 
 
 _BEFORE_OPSET: dict[type[OpRun], int] = {
-    **{_over_trailing_axes(op): 13 for op in ("Hardmax", "LogSoftmax", "Softmax")},
+    _over_trailing_axes("Hardmax", _hardmax): 13,
+    _over_trailing_axes("LogSoftmax", lambda rows: LogSoftmax.compute([rows], {"axis": 1})[0]): 13,
+    _over_trailing_axes("Softmax", lambda rows: Softmax.compute([rows], {"axis": 1})[0]): 13,
     RoiAlign: 16,
 }
 

@@ -176,7 +176,10 @@ class _Writer:
                     if name in body and body.nodes[name].kind is ops.Capture
                 }
                 target.Clear()
-                self.write_graph(body, Names(body, names, captured, is_read_by_name=bool(domain_of(proto))), target)
+                inner = Names(body, names, captured, is_read_by_name=bool(domain_of(proto)))
+                self.write_graph(body, inner, target)
+                if node.op == "Scan" and not (names.is_as_loaded and inner.is_as_loaded):
+                    _declare_ranks(node, target)
 
     def _encode_node(self, node: Node, graph: Graph, names: Names, proto: NodeProto) -> None:
         self.domains.add("")
@@ -208,6 +211,14 @@ def _write_outputs(graph: Graph, names: Names, proto: GraphProto) -> None:
         if type.dtype and (key not in declared or (is_pinned and type.shape is not None)):
             info.type.CopyFrom(write_type(type))
         info.name = names.outputs[key]
+
+
+def _declare_ranks(scan: Node, body: GraphProto) -> None:
+    """onnxruntime needs the ranks of a Scan body's outputs, and may be unable to infer them through new nodes."""
+    for port, (info, result) in enumerate(zip(body.output, scan.types)):
+        if result.dtype and result.rank is not None and not info.type.tensor_type.HasField("shape"):
+            is_stacked = port >= len(body.input) - scan.attrs["num_scan_inputs"]
+            info.type.CopyFrom(write_type(Type(result.dtype, (None,) * (result.rank - is_stacked))))
 
 
 def _fits(info: ValueInfoProto, graph: Graph, names: Names) -> bool:

@@ -55,6 +55,8 @@ def objection(plan: Plan, *, is_compiled: bool) -> str | None:
             continue
         if fetched := _fused_away(plan, node):
             return f"TensorFlow might fuse the output {short_name(fetched)} into its reader, and then not find it"
+        if node.kind is ops.Add and len(set(node.inputs)) == 1 and plan.node(node.inputs[0].node).kind is ops.Switch:
+            return "TensorFlow would take the wrong branch of a Switch for x + x, unless an Identity stands between"
         if node.source is not None or (name in old and old[name].attrs is node.attrs):
             continue  # it is only copied, or reads other nodes
         if node.op in _RELUS and _hides_nan(plan, node):

@@ -1,0 +1,174 @@
+"""Models on which a plausible assumption about ONNX or onnxruntime is false. onnxruntime judges."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx_models import assert_same, floats, parse, run, saved
+
+import vizopt
+from vizopt.engine.builder import translate
+from vizopt.formats.files import backend
+
+
+def optimized(text, feeds, opset=18):
+    """The run, once its result has given the original's outputs with the runtime's optimizations off and on."""
+    model = parse(text, opset) if isinstance(text, str) else text
+    result = vizopt.optimize(model, aggressive=True)
+    assert result.error is None
+    after, expected = saved(result.after, check=False), run(model, feeds)
+    assert_same(run(after, feeds), expected)
+    assert_same(onnxruntime.InferenceSession(after.SerializeToString()).run(None, feeds), expected)
+    return result
+
+
+MISFIT = """g (float[2,3] x, bool wide) => (float[A,B] y, float[2,3] z) <float[4,2] w = {{1, 2, 3, 4, 5, 6, 7, 8}}> {{
+    s = Shape (x)  target = Abs (s)  v = Reshape (x, target)  n = Neg (x)  z = Neg (n)  {condition}
+    y = If (c) <then_branch = t () => (float[A,B] a) {{ {misfit} }},
+        else_branch = e () => (float[A,B] b) {{ b = Neg (v) }}>
+}}
+<domain: "local", opset_import: ["" : 18]> product (p, q) => (r) {{ r = MatMul (p, q) }}"""
+
+
+@pytest.mark.parametrize(
+    "misfit",
+    [
+        "a = MatMul (v, w)",
+        "a = local.product (v, w)",
+        "a = If (c) <then_branch = t () => (float[A,B] p) { p = Add (v, w) }, "
+        "else_branch = e () => (float[A,B] q) { q = Abs (v) }>",
+    ],
+)
+def test_a_shape_that_a_branch_does_not_fit_stays_hidden(misfit):
+    model = parse(MISFIT.format(condition="c = And (wide, wide)", misfit=misfit))
+    feeds = {"x": floats(2, 3), "wide": np.array(False)}
+    result = vizopt.optimize(model)
+    assert_same(run(saved(result.after, check=False), feeds), run(model, feeds))
+    assert "do not fit" in str(result.why_not("target"))
+    assert "n" not in result.after
+
+
+def test_that_shape_is_folded_once_the_branch_is_gone():
+    text = MISFIT.format(condition="k = Size (x)  c = Less (k, k)", misfit="a = MatMul (v, w)")
+    result = vizopt.optimize(parse(text))
+    assert not {"If", "Reshape", "Shape"} & result.after.ops.keys()
+
+
+def test_a_range_with_a_vector_for_a_bound_is_still_folded():
+    text = """g (float[3] x) => (int64[N] y) <int64 zero = {0}, int64 one = {1}, int64[1] many = {100}> {
+        s = Shape (x)  limit = Mul (s, many)  y = Range (zero, limit, one) }"""
+    assert not optimized(text, {"x": floats(3)}).after.ops
+
+
+def test_a_scan_still_loads_when_the_runtime_cannot_infer_its_new_body():
+    text = """g (int32[3] x, int32 k) => (bool[3] y) { y = Scan <num_scan_inputs = 1,
+        body = b (int32 e) => (bool[] r) { l = Less (e, k)  r = Not (l) }> (x) }"""
+    feeds = {"x": np.array([1, 2, 3], np.int32), "k": np.array(2, np.int32)}
+    assert optimized(text, feeds, 14).after.ops == {"Scan": 1, "GreaterOrEqual": 1}
+
+
+def test_a_size_in_a_scan_is_not_that_of_an_outer_input_of_the_same_name():
+    text = """g (float[?] e, float[2,?] x) => (bool[2,1] y) { outer = Shape (e)  y = Scan <num_scan_inputs = 1,
+        body = b (float[?] e) => (bool[1] r) { inner = Shape (e)  r = Equal (inner, outer) }> (x) }"""
+    assert "Equal" in optimized(text, {"e": floats(3), "x": floats(2, 4)}).after.ops
+
+
+def test_an_op_of_the_runtime_finds_its_subgraphs_inputs_by_name():
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+    g (int32[batch,length] input_ids, int32[1] limit) => (int32[batch,total] logits) {
+      copied = Identity (limit)
+      logits = com.microsoft.GreedySearch (input_ids, copied) <eos_token_id = 0, pad_token_id = 0, decoder = step (
+          int32[batch,new] input_ids, int32[batch,new] position_ids, int32[batch,all] attention_mask,
+          float[2,batch,1,old,3] past_0) => (float[batch,new,3] logits, float[2,batch,1,all,3] present_0)
+          <float[3,3] next = {0,1,0, 0,0,1, 0,1,0}, int64[2] axes = {0, 2}> {
+        logits = Gather (next, input_ids)
+        half = Unsqueeze (logits, axes)
+        both = Concat <axis = 0> (half, half)
+        present_0 = Concat <axis = 3> (past_0, both)
+      }>
+    }""")
+    feeds = {"input_ids": np.array([[1]], np.int32), "limit": np.array([4], np.int32)}
+    assert "Identity" not in optimized(model, feeds).after.ops
+
+
+def test_an_unknown_update_is_not_taken_for_false():
+    text = "g (bool x) => (bool[1] y) <bool[1] d = {1}, int64[1] i = {0}> { y = ScatterND (d, i, x) }"
+    assert "ScatterND" in optimized(text, {"x": np.array(True)}).after.ops
+
+
+def test_an_open_side_of_a_new_float16_clip_is_written_out():
+    x = vizopt.placeholder("x", [2], "float16")
+    graph = translate(vizopt.build(y=vizopt.ops.Clip(x, low=1)), backend("onnx").dialect(18))
+    assert graph["y"].params == {"low": 1, "high": None}
+    assert run(saved(graph), {"x": np.array([np.inf, 0], np.float16)})[0].tolist() == [np.inf, 1]
+
+
+OLD_MEANINGS = {
+    "Softmax": (12, "y = Softmax <axis = 1> (x)"),
+    "LogSoftmax": (9, "y = LogSoftmax (x)"),
+    "Hardmax": (11, "y = Hardmax <axis = -2> (x)"),
+    "RoiAlign": (10, "r = Constant <value = float[1,4] {0, 0, 2, 3}> ()  "
+                     "b = Constant <value = int64[1] {0}> ()  y = RoiAlign (x, r, b)"),
+    "in a Scan": (12, "y = Scan <num_scan_inputs = 1, "
+                      "body = b (float[2,4,4] e) => (float[2,4,4] q) { q = Softmax (e) }> (x)"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", OLD_MEANINGS)
+def test_an_old_op_is_evaluated_with_its_old_meaning(case):
+    opset, nodes = OLD_MEANINGS[case]
+    model, feeds = parse(f"g (float[1,2,4,4] x) => (float[A,B,C,D] y) {{ {nodes} }}", opset), {"x": floats(1, 2, 4, 4)}
+    assert_same(vizopt.load(model).evaluate(feeds).values(), run(model, feeds))
+
+
+SMALLER = {
+    "a one-sided IsInf": (
+        "(float[2] x) => (bool[2] y, bool[2] z) { i = Identity (x)  "
+        "y = IsInf <detect_negative = 0> (i)  z = IsInf <detect_positive = 0> (x) }",
+        {"IsInf": 2},
+    ),
+    "twins that are opaque": (
+        "(float[2] x) => (float[2] y) { p = Shrink <bias = 1.0> (x)  q = Shrink <bias = 1.0> (x)  y = Mul (p, q) }",
+        {"Shrink": 1, "Mul": 1},
+    ),
+    "opaque ops that differ in an attribute": (
+        "(float[2] x) => (float[2] y) { p = Shrink <bias = 1.0> (x)  q = Shrink <bias = 2.0> (x)  y = Mul (p, q) }",
+        {"Shrink": 2, "Mul": 1},
+    ),
+    "an Identity after an op with two outputs": (
+        "(float[2] x) => (float[1] y, float[1] b) { a, b = Split <num_outputs = 2> (x)  y = Identity (a) }",
+        {"Split": 1},
+    ),
+    "two Identities of one opaque op": (
+        "(float[2] x) => (float[2] y, float[2] z) { a = Shrink (x)  y = Identity (a)  z = Identity (a) }",
+        {"Shrink": 1, "Forward": 1},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", SMALLER)
+def test_what_is_left(case):
+    text, ops = SMALLER[case]
+    result = optimized(f"g {text}", {"x": np.array([np.inf, -np.inf], np.float32)})
+    assert result.after.ops == ops
+    assert list(result.after.outputs) == list(result.before.outputs)
+    assert result.check().ok
+    assert all(step.draw().svg for step in result.steps)
+
+
+def test_opaque_random_ops_are_no_twins():
+    text = "g (float[2] x) => (float[2] y) { p = Bernoulli (x)  q = Bernoulli (x)  y = Sub (p, q) }"
+    assert vizopt.optimize(parse(text)).after.ops["Bernoulli"] == 2
+
+
+def test_a_node_keeps_its_documentation_when_it_absorbs_others():
+    model = parse(
+        """g (float[2,2] x) => (float[2,2] y) <float[2,2] w = {1, 2, 3, 4}, float[2] k = {5, 6}> {
+        p = Gemm (x, w)  q = Mul (p, k)  r = Add (q, k)  y = Identity (r) }""",
+        ir_version=10,
+    )
+    for node in model.graph.node:
+        node.doc_string = f"The {node.op_type}."
+        node.metadata_props.add(key="namespace", value=f"layer.{node.op_type}")
+    (gemm,) = saved(vizopt.optimize(model).after).graph.node
+    assert (gemm.doc_string, gemm.metadata_props[0].value) == ("The Gemm.", "layer.Gemm")
