@@ -6,27 +6,22 @@ The names in `__all__` are the public interface; `docs/api.md` describes them. T
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from vizopt import ops  # first: terms and kinds refer to each other
-
-# isort: split
-from vizopt import examples
-from vizopt.engine.builder import build, placeholder
-from vizopt.engine.pattern import rewrite, symbols
-from vizopt.engine.proposal import require
-from vizopt.engine.rule import Rule, rule
-from vizopt.engine.run import Run
-from vizopt.engine.step import Step
-from vizopt.errors import VizoptError
-from vizopt.formats.files import load
-from vizopt.ir.graph import Graph
-from vizopt.ops.broadcast import broadcast
-from vizopt.ops.strided import strided_slice
-from vizopt.ops.term import constant
-from vizopt.optimizer import optimize
-
 if TYPE_CHECKING:
-    from vizopt import teach
+    from vizopt import examples, ops, teach
     from vizopt.check.diff import diff
+    from vizopt.engine.builder import build, placeholder
+    from vizopt.engine.pattern import rewrite, symbols
+    from vizopt.engine.proposal import require
+    from vizopt.engine.rule import Rule, rule
+    from vizopt.engine.run import Run
+    from vizopt.engine.step import Step
+    from vizopt.errors import VizoptError
+    from vizopt.formats.files import load
+    from vizopt.ir.graph import Graph
+    from vizopt.ops.broadcast import broadcast
+    from vizopt.ops.strided import strided_slice
+    from vizopt.ops.term import constant
+    from vizopt.optimizer import optimize
     from vizopt.widgets.explorer import explore
 
 __all__ = [
@@ -53,15 +48,32 @@ __all__ = [
     "teach",
 ]
 
-_LOADED_ON_USE = {"diff": "vizopt.check.diff", "explore": "vizopt.widgets.explorer"}
+_HOMES = {
+    "check.diff": ["diff"],
+    "engine.builder": ["build", "placeholder"],
+    "engine.pattern": ["rewrite", "symbols"],
+    "engine.proposal": ["require"],
+    "engine.rule": ["Rule", "rule"],
+    "engine.run": ["Run"],
+    "engine.step": ["Step"],
+    "errors": ["VizoptError"],
+    "formats.files": ["load"],
+    "ir.graph": ["Graph"],
+    "ops.broadcast": ["broadcast"],
+    "ops.strided": ["strided_slice"],
+    "ops.term": ["constant"],
+    "optimizer": ["optimize"],
+    "widgets.explorer": ["explore"],
+}
+"""Each name loads on first use. So the command line answers for Ctrl-C before numpy loads, and workers start fast."""
 
 
 def __getattr__(name: str) -> Any:
-    if name == "teach":
-        return import_module("vizopt.teach")
-    if name in _LOADED_ON_USE:
-        return getattr(import_module(_LOADED_ON_USE[name]), name)
-    raise AttributeError(f"module 'vizopt' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'vizopt' has no attribute {name!r}")
+    home = next((module for module, names in _HOMES.items() if name in names), None)
+    globals()[name] = getattr(import_module(f"vizopt.{home}"), name) if home else import_module(f"vizopt.{name}")
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -1,269 +1,88 @@
-"""The command line: `vizopt lab | optimize | draw | diff | rules`."""
+"""The command line as a process: however a command ends, there is an exit status and at most one message.
 
-from __future__ import annotations
+Nothing slow is imported before `main` runs, since until then Ctrl-C gives a traceback.
+"""
 
-import argparse
 import io
-import json
 import os
-import re
+import signal
 import sys
-from collections import Counter
-from collections.abc import Sequence
-from importlib.metadata import version
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
-import vizopt
-from vizopt.analysis.cost import FIGURES, Cost, changes
-from vizopt.engine.pipeline import Options, select
-from vizopt.engine.run import stray_sites
-from vizopt.errors import VizoptError, as_path
-from vizopt.formats.files import format_to_save
-from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
-from vizopt.optimizer import run_with
-from vizopt.progress import progress
-
-if TYPE_CHECKING:
-    from vizopt.check.report import Report
-
-FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
-MODEL = "an .onnx, .onnxtxt, .pb, .pbtxt or .meta file, or a SavedModel's folder"
+FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    args = parser.parse_args(argv)
-    if "command" not in args:
-        parser.print_help(sys.stderr)
-        return MISUSED
+    try:
+        with _interruptible():
+            return _run(argv)
+    except KeyboardInterrupt:
+        return _ending("interrupted.", INTERRUPTED)
+    except BrokenPipeError:  # as in `vizopt rules | head`
+        return _ending("", PIPE_CLOSED)
+    except MemoryError:
+        return _ending("out of memory.")
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        return _ending(_explained(error))
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it is closed, so nobody wants to read it
+            setattr(sys, name, io.StringIO())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a model's names need not fit the terminal's encoding
+    from vizopt.commands import run_command
+
     try:
-        status = args.command(args) or 0
+        return run_command(argv)
+    finally:
         sys.stdout.flush()
-        return status
-    except BrokenPipeError:  # as in `vizopt rules | head`; Python would complain again when it flushes at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
-    except MemoryError:
-        print("vizopt: out of memory.", file=sys.stderr)
-        return FAILED
-    except VizoptError as error:
-        print(f"vizopt: {error}", file=sys.stderr)
-        return FAILED
-    except KeyboardInterrupt:
-        print("vizopt: interrupted.", file=sys.stderr)
-        return INTERRUPTED
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="vizopt", description="An optimizer for tensor graphs that you can watch.")
-    parser.add_argument("--version", action="version", version=f"vizopt {version('vizopt')}")
-    commands = parser.add_subparsers(metavar="COMMAND")
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ctrl-C stays a KeyboardInterrupt, although a library that is loading may turn it into an error of its own."""
+    pressed = []
 
-    def command(function: Any) -> argparse.ArgumentParser:
-        name, text = function.__name__.strip("_"), function.__doc__
-        sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
-        sub.set_defaults(command=function)
-        return sub
+    def interrupt(*_: object) -> None:
+        pressed.append(True)
+        raise KeyboardInterrupt
 
-    lab = command(_lab)
-    lab.add_argument("model", nargs="?", type=Path, help="open a notebook that explores this model")
-    lab.add_argument("--dir", type=Path, default=Path("vizopt-notebooks"), help="where your copies live (%(default)s)")
-    lab.add_argument("--no-browser", action="store_true", help="only print the address")
-    lab.add_argument("--allow-root", action="store_true", help="let Jupyter run as root, as in a container")
-    lab.add_argument("--port", type=_port, help="Jupyter's port")
-
-    optimize = command(_optimize)
-    optimize.add_argument("model", help=MODEL)
-    optimize.add_argument("-o", "--output", type=Path, metavar="FILE", help="save the result here")
-    optimize.add_argument("--aggressive", action="store_true", help="also cancel and move transposes across ops")
-    optimize.add_argument("--exact", action="store_true", help="no rule that may change how floats round")
-    _add_list(optimize, "--enable", "also run these rules or passes")
-    _add_list(optimize, "--disable", "do not run these rules, passes or sites (rule@node)")
-    _add_list(optimize, "--only", "run exactly these rules or passes")
-    _add_list(optimize, "--order", "run these passes in this order")
-    optimize.add_argument("--opset", type=int, metavar="N", help="raise an ONNX model to this opset")
-    _add_loading(optimize)
-    _add_reporting(optimize, "check every step and the outputs; on failure, write no model")
-
-    draw = command(_draw)
-    draw.add_argument("model", help=MODEL)
-    draw.add_argument("-o", "--output", type=Path, metavar="FILE", required=True, help="an .svg, .png, .pdf or .dot")
-    draw.add_argument("--around", metavar="NODE", help="draw this node's neighbourhood")
-    draw.add_argument("--radius", type=int, metavar="N", help="how many edges that neighbourhood reaches")
-    draw.add_argument("--direction", help="down (the default) or right")
-    draw.add_argument("--theme", help="light (the default), dark or print")
-    draw.add_argument("--detail", help="low, medium (the default) or high")
-    draw.add_argument("--title", metavar="TEXT", help="the heading")
-    _add_loading(draw)
-
-    diff = command(_diff)
-    diff.add_argument("a", help=MODEL)
-    diff.add_argument("b", help="the same model, as some optimizer left it")
-    diff.add_argument("-o", "--output", type=Path, metavar="FILE", help="save a picture here")
-    _add_reporting(diff, "run both, and name the first tensor that diverges")
-
-    rules = command(_rules)
-    rules.add_argument("names", nargs="*", metavar="NAME", help="describe only these rules or passes")
-    return parser
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        with suppress(ValueError):  # not the main thread
+            signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    except Exception:
+        if pressed:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        if signal.getsignal(signal.SIGINT) is interrupt:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _add_list(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
-    parser.add_argument(flag, action="extend", type=_commas, metavar="A,B", help=help)
+def _explained(error: Exception) -> str:
+    from vizopt.errors import VizoptError, printable, unforeseen
+
+    if isinstance(error, VizoptError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return printable(f"{error.filename or 'cannot go on'}: {error.strerror}.")
+    return printable(f"unexpected {unforeseen(error)}. PYTHONDEVMODE=1 shows where.")
 
 
-def _commas(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",") if part.strip()]
-
-
-def _add_loading(parser: argparse.ArgumentParser) -> None:
-    _add_list(parser, "--outputs", "cut the graph down to these values")
-    parser.add_argument(
-        "--shapes", action="extend", type=_pins, metavar="NAME=SIZES", help="pin x=1,3,224,224 or batch=1; repeatable"
-    )
-    parser.add_argument("--signature", metavar="NAME", help="which of a SavedModel's signatures to take")
-    parser.add_argument("--freeze", action="store_true", help="turn a SavedModel's variables into constants")
-
-
-def _pins(text: str) -> list[tuple[str, list[int | str | None]]]:
-    pins = []
-    for pin in re.split(r",(?=[^,=]+=)", text):
-        name, _, shape = pin.strip().rpartition("=")
-        sizes = _commas(shape.strip("[]()"))
-        if not name or not all(re.fullmatch(r"\d+|\?|-1|[^\W\d].*", size) for size in sizes):
-            raise argparse.ArgumentTypeError(f"{pin!r} should look like x=1,3,224,224 or batch=1")
-        pins.append((name, [int(n) if n.isdecimal() else None if n in ("?", "-1") else n for n in sizes]))
-    return pins
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"a port is a number up to 65535, not {text!r}")
-    return int(text)
-
-
-def _check_target(path: Path | None, suffixes: Sequence[str] = ()) -> None:
-    """Before the work, which may be long."""
-    if path and suffixes and path.suffix.lower() not in suffixes:
-        raise VizoptError(f"{path}: the suffix is {'one of ' * (len(suffixes) > 1)}{', '.join(suffixes)}.")
-    if path and not os.path.isdir(as_path(path).parent):
-        raise VizoptError(f"Cannot write {path}: there is no folder {path.parent}.")
-
-
-def _add_reporting(parser: argparse.ArgumentParser, check: str) -> None:
-    parser.add_argument("--check", action="store_true", help=check)
-    parser.add_argument("--inputs", type=Path, metavar="NPZ", help="check with these inputs, not generated ones")
-    parser.add_argument("--html", type=Path, metavar="FILE", help="save a page that steps through the changes")
-    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
-
-
-def _load(args: argparse.Namespace) -> Graph:
-    shapes = dict(args.shapes or ())
-    graph = vizopt.load(args.model, outputs=args.outputs, shapes=shapes, signature=args.signature, freeze=args.freeze)
-    for note in graph.notes:
-        print(f"note: {note}", file=sys.stderr)
-    return graph
-
-
-def _lab(args: argparse.Namespace) -> int:
-    """open JupyterLab on your own copy of the notebooks, or on a model"""
-    from vizopt.lab import launch
-
-    flags = ["--no-browser"] * args.no_browser + ["--allow-root"] * args.allow_root
-    flags += [f"--port={args.port}"] * (args.port is not None)
-    return launch(args.dir, args.model, flags)
-
-
-def _optimize(args: argparse.Namespace) -> None:
-    """optimize a model and say what changed"""
-    options = Options(args.aggressive, args.enable, args.disable, args.only, args.exact, args.opset, args.order)
-    _check_target(args.output)
-    _check_target(args.html, [".html"])
-    graph = _load(args)
-    if args.output and args.output.suffix.lower() not in PICTURE_SUFFIXES:
-        format_to_save(graph, as_path(args.output))
-    with progress("Optimizing", "steps") as advance:
-        run = run_with(graph, options, advance)
-    if run.error:
-        raise VizoptError(f"{args.model}: {run.error} No model was written.")
-    for message in stray_sites(run):
-        print(f"note: {message}", file=sys.stderr)
-    report = _checked(run, args)
-    is_ok = report is None or report.ok
-    if is_ok and args.output:  # before printing, which a closed pipe cuts short
-        run.after.save(args.output)
-    _report(run, report, args)
-    if not is_ok:
-        raise VizoptError(f"{args.model}: the check failed, so no model was written.")
-
-
-def _draw(args: argparse.Namespace) -> None:
-    """draw a model"""
-    _check_target(args.output, PICTURE_SUFFIXES)
-    if args.radius is not None and args.around is None:
-        raise VizoptError("--radius needs a centre: give --around NODE too.")
-    options = {key: getattr(args, key) for key in ("around", "radius", "direction", "theme", "detail", "title")}
-    _load(args).save(args.output, **{key: value for key, value in options.items() if value is not None})
-
-
-def _diff(args: argparse.Namespace) -> None:
-    """explain how one model differs from another"""
-    _check_target(args.output, PICTURE_SUFFIXES)
-    _check_target(args.html, [".html"])
-    difference = vizopt.diff(args.a, args.b)
-    if args.output:
-        difference.save(args.output)
-    report = _checked(difference, args)
-    _report(difference, report, args)
-    if report is not None and not report.ok:
-        raise VizoptError(f"{args.a} and {args.b} give different results.")
-
-
-def _rules(args: argparse.Namespace) -> None:
-    """list the passes and their rules"""
-    from vizopt.rules.passes import PASSES
-
-    names = _commas(",".join(args.names)) or [each.name for each in PASSES]
-    wanted = select(PASSES, Options(only=tuple(names))).enabled
-    for each in PASSES:
-        if rules := [rule for rule in each.rules if rule in wanted]:
-            print(f"{each.name}: {each.description}")
-        for rule in rules:
-            print(f"  {rule.name} ({rule.badges})\n      {rule.equation}")
-            if args.names:
-                print(f"      {rule.explanation}")
-
-
-def _checked(run: vizopt.Run, args: argparse.Namespace) -> Report | None:
-    return run.check(args.inputs) if args.check or args.inputs else None
-
-
-def _report(run: vizopt.Run, report: Report | None, args: argparse.Namespace) -> None:
-    if args.html:
-        run.save(args.html)
-    before, after = run.before.cost, run.after.cost
-    if args.json:
-        groups = [{"rule": g.rule.name, "title": g.title, "count": len(g.steps)} for g in run.groups]
-        checked = None if report is None else _findings(report)
-        costs = {"before": _figures(before.at()), "after": _figures(after.at())}
-        print(json.dumps({"steps": len(run.steps), "changes": groups, **costs, "check": checked}, indent=2))
-    else:
-        table = [f"{label:8}{text}" for label, text in changes(before, after).items()]
-        table += [f"({note})" for note in dict.fromkeys([*before.notes, *after.notes])]
-        print(run, "\n".join(table), *([] if report is None else [report]), sep="\n\n")
-
-
-def _findings(report: Report) -> dict[str, Any]:
-    return {
-        "ok": report.ok,
-        "steps": Counter(verdict.status for verdict in report.verdicts),
-        "outputs": report.outputs.status,
-        "first_bad": report.first_bad and report.first_bad.site,
-        "summary": str(report),
-    }
-
-
-def _figures(cost: Cost) -> dict[str, Any]:
-    return {**{name: getattr(cost, name) for name in FIGURES}, "notes": cost.notes}
+def _ending(message: str, status: int = FAILED) -> int:
+    with suppress(OSError):
+        if message:
+            print(f"vizopt: {message}", file=sys.stderr)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would complain again when it flushes at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return status

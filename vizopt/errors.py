@@ -1,16 +1,24 @@
 """The errors that a user can cause, and the checks of arguments that raise them."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from numbers import Integral
-from os import PathLike
+from os import PathLike, fsdecode
 from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+"""What a terminal would obey, what reorders a line, and what cannot be encoded."""
+
 
 class VizoptError(Exception):
     """Base of every error that a user can cause."""
+
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())
 
 
 class ShapeError(VizoptError, ValueError):
@@ -23,6 +31,48 @@ class WrongType(VizoptError, TypeError):
 
 class CannotEvaluate(VizoptError):
     """The numpy evaluator has no kernel for a node, or must not run it."""
+
+
+class FileChanged(CannotEvaluate):
+    """A file that a graph still needs is not what it was when the graph was loaded. The argument is its path."""
+
+    def __str__(self) -> str:
+        return printable(f"{self.args[0]} has changed or gone since the model was loaded. Load the model again.")
+
+
+@contextmanager
+def concerning(subject: object, failure: str) -> Iterator[None]:
+    """Whatever goes wrong inside becomes a VizoptError that names `subject`, which is usually a file.
+
+    A file can be odd in more ways than can be foreseen. For those the message says `failure`, such as "cannot be
+    read", and the original error is its cause.
+    """
+    try:
+        yield
+    except MemoryError:
+        raise
+    except OSError as error:
+        raise VizoptError(f"{subject}: {error.strerror or error}.") from error
+    except VizoptError as error:
+        if str(error).startswith((printable(f"{subject} "), printable(f"{subject}:"), "Cannot write ")):
+            raise
+        raise VizoptError(f"{subject}: {error}") from error.__cause__
+    except Exception as error:
+        raise VizoptError(f"{subject} {failure} ({unforeseen(error)}).") from error
+
+
+def unforeseen(error: BaseException) -> str:
+    """For messages: someone else's error, on one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}".rstrip(":. ")
+
+
+def printable(text: object) -> str:
+    """One line that is safe in a terminal, whatever names it holds: control characters become escapes."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def printable_lines(text: object) -> str:
+    return "\n".join(map(printable, str(text).split("\n")))
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
@@ -58,6 +108,7 @@ def expect_count(name: str, value: Any, least: int = 0) -> None:
 def as_path(path: Any) -> Path:
     """With `~` for the home folder."""
     expect(path, str | PathLike, "A path is a string or a Path")
-    if not str(path) or "\0" in str(path):
+    name = fsdecode(path)
+    if not name or "\0" in name:
         raise VizoptError(f"{path!r} is not a file's name.")
-    return Path(expanduser(path))
+    return Path(expanduser(name))

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from vizopt.errors import VizoptError
+from vizopt.errors import VizoptError, as_path, printable
+from vizopt.formats.atomic import replacing
 from vizopt.formats.files import load
 
 PACKAGE = Path(__file__).parent
@@ -22,15 +23,18 @@ def shipped_notebooks() -> list[Path]:
 
 def prepare(folder: Path, model: Path | None = None) -> Path:
     """Copies the notebooks that `folder` lacks, never over a user's, and gives the one to open."""
-    notebooks = shipped_notebooks()
+    notebooks, folder = shipped_notebooks(), as_path(folder)
     if model is not None:
+        model = as_path(model)
         load(model)  # a bad file is better reported here than in a cell
+        # A link to a file is not followed: in a download cache, only the link has the model's suffix and its data.
+        model = model.resolve() if model.is_dir() else model.parent.resolve() / model.name
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for notebook in notebooks:
             if not (folder / notebook.name).exists():
                 shutil.copyfile(notebook, folder / notebook.name)
-        return folder / notebooks[0].name if model is None else _notebook_for(model.resolve(), folder)
+        return folder / notebooks[0].name if model is None else _notebook_for(model, folder)
     except OSError as error:
         raise VizoptError(f"Cannot write the notebooks to {folder}: {error.strerror}. Choose another --dir.") from error
 
@@ -39,20 +43,23 @@ def _notebook_for(model: Path, folder: Path) -> Path:
     """The one from last time, if there is one for this very file."""
     import nbformat
 
-    path, number = folder / f"{model.name}.ipynb", 1
+    name = printable(model.name).replace("\\", "_")
+    path, number = folder / f"{name}.ipynb", 1
     while path.exists():
         with suppress(ValueError, AttributeError):  # whatever else has that name is left alone
             if json.loads(path.read_bytes()).get("metadata", {}).get("vizopt_model") == str(model):
                 return path
         number += 1
-        path = folder / f"{model.name}-{number}.ipynb"
+        path = folder / f"{name}-{number}.ipynb"
     cells = [
         f"import vizopt\n\ngraph = vizopt.load({str(model)!r})\nexplorer = vizopt.explore(graph)\nexplorer",
         "print(explorer.run)",
     ]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     metadata = {"kernelspec": kernel, "vizopt_model": str(model)}
-    nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=metadata), path)
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=metadata)
+    with replacing(path) as new:
+        new.write_bytes(nbformat.writes(notebook, ensure_ascii=True).encode())
     return path
 
 

@@ -15,7 +15,7 @@ from vizopt.engine.rule import Rule
 from vizopt.engine.site import Scope
 from vizopt.engine.step import Step
 from vizopt.engine.why import WhyNot, why_not
-from vizopt.errors import VizoptError, counted, expect, suggest
+from vizopt.errors import VizoptError, counted, expect, printable, suggest
 from vizopt.ir.graph import Graph
 from vizopt.ir.shown import Shown
 
@@ -102,11 +102,11 @@ class Run(Shown):
         return f"{self.before.name}: {ops} in {counted(len(self.steps), 'step')}"
 
     def __repr__(self) -> str:
-        return f"<Run {self.headline}{', stopped early' if self.error else ''}>"
+        return printable(f"<Run {self.headline}{', stopped early' if self.error else ''}>")
 
     def __str__(self) -> str:
         stopped = [f"Stopped early. {self.error}"] if self.error else []
-        return "\n".join([self.headline, *(f"  {group}" for group in self.groups), *stopped])
+        return "\n".join([*map(printable, [self.headline, *(f"  {group}" for group in self.groups)]), *stopped])
 
 
 def stray_sites(run: Run) -> list[str]:

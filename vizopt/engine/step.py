@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from vizopt.engine.history import Entry, History, Snapshot
 from vizopt.engine.rule import Rule
 from vizopt.engine.value import Placed, short_name
-from vizopt.errors import counted
+from vizopt.errors import counted, printable
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.shown import Shown
@@ -100,10 +100,10 @@ class Step(Shown):
             now = formula(_term(self.new, new, added | {old.node}, fresh=self.added), 3)
             likewise = f", and likewise for {counted(len(others), 'other value')}" if others else ""
             sentence = f"{short_name(repr(old))} = {was} becomes {now}{likewise}." if was != now else ""
-        return f"{sentence} {self.note}".strip() or f"{short_name(self.root)} is rewritten."
+        return printable(f"{sentence} {self.note}".strip() or f"{short_name(self.root)} is rewritten.")
 
     def __repr__(self) -> str:
-        return f"<Step {self.index}, {self.rule.name}: {self.explanation}>"
+        return printable(f"<Step {self.index}, {self.rule.name}: {self.explanation}>")
 
 
 def site_name(rule: Rule, scope: Sequence[str], root: str) -> str:

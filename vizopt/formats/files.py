@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -17,35 +16,15 @@ from vizopt.engine.driver import paused_gc
 from vizopt.engine.interface import cut_down, pin_shapes
 from vizopt.engine.run import Run
 from vizopt.engine.step import Step
-from vizopt.errors import VizoptError, as_path
+from vizopt.errors import VizoptError, as_path, concerning, expect, printable
+from vizopt.formats.recognition import FORMATS, format_of_file
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
 from vizopt.ops.dialect import NEUTRAL
 from vizopt.ops.term import Term
 from vizopt.progress import waiting
 
-FORMATS = {
-    ".onnx": "onnx",
-    ".onnxtxt": "onnx",
-    ".pb": "tensorflow",
-    ".pbtxt": "tensorflow",
-    ".meta": "tensorflow",
-}
 EXTRAS = {"onnx": ("onnx", "onnx"), "tensorflow": ("tensorboard", "tf")}
 """Format -> the package that it needs, and the extra that installs it."""
-
-_KERAS = "is a Keras file. Export it first: keras.models.load_model(path).export('folder'), and load that folder."
-_TORCH = "is a PyTorch file. Export it first: torch.onnx.export(model, example_inputs, 'model.onnx')."
-FOREIGN = {
-    ".h5": _KERAS,
-    ".hdf5": _KERAS,
-    ".keras": _KERAS,
-    ".pt": _TORCH,
-    ".pt2": _TORCH,
-    ".pth": _TORCH,
-    ".safetensors": "holds weights but no graph. Build the model in its framework, and export it to ONNX.",
-    ".tflite": "is a TensorFlow Lite file. Load the SavedModel that it came from, or convert it first: "
-    "python -m tf2onnx.convert --tflite model.tflite --output model.onnx",
-}
 
 
 def load(
@@ -69,8 +48,8 @@ def load(
     if isinstance(source, str) and "://" in source:
         raise VizoptError(f"{source}: vizopt opens local files only. Download it first.")
     source, format = (as_path(source), "") if is_path else (source, _format_of_object(source))
-    with _naming(source if is_path else "The model"), waiting("Loading"), paused_gc():
-        format = format or _format_of_file(source)
+    with concerning(source if is_path else "The model", "cannot be read"), waiting("Loading"), paused_gc():
+        format = format or format_of_file(source)
         module = backend(format)
         if format == "tensorflow":
             graph = module.load(source, freeze=freeze, signature=signature)
@@ -78,8 +57,8 @@ def load(
             raise VizoptError("`freeze` and `signature` are for TensorFlow SavedModels.")
         else:
             graph = module.load(source)
-        if is_path:
-            graph = replace(graph, name=source.resolve().name if source.is_dir() else source.name)
+        name = (source.resolve() if source.is_dir() else source).name if is_path else graph.name
+        graph = replace(graph, name=printable(name), notes=tuple(map(printable, graph.notes)))
         if outputs is not None:
             known = module.value_names(graph) if format == "onnx" else {}
             graph = cut_down(graph, [outputs] if isinstance(outputs, str) else outputs, known)
@@ -93,19 +72,24 @@ def as_graph(source: Any) -> Graph:
     return build(source) if isinstance(source, Term) else load(source)
 
 
-def save(graph: Graph, path: str | PathLike[str], **options: Any) -> None:
+def save(graph: Graph, path: str | PathLike[str], *, external_data: bool = False, **options: Any) -> None:
     path = as_path(path)
-    format = format_to_save(graph, path)
-    with _naming(path), waiting("Saving"), paused_gc():
+    format = format_to_save(graph, path, external_data=external_data)
+    with concerning(path, "cannot be written"), waiting("Saving"), paused_gc():
         if options:
-            raise VizoptError(f"Options such as `{next(iter(options))}` are for pictures, not for models.")
-        backend(format).save(in_format(graph, format), path)
+            name = next(iter(options))
+            raise VizoptError(f"Options such as `{name}` are for pictures. A model takes only `external_data`.")
+        own = {"external_data": True} if external_data else {}
+        backend(format).save(in_format(graph, format), path, **own)
 
 
-def format_to_save(graph: Graph, path: Path) -> str:
+def format_to_save(graph: Graph, path: Path, *, external_data: bool = False) -> str:
     """Raises VizoptError if this graph cannot be saved under such a name."""
     suffix = path.suffix.lower()
-    with _naming(path):
+    expect(external_data, bool, "`external_data` is True or False")
+    with concerning(path, "cannot be written"):
+        if external_data and suffix != ".onnx":
+            raise VizoptError("Only an .onnx file can have external data.")
         format = FORMATS.get(suffix) or ("tensorflow" if path.is_dir() or not suffix else None)
         if format is None:
             hint = " For a SavedModel of this name, make the folder first." * (graph.dialect.name == "tensorflow")
@@ -117,6 +101,8 @@ def format_to_save(graph: Graph, path: Path) -> str:
             )
         if graph.dialect is not NEUTRAL:
             in_format(graph, format)
+        if format == "tensorflow":
+            backend(format).check_target(graph, path)
     return format
 
 
@@ -138,39 +124,6 @@ def backend(format: str) -> Any:
     if find_spec(package) is None:
         raise VizoptError(f"This format needs the `{extra}` extra. Install it with: pip install {package}")
     return import_module(f"vizopt.formats.{format}")
-
-
-@contextmanager
-def _naming(subject: object) -> Iterator[None]:
-    """Every error names the file."""
-    try:
-        yield
-    except OSError as error:
-        raise VizoptError(f"{subject}: {error.strerror or error}.") from error
-    except VizoptError as error:
-        if str(error).startswith((f"{subject} ", f"{subject}:", "Cannot write ")):
-            raise
-        raise VizoptError(f"{subject}: {error}") from error.__cause__
-
-
-def _format_of_file(path: Path) -> str:
-    if path.is_dir():
-        models = sorted(file for file in path.iterdir() if file.suffix.lower() in FORMATS)
-        if models and not any(file.stem == "saved_model" for file in models):
-            raise VizoptError(f"This folder is not a SavedModel: it has no saved_model.pb. Did you mean {models[0]}?")
-        return "tensorflow"
-    with path.open("rb") as file:
-        head = file.read(64)
-    suffix = path.suffix.lower()
-    if not head:
-        raise VizoptError("The file is empty.")
-    if b"version https://git-lfs" in head:
-        raise VizoptError("This is a Git LFS pointer, not the model. Fetch the real file with `git lfs pull`.")
-    if suffix in FOREIGN:
-        raise VizoptError(f"{path} {FOREIGN[suffix]}")
-    if suffix not in FORMATS:
-        raise VizoptError(f"vizopt opens {', '.join(FORMATS)} files and SavedModel folders.")
-    return FORMATS[suffix]
 
 
 def _format_of_object(model: object) -> str:

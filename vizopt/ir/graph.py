@@ -9,7 +9,7 @@ from os import PathLike
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
-from vizopt.errors import VizoptError, as_path, counted, expect, suggest
+from vizopt.errors import VizoptError, as_path, counted, expect, printable, suggest
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.shown import Shown
 from vizopt.ir.types import UNKNOWN, Type
@@ -100,18 +100,21 @@ class Graph(Shown):
         expect(inputs, Mapping | None, f"Inputs are given by name, as in evaluate({(*self.inputs, 'x')[0]}=...)")
         return evaluate(self, {**(inputs or {}), **named})
 
-    def save(self, path: str | PathLike[str], **options: Any) -> None:
-        """Writes a model or a picture, as the suffix says. Pictures take the options of `draw`."""
+    def save(self, path: str | PathLike[str], *, external_data: bool = False, **options: Any) -> None:
+        """Writes a model or a picture, as the suffix says. Pictures take the options of `draw`.
+
+        With `external_data`, the weights of an .onnx file go into a second file beside it.
+        """
         path = as_path(path)
-        if path.suffix.lower() in PICTURE_SUFFIXES:
+        if path.suffix.lower() in PICTURE_SUFFIXES and not external_data:
             return super().save(path, **options)
         from vizopt.formats.files import save
 
-        save(self, path, **options)
+        save(self, path, external_data=external_data, **options)
 
     def __repr__(self) -> str:
         ends = f"{', '.join(self.inputs[:8])} -> {', '.join(list(self.outputs)[:8])}".strip()
-        return f"<Graph {self.name}: {counted(self.ops.total(), 'op')}, {self.dialect.name}, {ends}>"
+        return printable(f"<Graph {self.name}: {counted(self.ops.total(), 'op')}, {self.dialect.name}, {ends}>")
 
     def __str__(self) -> str:
         inputs = ", ".join(f"{name}: {self.type_of(Ref(name))}" for name in self.inputs)
@@ -119,10 +122,10 @@ class Graph(Shown):
         for node in self:
             if node.name not in self.inputs:
                 lines.append(repr(node))
-                lines += [indent(f"{key} = {body}", "  ") for key, body in node.bodies.items()]
+                lines += [indent(f"{printable(key)} = {body}", "  ") for key, body in node.bodies.items()]
         results = (name if name == repr(ref) else f"{name}={ref}" for name, ref in self.outputs.items())
-        lines.append(f"return {', '.join(results)}")
-        text = f"{self.name}({inputs}):\n" + indent("\n".join(lines), "  ")
+        lines.append(printable(f"return {', '.join(results)}"))
+        text = printable(f"{self.name}({inputs}):") + "\n" + indent("\n".join(lines), "  ")
         return "\n\n".join([text, *map(str, self.functions.values())])
 
 

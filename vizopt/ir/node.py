@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from vizopt.errors import printable
 from vizopt.ir.types import Type
 from vizopt.limits import WIDE
 
@@ -92,4 +93,4 @@ class Node(NamedTuple):
             parts.append(caption)
         parts += [f"^{name}" for name in self.controls]
         types = f": {', '.join(map(repr, self.types))}" if self.types else ""
-        return f"{self.name} = {self.op}({', '.join(parts)}){types}"
+        return printable(f"{self.name} = {self.op}({', '.join(parts)}){types}")

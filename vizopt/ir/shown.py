@@ -5,8 +5,6 @@ from __future__ import annotations
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from vizopt.errors import as_path
-
 if TYPE_CHECKING:
     from vizopt.view.picture import Picture
 
@@ -24,7 +22,7 @@ class Shown:
 
     def save(self, path: str | PathLike[str], **options: Any) -> None:
         """Writes a picture in the format that the suffix names. The options are those of `draw`."""
-        self.draw(**options).save(as_path(path))
+        self.draw(**options).save(path)
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
         return self.draw()._repr_mimebundle_()

@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from vizopt.errors import CannotEvaluate
 from vizopt.ir import dtypes
+from vizopt.ir.mapping import MappedFile
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -20,7 +22,7 @@ class Tensor:
     memory however large its shape: its array is a broadcast view.
     """
 
-    __slots__ = ("_array", "_decode", "_hash", "dtype", "is_splat", "shape")
+    __slots__ = ("_array", "_decode", "_hash", "_mapped", "dtype", "is_splat", "shape")
 
     def __init__(
         self, dtype: str, shape: tuple[int, ...], decode: Callable[[], Any], *, is_splat: bool = False
@@ -29,6 +31,7 @@ class Tensor:
         self._decode = decode
         self._array: Array | None = None
         self._hash: int | None = None
+        self._mapped: MappedFile | None = None
 
     @staticmethod
     def of(value: Any, dtype: str | None = None) -> Tensor:
@@ -43,11 +46,14 @@ class Tensor:
         """The elements, read-only."""
         if self._array is None:
             elements = np.asarray(self._decode(), object if self.dtype == "string" else None)
+            self._mapped = MappedFile.behind(elements)  # also of a view that a rule took of a weight
             if self.is_splat:
                 self._array = np.broadcast_to(elements.reshape(()), self.shape)
             else:
                 self._array = elements.reshape(self.shape)
                 self._array.flags.writeable = False
+        if self._mapped is not None:
+            self._mapped.check()
         return self._array
 
     @property
@@ -94,6 +100,33 @@ class Tensor:
         if self.is_splat and self.size:
             return f"all {_elements(self.uniform)}"
         return f"<{self.size:,} values>"
+
+
+class Absent(Tensor):
+    """A constant of which only the dtype and the shape are at hand. Inference and rules see no value in it."""
+
+    __slots__ = ("source",)
+
+    def __init__(self, dtype: str, shape: tuple[int, ...], reason: str, source: Any) -> None:
+        def decode() -> None:
+            raise CannotEvaluate(reason)
+
+        super().__init__(dtype, shape, decode)
+        self.source = source
+        """What its format needs in order to save it as it came."""
+
+    @property
+    def uniform(self) -> None:
+        return None
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __repr__(self) -> str:
+        return "<no values>"
 
 
 def _elements(value: Any) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from vizopt.errors import ShapeError
 from vizopt.ir import dims, dtypes
 from vizopt.ir.dims import Dim, Poly
-from vizopt.ir.tensor import Array, Tensor
+from vizopt.ir.tensor import Absent, Array, Tensor
 from vizopt.limits import MAX_CONTENTS
 
 Shape: TypeAlias = tuple[Any, ...]
@@ -31,7 +31,7 @@ class Type(NamedTuple):
 
     @staticmethod
     def of(tensor: Tensor) -> Type:
-        return Type(tensor.dtype, tensor.shape, tensor)
+        return Type(tensor.dtype, tensor.shape, None if isinstance(tensor, Absent) else tensor)
 
     @property
     def rank(self) -> int | None:

@@ -7,6 +7,7 @@ from io import BytesIO
 from math import sqrt
 from typing import Any
 
+from vizopt.progress import progress
 from vizopt.view.marks import Curve, Drawing, Group, Mark, Polygon, Rect, Text
 from vizopt.view.svg import svg
 from vizopt.view.text import FONT_FILES
@@ -36,7 +37,12 @@ def small_png(drawing: Drawing, theme: str) -> bytes:
 def gif(drawings: Sequence[Drawing], theme: str) -> bytes:
     w, h = max(drawing.width for drawing in drawings), max(drawing.height for drawing in drawings)
     zoom = min(1.5, 1600 / max(w, h))
-    first, *rest = (_paletted(Drawing(w, h, drawing.marks), theme, zoom) for drawing in drawings)
+    images = []
+    with progress("Painting", "frames", len(drawings)) as advance:
+        for drawing in drawings:
+            images.append(_paletted(Drawing(w, h, drawing.marks), theme, zoom))
+            advance()
+    first, *rest = images
     file = BytesIO()
     first.save(file, "GIF", save_all=True, append_images=rest, duration=SECONDS_A_FRAME * 1000, loop=0)
     return file.getvalue()

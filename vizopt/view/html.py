@@ -38,9 +38,8 @@ POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inli
 
 def page(subject: Run | Step | Graph, toggles: Iterable[str | Rule] = (), **options: Any) -> str:
     """The file's text. `toggles` names rules or passes that get a checkbox; the options are those of `draw`."""
-    chosen = Options.of(options)
-    given = [toggles] if isinstance(toggles, str | Rule) else toggles or ()
-    names = list(dict.fromkeys(each.name if isinstance(each, Rule) else each for each in given))
+    chosen = Options.of({**options, "toggles": toggles})
+    names = chosen.toggles or ()
     if names and not (isinstance(subject, Run) and subject.pipeline.passes):
         raise VizoptError("`toggles` is for the result of `optimize`.")
     run = _as_run(subject)
@@ -108,11 +107,13 @@ def _toggled(run: Run, names: Sequence[str]) -> list[Run]:
             f"them, on a graph of at most {MAX_TOGGLED_NODES} nodes. Use vizopt.explore for more."
         )
     runs = []
-    for bits in range(2 ** len(names)):
-        options = run.options
-        for i, name in enumerate(names):
-            options = switches.switched(options, name, bool(bits >> i & 1))
-        runs.append(run if options == run.options else run_with(run.before, options))
+    with progress("Optimizing", "runs", 2 ** len(names)) as advance:
+        for bits in range(2 ** len(names)):
+            options = run.options
+            for i, name in enumerate(names):
+                options = switches.switched(options, name, bool(bits >> i & 1))
+            runs.append(run if options == run.options else run_with(run.before, options))
+            advance()
     return runs
 
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from vizopt.engine.rule import Rule
 from vizopt.engine.run import Run
 from vizopt.engine.step import Step
-from vizopt.errors import VizoptError, suggest
+from vizopt.errors import VizoptError, expect, suggest
 from vizopt.view.themes import THEMES
 
 
@@ -29,8 +30,7 @@ class Style:
             raise VizoptError(f"`radius` is a number of edges, 0 or more, not {self.radius!r}.")
         if not isinstance(self.values, Mapping | bool | None):
             raise VizoptError("`values` is a dict of inputs by name, or True for small seeded ones.")
-        given: Any = self.highlight or ()
-        names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+        names = _several(self.highlight)
         if not all(isinstance(name, str) for name in names):
             raise VizoptError("`highlight` is a node's name, or a list of names.")
         object.__setattr__(self, "highlight", names)
@@ -56,6 +56,12 @@ class Options:
             raise VizoptError(f"`legend` is True or False, not {self.legend!r}.")
         if not isinstance(self.around, str | None):
             raise VizoptError(f"`around` is a node's name, not {self.around!r}.")
+        if self.toggles is not None:
+            toggles = _several(self.toggles)
+            for each in toggles:
+                expect(each, str | Rule, "`toggles` is a list of rules, or of names of rules and passes")
+            names = dict.fromkeys(each.name if isinstance(each, Rule) else each for each in toggles)
+            object.__setattr__(self, "toggles", tuple(names))
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> Options:
@@ -88,6 +94,13 @@ class Options:
             there = f"steps 0 to {count - 1}" if count else "no steps"
             raise VizoptError(f"`steps` is {chosen!r}, but this run has {there}.")
         return steps
+
+
+def _several(given: Any) -> tuple[Any, ...]:
+    """A list may be given as its one item, and an empty one as None or False."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(given)
+    return (given,) if given else ()
 
 
 def _choose(option: str, value: object, choices: Sequence[str]) -> None:

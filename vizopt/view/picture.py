@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vizopt.engine.history import History, Snapshot
 from vizopt.engine.run import Run
 from vizopt.engine.step import Step
-from vizopt.errors import VizoptError, counted, suggest
+from vizopt.errors import VizoptError, as_path, concerning, counted, suggest
 from vizopt.formats.atomic import replacing
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
+from vizopt.progress import progress, waiting
 from vizopt.view import export, frames
 from vizopt.view.marks import Drawing, Text
 from vizopt.view.options import Options
@@ -71,15 +71,17 @@ class Picture:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes .svg, .png, .pdf, .dot, .gif or .html, as the suffix says."""
-        suffix = Path(path).suffix.lower()
+        path = as_path(path)
+        suffix = path.suffix.lower()
         if suffix not in PICTURE_SUFFIXES:
             hint = suggest(suffix, PICTURE_SUFFIXES)
             raise VizoptError(f"A picture is saved as {', '.join(PICTURE_SUFFIXES)}, not as {suffix!r}.{hint}")
         if self._options.toggles is not None and suffix != ".html":
             raise VizoptError("`toggles` works only in an .html file.")
-        content = self._content(suffix)
-        with replacing(path) as new:
-            new.write_bytes(content.encode() if isinstance(content, str) else content)
+        with concerning(path, "cannot be written"), waiting("Drawing"):
+            content = self._content(suffix)
+            with replacing(path) as new:
+                new.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 
     def __repr__(self) -> str:
         return f"<Picture of {repr(self._shown)[1:-1]}>"
@@ -102,11 +104,17 @@ class Picture:
         if suffix == ".html":
             from vizopt.view.html import page
 
-            return page(self._shown, **self._given)
+            return page(self._shown, **{**self._given, "toggles": self._options.toggles})
         if suffix == ".pdf":
-            return export.pdf((compose(sheet.respelled(in_font)) for sheet in self._pages()), theme)
+            with progress("Drawing", "steps", len(self._paged_steps)) as advance:
+                return export.pdf((compose(sheet.respelled(in_font)) for sheet in self._pages(advance)), theme)
         if suffix == ".gif":
-            return export.gif([compose(sheet.respelled(in_font), 4) for sheet in self._animation()], theme)
+            sheets, drawings = self._animation(), []
+            with progress("Drawing", "frames", len(sheets)) as advance:
+                for sheet in sheets:
+                    drawings.append(compose(sheet.respelled(in_font), 4))
+                    advance()
+            return export.gif(drawings, theme)
         return self.svg if suffix == ".svg" else self.png if suffix == ".png" else self.digraph.source
 
     def _one_image(self, sheets: Sequence[Sheet], spell: Callable[[str], str] | None = None) -> Drawing:
@@ -144,12 +152,17 @@ class Picture:
             title, remarks = options.title or "", ()
         return Sheet(frame, headings, title, remarks, options.layout == "compact", options.legend)
 
-    def _pages(self) -> Iterator[Sheet]:
+    @property
+    def _paged_steps(self) -> Sequence[Step]:
+        return self._steps or self._shown.steps if isinstance(self._shown, Run) and not self._options.around else ()
+
+    def _pages(self, advance: Callable[[], None]) -> Iterator[Sheet]:
         """For a run: the whole of it, and then each step."""
         if not self._steps:
             yield from self._sheets
-        if isinstance(self._shown, Run) and not self._options.around:
-            yield from map(self._step_sheet, self._steps or self._shown.steps)
+        for step in self._paged_steps:
+            yield self._step_sheet(step)
+            advance()
 
     def _animation(self) -> list[Sheet]:
         shown = self._shown

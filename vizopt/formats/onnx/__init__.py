@@ -26,9 +26,9 @@ def load(source: Path | ModelProto) -> Graph:
     return read_model(model, weights)
 
 
-def save(graph: Graph, path: Path) -> None:
-    """Writes text or binary, as the suffix says. Over 2 GB, the weights go to a `.data` file beside it."""
-    storage.write_file(*write_model(graph), path)
+def save(graph: Graph, path: Path, *, external_data: bool = False) -> None:
+    """Writes text or binary, as the suffix says. On request or over 2 GB, the weights go to a second file."""
+    storage.write_file(*write_model(graph), path, external_data=external_data)
 
 
 def serialize(graph: Graph) -> bytes:

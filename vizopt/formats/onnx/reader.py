@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -12,10 +12,20 @@ from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, SparseTen
 
 from vizopt import limits
 from vizopt.analysis.infer import assemble, capture
-from vizopt.errors import VizoptError, suggest
+from vizopt.errors import VizoptError, counted, suggest
 from vizopt.formats.onnx import schemas
 from vizopt.formats.onnx.dialects import OnnxDialect
-from vizopt.formats.onnx.records import Origin, Reference, Scope, domain_of, nested_nodes, op_name, subgraphs, unused
+from vizopt.formats.onnx.records import (
+    Origin,
+    Reference,
+    Scope,
+    domain_of,
+    nested_nodes,
+    op_name,
+    subgraphs,
+    tensors_in,
+    unused,
+)
 from vizopt.formats.onnx.types import DTYPES, read_type
 from vizopt.formats.onnx.weights import Weights, read_text
 from vizopt.ir import dims
@@ -59,6 +69,11 @@ def _notes(model: ModelProto, dialect: OnnxDialect) -> Iterator[str]:
         yield f"Opset {dialect.opset} is too old for most rules. Optimize with opset={schemas.DEFAULT_OPSET}."
     if dialect.opset > schemas.INSTALLED_OPSET:
         yield f"Opset {dialect.opset} is newer than the installed onnx, so no op is rewritten. Upgrade onnx."
+    if absent := list(filter(None, map(dialect.weights.why_absent, tensors_in(model)))):
+        yield (
+            f"The values of {counted(len(absent), 'tensor')} are not at hand: {absent[0]}. "
+            "The model can be drawn, and rewritten and saved around them, but not run."
+        )
     if model.training_info:
         yield "The model's training_info is saved as it was, and may not fit an optimized graph."
 
@@ -107,6 +122,19 @@ def _check_text(*names: str | bytes) -> None:
         raise VizoptError(f"The name {name!r} is not UTF-8. Is the file damaged?")
 
 
+def _without_repeats(protos: Iterable[NodeProto]) -> list[NodeProto]:
+    """Some exporters define one constant twice. That is against the specification, but leaves no doubt."""
+    constants: dict[tuple[str, ...], NodeProto] = {}
+
+    def is_repeat(proto: NodeProto) -> bool:
+        first = constants.setdefault(tuple(proto.output), proto)
+        return first is not proto and first.attribute == proto.attribute
+
+    return [
+        proto for proto in protos if not (proto.op_type == "Constant" and not domain_of(proto) and is_repeat(proto))
+    ]
+
+
 @dataclass
 class _Reader:
     """Reads one graph, subgraph or function."""
@@ -131,7 +159,7 @@ class _Reader:
 
     def read(self) -> Graph:
         inputs = self._read_sources()
-        protos = list(self.proto.node)
+        protos = _without_repeats(self.proto.node)
         names = self._name_nodes(protos)
         for name, proto in zip(names, protos):
             for port, value in enumerate(proto.output):
@@ -198,6 +226,7 @@ class _Reader:
         stored = [(t.name, t) for t in self.proto.initializer]
         stored += [(t.values.name, t) for t in self.proto.sparse_initializer]
         defaults = dict(stored)
+        stored = [(value, t) for value, t in stored if t is defaults[value] or t != defaults[value]]  # exact repeats go
         inputs, overridable = [], set()
         for position, info in enumerate(self.proto.input):
             proto = defaults.get(info.name)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from onnx import AttributeProto, ModelProto, NodeProto, ValueInfoProto
+from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from vizopt.ir.node import Node, Ref
 
@@ -81,6 +81,36 @@ def nested_nodes(holder: Any, depth: int = 0) -> Iterator[tuple[NodeProto, int]]
             if attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
                 for graph in subgraphs(attribute).values():
                     yield from nested_nodes(graph, depth + 1)
+
+
+def graphs_in(model: ModelProto) -> Iterator[Any]:
+    """Every graph, subgraph and function, also those for training and in the defaults of attributes."""
+    pending = [model.graph, *model.functions]
+    pending += [graph for info in model.training_info for graph in (info.initialization, info.algorithm)]
+    for holder in pending:
+        yield holder
+        for attribute in _attributes(holder):
+            if attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
+                pending += subgraphs(attribute).values()
+
+
+def tensors_in(model: ModelProto, *, dense_only: bool = False) -> Iterator[TensorProto]:
+    for holder in graphs_in(model):
+        yield from getattr(holder, "initializer", ())
+        sparse = list(getattr(holder, "sparse_initializer", ()))
+        for attribute in _attributes(holder):
+            if attribute.type in (AttributeProto.TENSOR, AttributeProto.TENSORS):
+                yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+            elif attribute.type in (AttributeProto.SPARSE_TENSOR, AttributeProto.SPARSE_TENSORS):
+                sparse += attribute.sparse_tensors or [attribute.sparse_tensor]
+        for tensor in () if dense_only else sparse:
+            yield from (tensor.values, tensor.indices)
+
+
+def _attributes(holder: Any) -> Iterator[AttributeProto]:
+    yield from getattr(holder, "attribute_proto", ())
+    for node in holder.node:
+        yield from node.attribute
 
 
 def has_references(node: Node) -> bool:

@@ -1,7 +1,6 @@
 """Models on disk: binary, text, and external data."""
 
 from collections.abc import Iterable, Iterator
-from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -9,29 +8,36 @@ from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, TensorProto, parser, printer
 
 from vizopt.errors import VizoptError
-from vizopt.formats.atomic import replacing
-from vizopt.formats.onnx.weights import LARGE, Weights, is_stub, stubs
+from vizopt.formats.atomic import destination, replacing, replacing_all
+from vizopt.formats.onnx.external import data_name
+from vizopt.formats.onnx.records import tensors_in
+from vizopt.formats.onnx.weights import LARGE, Weights, is_stub, stored_size
+from vizopt.formats.text import model_text, read_model_file
 
 TEXT_SUFFIX = ".onnxtxt"
 MAX_FILE_BYTES = 2**31 - 2**20
 """Protobuf's limit on a message, less room for the lengths that precede the tensors."""
 _TEXT_ERRORS = (parser.ParseError, DecodeError, ValueError, IndexError, RuntimeError)
+_TEXT_NODE = r"=\s*+[\w.:]++\s*+[<(]"
+_CHUNK = 1 << 26
+"""Bytes in one write. A signal is only felt between two."""
 _PAGE = 4096
 """Runtimes map external tensors that start on a page, and copy the others."""
 
 
 def read_file(path: Path) -> ModelProto:
+    data = read_model_file(path)
     if path.suffix.lower() == TEXT_SUFFIX:
         try:
-            return parser.parse_model(path.read_text("utf-8-sig"))
+            return parser.parse_model(model_text(data, "=", _TEXT_NODE))
         except _TEXT_ERRORS as error:
             raise VizoptError(f"It is not valid ONNX text: {_message(error)}") from None
     try:
-        return ModelProto.FromString(path.read_bytes())
+        return ModelProto.FromString(data)
     except DecodeError:
         raise VizoptError(
             "It is not an ONNX model, or it is truncated or nested too deeply. "
-            f"If it is ONNX's text syntax, name it *{TEXT_SUFFIX}."
+            f"If it is ONNX's text syntax, name it *{TEXT_SUFFIX}, and if it is TensorFlow's, *.pb."
         ) from None
 
 
@@ -41,53 +47,63 @@ def _message(error: Exception) -> str:
     return " ".join(line if len(line) <= 160 else f"{line[:160]}…" for line in lines[:5])
 
 
-def write_file(model: ModelProto, weights: Weights, path: Path) -> None:
-    """Uses up `model`."""
+def write_file(model: ModelProto, weights: Weights, path: Path, *, external_data: bool = False) -> None:
+    """Uses up `model`. A tensor whose values are not at hand stays as it came."""
     if path.suffix.lower() == TEXT_SUFFIX:
         text = _as_text(ModelProto.FromString(as_bytes(model, weights)))
         with replacing(path) as temporary:
-            temporary.write_text(text, "utf-8", newline="\n")
+            temporary.write_bytes(text.encode())
         return
-    found = list(stubs(model))
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        if _fits_one_file(model, found, weights):
-            file.writelines(_pieces(model, found, weights))
-            return
-        data_path = _data_path(path, weights)
-        with replacing(data_path) as temporary_data, temporary_data.open("wb") as data_file:
-            _write_external(found, weights, data_file, data_path.name)
+    present = [proto for proto in tensors_in(model) if not weights.why_absent(proto)]
+    if is_split := external_data or not _fits_one_file(model, filter(is_stub, present)):
+        for proto in tensors_in(model, dense_only=True):
+            if not is_stub(proto) and not weights.why_absent(proto):
+                weights.detach(proto)
+    found, target = list(filter(is_stub, present)), destination(path)
+    if is_split and path.is_symlink() and target.parent != path.parent.resolve():
+        raise VizoptError(f"This link leads to another folder, and external data would be lost. Save to {target}.")
+    with replacing_all(path) as place_for, place_for(target.name).open("wb") as file:
+        if is_split and any(stored_size(stub) >= LARGE for stub in found):
+            location = data_name(target, weights.paths(target.parent))
+            with place_for(location).open("wb") as data_file:
+                _write_external(found, weights, data_file, location)
             file.write(model.SerializeToString())
-            file.flush()  # a full disk must show before the old data is replaced
+        else:
+            _write(_pieces(model, found, weights), file)
+        weights.check_files()
 
 
 def as_bytes(model: ModelProto, weights: Weights) -> bytes:
-    """Uses up `model`."""
-    found = list(stubs(model))
-    if not _fits_one_file(model, found, weights):
+    """Uses up `model`. The result stands alone."""
+    weights.require_values(model)
+    found = list(filter(is_stub, tensors_in(model)))
+    if not _fits_one_file(model, found):
         raise VizoptError("A model over 2 GB needs external data, so it can only be saved as an .onnx file.")
-    return b"".join(_pieces(model, found, weights))
+    data = b"".join(_pieces(model, found, weights))
+    weights.check_files()
+    return data
 
 
 def _as_text(model: ModelProto) -> str:
-    text = printer.to_text(model)
     try:
+        text = printer.to_text(model)
         parser.parse_model(text)
     except _TEXT_ERRORS:
         raise VizoptError(
-            "ONNX's text syntax cannot hold this model (it lacks sparse, complex and 4-bit tensors, for example). "
-            "Save it as .onnx."
+            "ONNX's text syntax cannot hold this model (it lacks sparse, complex and 4-bit tensors, and strings that "
+            "are not UTF-8, for example). Save it as .onnx."
         ) from None
     return text
 
 
-def _fits_one_file(model: ModelProto, found: Iterable[TensorProto], weights: Weights) -> bool:
-    return model.ByteSize() + sum(len(weights.bytes_of(stub)) for stub in found) <= MAX_FILE_BYTES
+def _fits_one_file(model: ModelProto, found: Iterable[TensorProto]) -> bool:
+    return model.ByteSize() + sum(map(stored_size, found)) <= MAX_FILE_BYTES
 
 
-def _data_path(path: Path, weights: Weights) -> Path:
-    """Never a file that the loaded model reads: that model must survive, as must `path` if saving fails."""
-    names = (f"{path.name}.{i}.data" if i else f"{path.name}.data" for i in count())
-    return next(file for file in map(path.with_name, names) if not weights.maps(file))
+def _write(pieces: Iterable[Any], file: BinaryIO) -> None:
+    for piece in pieces:
+        for start in range(0, len(piece), _CHUNK):
+            file.write(memoryview(piece)[start : start + _CHUNK])
 
 
 def _take_bytes(stub: TensorProto, weights: Weights) -> Any:
@@ -108,14 +124,15 @@ def _write_external(found: Iterable[TensorProto], weights: Weights, file: Binary
         stub.data_location = TensorProto.EXTERNAL
         for key, value in {"location": location, "offset": file.tell(), "length": len(data)}.items():
             stub.external_data.add(key=key, value=str(value))
-        file.write(data)
+        _write([data], file)
 
 
 def _pieces(model: ModelProto, found: list[TensorProto], weights: Weights) -> Iterator[Any]:
     """The serialized model, without copying its initializers: a message's fields may come in any order."""
     initializers = []
     for proto in model.graph.initializer:
-        data = _field(TensorProto.RAW_DATA_FIELD_NUMBER, [_take_bytes(proto, weights)]) if is_stub(proto) else []
+        is_held = is_stub(proto) and not weights.why_absent(proto)
+        data = _field(TensorProto.RAW_DATA_FIELD_NUMBER, [_take_bytes(proto, weights)]) if is_held else []
         initializers += _field(GraphProto.INITIALIZER_FIELD_NUMBER, [proto.SerializeToString(), *data])
     for stub in filter(is_stub, found):
         stub.raw_data = bytes(_take_bytes(stub, weights))

@@ -4,19 +4,23 @@ Protobuf copies `raw_data` at every access and cannot hold 2 GB. So a large Tens
 its bytes are in a `Weights`: mapped from an external file, or set aside in memory.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from vizopt.errors import VizoptError
+from vizopt.errors import CannotEvaluate, VizoptError
+from vizopt.formats.onnx import external
+from vizopt.formats.onnx.external import DataFile
+from vizopt.formats.onnx.records import tensors_in
 from vizopt.formats.onnx.types import CODES, DTYPES
 from vizopt.ir import dtypes
-from vizopt.ir.tensor import Array, Tensor
+from vizopt.ir.tensor import Absent, Array, Tensor
 
 LARGE = 1024
 """Elements from which a tensor is set aside. onnx's own tools need to see the values of small ones."""
@@ -34,8 +38,8 @@ class Weights:
     path: Path | None = None
     """The model's file, beside which its external data lies."""
     aside: dict[str, Array] = field(default_factory=dict)
-    files: dict[str, Array] = field(default_factory=dict)
-    """Mapped once and for good, so that a graph outlives the replacement of its files."""
+    files: dict[str, DataFile | str] = field(default_factory=dict)
+    """By location: the file as it was at loading, or why it is not at hand."""
 
     def fork(self) -> "Weights":
         """The same bytes, in a store to which more can be added."""
@@ -47,56 +51,84 @@ class Weights:
         proto.ClearField("raw_data")
         proto.external_data.add(key=_ASIDE, value=key)
 
+    def detach(self, proto: TensorProto) -> None:
+        """Makes a stub of a tensor that holds its own values, unless they are strings or few."""
+        tensor = self.read(proto)
+        # onnx's shape inference reads no external data, and sizes and axes are int64.
+        if tensor.dtype != "string" and (tensor.size if tensor.dtype == "int64" else tensor.nbytes) >= LARGE:
+            data = _to_bytes(tensor)
+            proto.ClearField(helper.tensor_dtype_to_field(proto.data_type))
+            self.set_aside(proto, data)
+
     def bytes_of(self, stub: TensorProto) -> Array:
-        entries = {entry.key: entry.value for entry in stub.external_data}
+        return self._reader(stub)()
+
+    def _reader(self, stub: TensorProto) -> Callable[[], Array]:
+        """Checks that the stub's bytes are all there, and gives a function that fetches them."""
+        entries = _entries(stub)
         if entries.get(_ASIDE) in self.aside:
-            return self.aside[entries[_ASIDE]]
-        location = entries.get("location", "")
-        if location not in self.files:
-            self.files[location] = self._map(location, stub.name)
-        offset, length = entries.get("offset") or "0", _stored_size(stub)
+            data = self.aside[entries[_ASIDE]]
+            _check_size(stub, len(data), stored_size(stub), "bytes")
+            return lambda: data
+        file = self._file(stub)
+        if isinstance(file, str):
+            raise CannotEvaluate(_without_values(stub, file))
+        offset, length = entries.get("offset") or "0", stored_size(stub)
         if not offset.isdecimal():
             raise VizoptError(f"The data of {stub.name!r} has the offset {offset!r}, which is not a position.")
-        data = self.files[location][int(offset) : int(offset) + length]
-        if len(data) < length:
-            raise VizoptError(f"{location!r} ends before the data of {stub.name!r} does. Is it truncated?")
-        return data
+        if length and int(offset) + length > file.size:
+            raise VizoptError(f"{entries['location']!r} ends before the data of {stub.name!r} does. Is it truncated?")
+        return partial(file.part, int(offset), length)
 
-    def _map(self, location: str, tensor: str) -> Array:
-        about = f"The data of {tensor!r} is in the external file {location!r}"
-        if self.path is None:
-            raise VizoptError(f"{about}. Load the model by its path, so that the file can be found.")
-        # In a download cache, the model and its data are both links into one other folder.
-        folders = (self.path.parent.resolve(), self.path.resolve().parent)
-        try:
-            file = (self.path.parent / location).resolve()
-            if not any(map(file.is_relative_to, folders)):
-                raise VizoptError(f"{about}, which is outside the model's folder. Move it beside the model.")
-            if not file.is_file():
-                raise VizoptError(f"{about}, which is missing. Put it in {self.path.parent}.")
-            return np.asarray(np.memmap(file, np.uint8, "r")) if file.stat().st_size else np.empty(0, np.uint8)
-        except (OSError, ValueError) as error:
-            raise VizoptError(f"{about}, which cannot be read: {error}") from None
+    def _file(self, stub: TensorProto) -> DataFile | str:
+        location = _entries(stub).get("location", "")
+        if not location or "\0" in location:
+            raise VizoptError(f"The data of {stub.name!r} is external, but the name of its file is missing.")
+        if location not in self.files:
+            self.files[location] = external.find(self.path, location)
+        return self.files[location]
 
-    def maps(self, file: Path) -> bool:
-        """Does the model read this file?"""
-        if self.path is None:
-            return False
-        return file.resolve() in {(self.path.parent / location).resolve() for location in self.files}
+    def why_absent(self, proto: TensorProto) -> str | None:
+        """None if the tensor's values are at hand."""
+        if is_stub(proto):
+            file = None if _entries(proto).get(_ASIDE) in self.aside else self._file(proto)
+            return file if isinstance(file, str) else None
+        if proto.data_type not in DTYPES or not prod(proto.dims):
+            return None
+        listed = getattr(proto, helper.tensor_dtype_to_field(proto.data_type))
+        return None if len(listed) or proto.raw_data else "they were stripped from the file"
+
+    def require_values(self, model: ModelProto) -> None:
+        for proto in tensors_in(model):
+            if reason := self.why_absent(proto):
+                raise CannotEvaluate(_without_values(proto, reason))
+
+    def check_files(self) -> None:
+        """Were the bytes that have been fetched those that were loaded?"""
+        for file in self.files.values():
+            if isinstance(file, DataFile):
+                file.check()
+
+    def paths(self, folder: Path) -> set[Path]:
+        """The files that the loaded model reads, and those that it would look for if it were saved in `folder`."""
+        return {file.path if isinstance(file, DataFile) else folder / name for name, file in self.files.items()}
 
     def read(self, proto: TensorProto) -> Tensor:
-        """Checks now that the data is all there, and decodes it on first use."""
+        """Checks now that the data is all there or all absent, and decodes it on first use."""
         dtype, shape = _dtype(proto), tuple(proto.dims)
+        if min(shape, default=0) < 0:
+            raise VizoptError(f"The tensor {proto.name!r} has a negative size: {list(shape)}.")
+        if reason := self.why_absent(proto):
+            return Absent(dtype, shape, _without_values(proto, reason), proto)
         if is_stub(proto):
-            data = self.bytes_of(proto)
-            _check_size(proto, len(data), _stored_size(proto), "bytes")
-            return Tensor(dtype, shape, lambda: _from_bytes(data, dtype, shape))
+            fetch = self._reader(proto)
+            return Tensor(dtype, shape, lambda: _from_bytes(fetch(), dtype, shape))
         if proto.HasField("raw_data") and dtype != "string":
-            _check_size(proto, len(proto.raw_data), _stored_size(proto), "bytes")
+            _check_size(proto, len(proto.raw_data), stored_size(proto), "bytes")
             return Tensor(dtype, shape, lambda: _from_bytes(proto.raw_data, dtype, shape))
         count = prod(shape) * (2 if dtype.startswith("complex") else 1)
         if _PACKED_BITS.get(dtype) in (2, 4):
-            count = _stored_size(proto)
+            count = stored_size(proto)
         _check_size(proto, len(getattr(proto, helper.tensor_dtype_to_field(proto.data_type))), count, "values")
         if dtype == "string":
             return Tensor(dtype, shape, lambda: list(map(read_text, proto.string_data)))
@@ -104,15 +136,15 @@ class Weights:
 
     def write(self, tensor: Tensor, proto: TensorProto) -> None:
         """Fills an empty `proto`, as a stub if the tensor is large."""
+        if isinstance(tensor, Absent):
+            proto.CopyFrom(tensor.source)
+            return
         proto.data_type = CODES[tensor.dtype]
         proto.dims.extend(tensor.shape)
         if tensor.dtype == "string":
             proto.string_data.extend(map(write_text, tensor.array.flat))
             return
-        if tensor.dtype in _PACKED_BITS:
-            data = np.frombuffer(numpy_helper.from_array(tensor.array).raw_data, np.uint8)
-        else:
-            data = np.ascontiguousarray(tensor.array).reshape(-1).view(np.uint8)
+        data = _to_bytes(tensor)
         if tensor.size >= LARGE:
             self.set_aside(proto, data)
         else:
@@ -126,8 +158,8 @@ def is_stub(proto: TensorProto) -> bool:
 def lighten(model: ModelProto, weights: Weights) -> ModelProto:
     """Moves the large initializers out of `model`. Gives a copy, since only a new message frees the memory."""
     for proto in model.graph.initializer:
-        if prod(proto.dims) >= LARGE and proto.HasField("raw_data") and not is_stub(proto):
-            weights.set_aside(proto, np.frombuffer(proto.raw_data, np.uint8))
+        if prod(proto.dims) >= LARGE and not is_stub(proto) and (data := proto.raw_data):
+            weights.set_aside(proto, np.frombuffer(data, np.uint8))
     if not weights.aside:
         return model
     light = ModelProto()
@@ -135,26 +167,16 @@ def lighten(model: ModelProto, weights: Weights) -> ModelProto:
     return light
 
 
-def stubs(model: ModelProto) -> Iterator[TensorProto]:
-    """Every tensor in the model whose bytes are elsewhere."""
-    return filter(is_stub, (t for holder in (model.graph, *model.functions) for t in _tensors(holder)))
+def _entries(stub: TensorProto) -> dict[str, str]:
+    entries = {entry.key: entry.value for entry in stub.external_data}
+    for key, value in entries.items():
+        if isinstance(value, bytes):  # as protobuf hands over a string that it cannot decode
+            raise VizoptError(f"The {key} {value!r} of the data of {stub.name!r} is not UTF-8. Is the file damaged?")
+    return entries
 
 
-def _tensors(holder: Any) -> Iterator[TensorProto]:
-    yield from getattr(holder, "initializer", ())
-    sparse = list(getattr(holder, "sparse_initializer", ()))
-    for node in holder.node:
-        for attribute in node.attribute:
-            match attribute.type:
-                case AttributeProto.TENSOR | AttributeProto.TENSORS:
-                    yield from attribute.tensors or [attribute.t]
-                case AttributeProto.SPARSE_TENSOR | AttributeProto.SPARSE_TENSORS:
-                    sparse += attribute.sparse_tensors or [attribute.sparse_tensor]
-                case AttributeProto.GRAPH | AttributeProto.GRAPHS:
-                    for graph in attribute.graphs or [attribute.g]:
-                        yield from _tensors(graph)
-    for tensor in sparse:
-        yield from (tensor.values, tensor.indices)
+def _without_values(proto: TensorProto, reason: str) -> str:
+    return f"The values of {repr(proto.name) if proto.name else 'a constant'} are not at hand: {reason}."
 
 
 def read_text(data: bytes) -> str:
@@ -171,7 +193,7 @@ def _dtype(proto: TensorProto) -> str:
     return DTYPES[proto.data_type]
 
 
-def _stored_size(proto: TensorProto) -> int:
+def stored_size(proto: TensorProto) -> int:
     dtype = _dtype(proto)
     if dtype == "string":
         raise VizoptError(f"The tensor {proto.name!r} holds strings, which cannot be external data.")
@@ -180,12 +202,16 @@ def _stored_size(proto: TensorProto) -> int:
 
 
 def _check_size(proto: TensorProto, found: int, needed: int, unit: str) -> None:
-    if min(proto.dims, default=0) < 0:
-        raise VizoptError(f"The tensor {proto.name!r} has a negative size: {list(proto.dims)}.")
     if found != needed:
         raise VizoptError(
             f"The tensor {proto.name!r} of shape {list(proto.dims)} needs {needed:,} {unit} but holds {found:,}."
         )
+
+
+def _to_bytes(tensor: Tensor) -> Array:
+    if tensor.dtype in _PACKED_BITS:
+        return np.frombuffer(numpy_helper.from_array(tensor.array).raw_data, np.uint8)
+    return np.ascontiguousarray(tensor.array).reshape(-1).view(np.uint8)
 
 
 def _from_bytes(data: Any, dtype: str, shape: tuple[int, ...]) -> Array:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
+from google.protobuf.unknown_fields import UnknownFieldSet
 from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto, helper
 
 from vizopt import ops
 from vizopt.errors import VizoptError
 from vizopt.formats.onnx import schemas
 from vizopt.formats.onnx.naming import Names, results
-from vizopt.formats.onnx.records import Scope, domain_of, subgraphs
+from vizopt.formats.onnx.records import Scope, domain_of, graphs_in, subgraphs
 from vizopt.formats.onnx.types import read_type, write_type
 from vizopt.formats.onnx.weights import Weights
 from vizopt.ir.graph import Graph
@@ -35,8 +36,12 @@ def write_model(graph: Graph) -> tuple[ModelProto, Weights]:
     writer.write_graph(graph, Names(graph), model.graph, is_main=True)
     if model.ir_version >= 3:
         _import_domains(model, writer.domains, dialect.opsets)
+    writers = [writer]
     for function in graph.functions.values():
-        _Writer(weights, model.ir_version).write_function(function, model.functions.add())
+        writers.append(_Writer(weights, model.ir_version))
+        writers[-1].write_function(function, model.functions.add())
+    if not all(each.is_as_loaded for each in writers):
+        _open_negative_sizes(model)
     return model, weights
 
 
@@ -50,6 +55,23 @@ def _copy_fields(source: Any, target: Any, is_wanted: Callable[[str], bool]) -> 
     # Protobuf gives text that is not UTF-8 as bytes, and does not take it back.
     kept |= {name: text.decode(errors="replace") for name, text in kept.items() if isinstance(text, bytes)}
     target.MergeFrom(type(source)(**kept))
+    if len(UnknownFieldSet(source)):  # fields of a newer onnx, which only a copy of the whole carries along
+        unknown = type(source)()
+        unknown.CopyFrom(source)
+        for about, _ in unknown.ListFields():
+            unknown.ClearField(about.name)
+        target.MergeFrom(unknown)
+
+
+def _open_negative_sizes(model: ModelProto) -> None:
+    """Exporters write -1 for "unknown". onnx takes it for a size, and objects once a rewrite reveals the real one."""
+    for holder in graphs_in(model):
+        is_graph = isinstance(holder, GraphProto)
+        inputs = {info.name for info in holder.input} if is_graph else ()
+        for info in (*holder.value_info, *(holder.output if is_graph else ())):
+            for dim in info.type.tensor_type.shape.dim:
+                if dim.dim_value < 0 and info.name not in inputs:
+                    dim.ClearField("dim_value")
 
 
 def _import_domains(holder: Any, used: Iterable[str], opsets: Mapping[str, int]) -> None:
@@ -65,6 +87,7 @@ class _Writer:
     weights: Weights
     ir_version: int
     domains: set[str] = field(default_factory=set)
+    is_as_loaded: bool = True
 
     def write_function(self, graph: Graph, proto: Any) -> None:
         names, opsets = Names(graph, captured={}), cast(Any, graph.dialect).opsets
@@ -116,6 +139,7 @@ class _Writer:
                 _order_like(proto.input, loaded)
 
     def _write_nodes(self, graph: Graph, names: Names, proto: Any, *, stores_tensors: bool) -> None:
+        self.is_as_loaded &= names.is_as_loaded
         for node in graph:
             source = node.source and node.source.proto
             if node.kind is ops.Capture:

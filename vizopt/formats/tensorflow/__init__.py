@@ -2,10 +2,10 @@
 
 from vizopt.formats.tensorflow.loading import load
 from vizopt.formats.tensorflow.meaning import TensorFlow
-from vizopt.formats.tensorflow.saving import save, serialize
+from vizopt.formats.tensorflow.saving import check_target, save, serialize
 from vizopt.ops.dialect import Dialect
 
-__all__ = ["dialect", "load", "save", "serialize"]
+__all__ = ["check_target", "dialect", "load", "save", "serialize"]
 
 
 def dialect() -> Dialect:

@@ -11,9 +11,11 @@ from vizopt.formats.tensorflow import freezing, functions, metagraph, nodes, pro
 from vizopt.formats.tensorflow.aliasing import find_mutable
 from vizopt.formats.tensorflow.attrs import Stored
 from vizopt.formats.tensorflow.calls import CallGraph, calls_of
+from vizopt.formats.tensorflow.companions import Companions
 from vizopt.formats.tensorflow.meaning import TensorFlow
 from vizopt.formats.tensorflow.metagraph import Origin
 from vizopt.formats.tensorflow.tensors import REFS, read_tensor
+from vizopt.formats.text import read_model_file
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.tensor import Tensor
@@ -54,19 +56,18 @@ def _load_function(source: Any, freeze: bool, signature: str | None) -> Graph:
 
 def _load_file(path: Path, freeze: bool, signature: str | None) -> Graph:
     file = metagraph.model_file(path).absolute()
-    message, weights = _detached(protos.parse(file.read_bytes()))
+    message, weights = _detached(protos.parse(read_model_file(file)))
     folder = file.parent if file.name in metagraph.MODEL_FILES else None
     name = (folder.name if folder else file.stem) or "graph"
     if freeze:
         if folder is None or not isinstance(message, protos.SavedModel):
             raise VizoptError(freezing.WHAT_FREEZES)
         graph_def, fetched = freezing.frozen_model(folder, metagraph.meta_graph_in(message), signature)
-        return _read(*_detached(protos.copy_of(graph_def)), name, fetched=fetched)
+        return _read(*_detached(graph_def), name, fetched=fetched)
     graph = _read(message, weights, name, signature)
-    prefix = folder / "variables" / "variables" if folder else file.with_suffix("")
-    has_checkpoint = not isinstance(message, protos.GraphDef) and metagraph.checkpoint_files(prefix)
-    origin = replace(graph.source, folder=folder, checkpoint=prefix if has_checkpoint else None)
-    return replace(graph, source=origin)
+    if isinstance(message, protos.GraphDef):
+        return graph
+    return replace(graph, source=replace(graph.source, files=Companions.of(file, folder)))
 
 
 def _detached(message: Any) -> tuple[Any, dict[str, bytes]]:

@@ -1,7 +1,7 @@
 """What stands around a GraphDef: signatures, savers and collections, and the files beside a SavedModel."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from vizopt.errors import VizoptError, suggest
+from vizopt.formats.tensorflow.companions import Companions
 from vizopt.formats.tensorflow.nodes import parse_ref
 from vizopt.formats.tensorflow.protos import GraphDef, MetaGraphDef
 from vizopt.ir.node import Node
@@ -31,10 +32,7 @@ class Origin:
     loaded: Mapping[str, Node]
     mapped: frozenset[str]
     """The functions that became graphs. The others are saved as they are."""
-    folder: Path | None = None
-    """The SavedModel's, for its assets."""
-    checkpoint: Path | None = None
-    """The prefix of the files that hold the variables."""
+    files: Companions = field(default_factory=Companions)
 
 
 def meta_graph_in(message: Any) -> Any:
@@ -133,18 +131,11 @@ def _collected(collection: Any) -> Iterator[str]:
     level = [*collection.bytes_list.value, *(item.value for item in collection.any_list.value)]
     for _ in range(3 * MAX_NESTING):
         yield from (data.decode(errors="replace") for data in level)
-        level = [field for data in level for field in _byte_fields(data)]
+        level = [inner for data in level for inner in _byte_fields(data)]
 
 
 def _byte_fields(data: bytes) -> list[bytes]:
     try:
-        return [field.data for field in UnknownFieldSet(Empty.FromString(data)) if isinstance(field.data, bytes)]
+        return [each.data for each in UnknownFieldSet(Empty.FromString(data)) if isinstance(each.data, bytes)]
     except DecodeError:
         return []
-
-
-def checkpoint_files(prefix: Path) -> list[Path]:
-    if not prefix.parent.is_dir():
-        return []
-    starts = (f"{prefix.name}.index", f"{prefix.name}.data-")
-    return sorted(path for path in prefix.parent.iterdir() if path.name.startswith(starts))

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from vizopt.errors import VizoptError
+from vizopt.formats.text import model_text
 
 try:
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
@@ -65,8 +66,9 @@ def parse(data: bytes) -> Any:
 
 
 def _parse_text(data: bytes, kind: Any) -> Any:
+    text = model_text(data, "op", r"op(?<!\wop)\s*+:")
     try:
-        return text_format.Parse(data.decode("utf-8-sig"), kind(), descriptor_pool=_TensorBoardNames())
+        return text_format.Parse(text, kind(), descriptor_pool=_TensorBoardNames())
     except (text_format.ParseError, ValueError, RecursionError) as error:
         reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:300]
         raise VizoptError(f"This is not a valid {kind.DESCRIPTOR.name} in text form: {reason}") from None

@@ -1,25 +1,54 @@
 """Writes a graph as a GraphDef, a MetaGraph or a SavedModel."""
 
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from vizopt.errors import VizoptError
-from vizopt.formats.atomic import replacing
+from vizopt.formats.atomic import destination, replacing, replacing_all
 from vizopt.formats.tensorflow import functions, metagraph, nodes, protos, tensors
+from vizopt.formats.tensorflow.companions import EXTRAS, Companions
 from vizopt.formats.tensorflow.meaning import PRODUCER
 from vizopt.formats.tensorflow.metagraph import Origin
 from vizopt.formats.tensorflow.protos import GraphDef, MetaGraphDef, SavedModel
+from vizopt.formats.text import read_model_file
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
 
 MAX_BYTES = 2**31 - 1
 """protobuf reads no larger message."""
-_COMPANIONS = ("assets", "assets.extra", "debug", "keras_metadata.pb")
-"""What is copied along with a SavedModel. Its fingerprint is not, since that is of the old graph."""
-_SAVED_MODEL_ENTRIES = {*metagraph.MODEL_FILES, *_COMPANIONS, "variables", "fingerprint.pb"}
+_SAVED_MODEL_ENTRIES = {*metagraph.MODEL_FILES, *EXTRAS, "variables", "fingerprint.pb"}
+
+
+def check_target(graph: Graph, path: Path) -> None:
+    """Raises VizoptError if saving there would lose what the graph does not replace."""
+    if path.is_dir():
+        present = {entry.name for entry in path.iterdir()}
+        if present and (present - _SAVED_MODEL_ENTRIES or present.isdisjoint(metagraph.MODEL_FILES)):
+            example = min(present - _SAVED_MODEL_ENTRIES or present)
+            raise VizoptError(f"Saving a SavedModel would replace this folder, and {example!r} in it. Choose another.")
+    elif path.suffix.lower() == ".meta":
+        prefix = destination(path).with_suffix("")
+        if _files(graph).variables and not path.exists() and not _files(graph).may_replace(prefix):
+            raise VizoptError(f"Its variables would replace another checkpoint, {prefix}. Choose another name.")
+    elif path.is_file() and _holds_more_than_a_graph(path, graph):
+        is_in_folder = path.name in metagraph.MODEL_FILES
+        instead = f"to the folder, {path.absolute().parent}" if is_in_folder else "as a .meta file or a folder"
+        raise VizoptError(f"A bare GraphDef in its place would lose its signatures, tags and saver. Save {instead}.")
+
+
+def _holds_more_than_a_graph(path: Path, graph: Graph) -> bool:
+    if path.resolve() == _files(graph).model:
+        return True
+    if destination(path).name in metagraph.MODEL_FILES:
+        with suppress(VizoptError):  # it may hold anything
+            return not isinstance(protos.parse(read_model_file(path)), GraphDef)
+    return False
+
+
+def _files(graph: Graph) -> Companions:
+    return graph.source.files if isinstance(graph.source, Origin) else Companions()
 
 
 def save(graph: Graph, path: Path) -> None:
@@ -132,8 +161,6 @@ def _require_complete(graph: Graph, origin: Origin, meta: Any) -> None:
             f"The model's signatures, saver or collections need {missing[0]!r}, which was cut away. "
             "Save the graph as a .pb file, or load it without `outputs`."
         )
-    if origin.checkpoint and not metagraph.checkpoint_files(origin.checkpoint):
-        raise VizoptError(f"The model's variables are no longer at {origin.checkpoint}. Put them back to save it.")
 
 
 def _make_servable(meta: Any, graph: Graph) -> None:
@@ -153,39 +180,24 @@ def _make_servable(meta: Any, graph: Graph) -> None:
             tensors.write_shape(type.shape, infos[name].tensor_shape)
 
 
-def _checkpoint(graph: Graph) -> dict[str, Path]:
-    """The files with the variables, by what follows their prefix."""
-    prefix = graph.source.checkpoint if graph.source else None
-    return {file.name[len(prefix.name) :]: file for file in metagraph.checkpoint_files(prefix)} if prefix else {}
-
-
 def _save_meta_graph(graph: Graph, path: Path) -> None:
     meta = metagraph.meta_graph_in(_wrapped(graph))
     if graph.source is None or isinstance(graph.source.message, GraphDef):
         _make_servable(meta, graph)
-    with ExitStack() as moves:  # no file is moved into place until all are written
-        moves.enter_context(replacing(path)).write_bytes(meta.SerializeToString(deterministic=True))
-        for ending, file in _checkpoint(graph).items():
-            shutil.copyfile(file, moves.enter_context(replacing(path.with_name(path.stem + ending))))
+    target = destination(path)
+    with replacing_all(path) as place_for:
+        place_for(target.name).write_bytes(meta.SerializeToString(deterministic=True))
+        _files(graph).copy_variables(place_for(target.stem))
 
 
 def _save_folder(graph: Graph, path: Path) -> None:
-    present = {entry.name for entry in path.iterdir()} if path.is_dir() else set()
-    if present and (present - _SAVED_MODEL_ENTRIES or present.isdisjoint(metagraph.MODEL_FILES)):
-        example = min(present - _SAVED_MODEL_ENTRIES or present)
-        raise VizoptError(f"Saving a SavedModel would replace this folder, and {example!r} in it. Choose another.")
     message = _wrapped(graph)
     if not isinstance(message, SavedModel):
         _make_servable(message, graph)
         message = SavedModel(saved_model_schema_version=1, meta_graphs=[message])
-    folder = graph.source.folder if graph.source else None
+    extras = _files(graph).extras()  # listed first, since the new folder may be among them
     with replacing(path) as temporary:
         (temporary / "variables").mkdir(parents=True)
         (temporary / metagraph.MODEL_FILES[0]).write_bytes(message.SerializeToString(deterministic=True))
-        for ending, file in _checkpoint(graph).items():
-            shutil.copyfile(file, temporary / "variables" / f"variables{ending}")
-        for companion in [folder / name for name in _COMPANIONS] if folder else []:
-            if companion.is_dir():
-                shutil.copytree(companion, temporary / companion.name, copy_function=shutil.copyfile)
-            elif companion.is_file():
-                shutil.copyfile(companion, temporary / companion.name)
+        _files(graph).copy_variables(temporary / "variables" / "variables")
+        _files(graph).copy_extras(extras, temporary)
