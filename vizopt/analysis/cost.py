@@ -16,7 +16,7 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.analysis.infer import capture, infer
-from vizopt.errors import VizoptError, expect, suggest
+from vizopt.errors import VizoptError, expect, printable, suggest
 from vizopt.ir import dims, dtypes
 from vizopt.ir.dims import Dim
 from vizopt.ir.graph import Graph
@@ -104,7 +104,7 @@ class Cost:
         if reasons := Counter(self.uncounted.values()):
             listed = [f"{reason} ×{count}" if count > 1 else reason for reason, count in reasons.most_common(5)]
             notes.append(f"not counted: {', '.join(listed)}{', …' if len(reasons) > len(listed) else ''}")
-        return notes
+        return list(map(printable, notes))
 
     def __repr__(self) -> str:
         figures = (f"{text} {label}" for text, (label, _) in zip(_amounts(self.at()), FIGURES.values()))

@@ -16,7 +16,7 @@ from vizopt.engine.run import Run
 from vizopt.engine.step import Step
 from vizopt.engine.value import short_name
 from vizopt.engine.why import WhyNot
-from vizopt.errors import counted
+from vizopt.errors import counted, printable
 from vizopt.formats.files import as_graph
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
@@ -55,7 +55,7 @@ class Diff(Run):
         return f"{names}: {self.before.ops.total():,} -> {counted(self.other.ops.total(), 'op')}, {places}"
 
     def __repr__(self) -> str:
-        return f"<Diff {self.headline}>"
+        return printable(f"<Diff {self.headline}>")
 
 
 def diff(a: Any, b: Any) -> Diff:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from vizopt.engine.step import Step
+from vizopt.errors import printable
 from vizopt.ir.graph import Graph
 
 IDENTICAL, ROUNDING, WRONG, NOT_CHECKED = STATUSES = ("identical", "rounding", "wrong", "not checked")
@@ -34,7 +35,7 @@ class Verdict:
     def __str__(self) -> str:
         subject = f"Step {self.step.index} ({self.step.site})" if self.step else "Outputs"
         error = f" (error {self.error:.1e})" if self.status == ROUNDING else ""
-        return f"{subject}: {self.status}{error}. {self.reason}".strip()
+        return printable(f"{subject}: {self.status}{error}. {self.reason}".strip())
 
     def __repr__(self) -> str:
         return f"<{self}>"
@@ -58,9 +59,10 @@ class Fault:
 
     def __str__(self) -> str:
         if self.index is None:
-            return self.tensor
+            return printable(self.tensor)
         place = f"[{', '.join(map(str, self.index))}]" if self.index else ""
-        return f"{self.tensor}{place} was {_number(self.before, self.after)} and is {_number(self.after, self.before)}"
+        was, now = _number(self.before, self.after), _number(self.after, self.before)
+        return printable(f"{self.tensor}{place} was {was} and is {now}")
 
     def __repr__(self) -> str:
         return f"<Fault: {self}>"
@@ -122,7 +124,7 @@ class Report:
             yield WRONG, f"To turn the first wrong step off, pass disable=[{self.first_bad.site!r}]."
 
     def __str__(self) -> str:
-        return "\n".join([self.summary, *(f"  {text}" for _, text in self._details())])
+        return "\n".join([self.summary, *(f"  {printable(text)}" for _, text in self._details())])
 
     def __repr__(self) -> str:
         return f"<Report: {self.summary}>"

@@ -14,7 +14,7 @@ from vizopt.engine.rule import PRUNE, Rule
 from vizopt.engine.step import Step
 from vizopt.engine.value import Value, short_name, value_at
 from vizopt.engine.workspace import Workspace
-from vizopt.errors import VizoptError
+from vizopt.errors import FileChanged, VizoptError
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
 from vizopt.ir.order import reachable
@@ -53,7 +53,7 @@ class Scope:
             if proposal is None:
                 return None
             return Plan.of(self.workspace, value, proposal, _prefix(pass_name, rule.name))
-        except Decline:
+        except (Decline, FileChanged):
             raise
         except Exception as error:
             what = "built an invalid graph" if isinstance(error, VizoptError) else f"raised {type(error).__name__}"

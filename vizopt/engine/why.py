@@ -13,6 +13,7 @@ from vizopt.engine.proposal import Decline
 from vizopt.engine.rule import UNSAFE, Rule
 from vizopt.engine.site import Scope
 from vizopt.engine.step import site_name
+from vizopt.errors import printable
 
 NEARBY = 40
 """A pattern is rooted at its last node, so this many nodes downstream are asked too."""
@@ -31,7 +32,7 @@ class Reason:
     would_fire: bool = False
 
     def __repr__(self) -> str:
-        return f"{self.rule.name}: {self.text}"
+        return printable(f"{self.rule.name}: {self.text}")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class WhyNot(Sequence[Reason]):
         return len(self.reasons)
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [self.remark, *map(repr, self.reasons)]))
+        return "\n".join(filter(None, [printable(self.remark), *map(repr, self.reasons)]))
 
     def _repr_html_(self) -> str:
         cell = '<td style="text-align:left">'

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from vizopt.errors import ShapeError
+from vizopt.errors import ShapeError, printable
 from vizopt.ir import dims, dtypes
 from vizopt.ir.dims import Dim, Poly
 from vizopt.ir.tensor import Absent, Array, Tensor
@@ -98,7 +98,7 @@ def shape_text(shape: Shape | None) -> str:
     if shape is None:
         return "[...]"
     hidden = [dim is None or (isinstance(dim, Poly) and dims.unknowns_in(dim)) for dim in shape]
-    return f"[{', '.join('?' if hide else str(dim) for dim, hide in zip(shape, hidden))}]"
+    return printable(f"[{', '.join('?' if hide else str(dim) for dim, hide in zip(shape, hidden))}]")
 
 
 def as_shape(sizes: Iterable[Any] | None) -> Shape | None:

@@ -350,7 +350,7 @@ class Explorer:
                 case {"do": "compare"}:
                     session.detour = Detour("comparison")
                 case {"do": "save", "path": path}:
-                    self._save_asking(Path(path).expanduser().resolve())
+                    self._save_asking(Path(path).expanduser().absolute())
 
     def _save_asking(self, path: Path) -> None:
         """The name may be that of the user's own model, so replacing a file takes a second click."""
