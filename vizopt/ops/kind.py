@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vizopt.errors import ShapeError
+from vizopt.errors import CannotEvaluate, ShapeError
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import Type
@@ -188,7 +188,7 @@ class Kind:
             is_small = all(t.is_small for t in types)
             if self.run and self.moves_data and is_small and INFERENCE.allows(self, types, (result,), params):
                 return result.holding(np.asarray(self.run(*map(_symbolic_array, types), **params), object))
-        except (ArithmeticError, LookupError, TypeError, ValueError):
+        except (ArithmeticError, CannotEvaluate, LookupError, TypeError, ValueError):
             pass  # an index is symbolic, or the op fails on these values: the elements stay unknown
         return result
 
