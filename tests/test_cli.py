@@ -1,11 +1,14 @@
 import io
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
 import threading
 
 import nbformat
+import numpy as np
 import pytest
 
 import vizopt
@@ -187,3 +190,78 @@ def test_lab_on_a_model_with_an_awkward_name(folder):
     names = {}
     exec(nbformat.read(notebooks[0], as_version=4).cells[0].source, names)
     assert names["explorer"].run.before.name == models[0].name
+
+
+def test_external_data(folder):
+    vizopt.build(y=vizopt.placeholder("x", [512]) + np.arange(512, dtype="f")).save("wide.onnx")
+    assert main(["optimize", "wide.onnx", "-o", "out.onnx", "--external-data"]) == 0
+    assert (folder / "out.onnx.data").stat().st_size == 2048
+
+
+def test_control_characters_in_names_are_shown_as_escapes(capsys):
+    odd = "\x1b[2J\x9b\r\u202e"
+    x = vizopt.placeholder(f"x{odd}", [f"n{odd}", 2])
+    vizopt.build(**{f"y{odd}": ops.Exp((x * 1).named(f"a{odd}"))}).save(f"m{odd}.onnx")
+    for flags in (["--check"], ["--shapes", "z=1"], ["--outputs", "z"]):
+        main(["optimize", f"m{odd}.onnx", *flags])
+    run = vizopt.optimize(f"m{odd}.onnx")
+    shown = [run, run.before, *run.before, *run.steps, run.before.cost, run.why_not(f"a{odd}"), run.check()]
+    text = "".join([*capsys.readouterr(), *map(str, shown), *map(repr, shown)])
+    assert r"x\x1b[2J\x9b\r\u202e" in text
+    assert text.replace("\n", "").isprintable()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="It needs a device that is always full.")
+@pytest.mark.parametrize(
+    ("redirection", "status", "message"),
+    [(">/dev/full", 1, b"vizopt: cannot go on: No space left on device.\n"), (">&-", 0, b"")],
+)
+def test_a_full_or_closed_stdout(redirection, status, message):
+    command = ["sh", "-c", f'"$0" -m vizopt optimize net.onnx {redirection}', sys.executable]
+    result = subprocess.run(command, stderr=subprocess.PIPE)
+    assert (result.returncode, result.stderr) == (status, message)
+
+
+def test_nothing_slow_is_imported_before_the_command_line_answers_for_an_interrupt():
+    program = "import sys, vizopt.cli; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+def test_an_interrupt_that_a_library_turns_into_an_error_is_still_an_interrupt(monkeypatch, capsys):
+    def importing(_):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            raise ImportError("the extension failed to load") from None
+
+    monkeypatch.setattr("vizopt.commands.run_command", importing)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert main([]) == 130
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert capsys.readouterr().err == "vizopt: interrupted.\n"
+
+
+def test_an_unforeseen_error_is_one_line(monkeypatch, capsys):
+    monkeypatch.setattr("vizopt.commands.run_with", lambda *_: 1 / 0)
+    assert main(["optimize", "net.onnx"]) == 1
+    assert capsys.readouterr().err.startswith("vizopt: unexpected ZeroDivisionError: division by zero. ")
+
+
+@pytest.mark.parametrize("name", ["run.pdf", "run.gif", "run.html"])
+def test_a_slow_export_counts_its_progress(name, monkeypatch):
+    class Terminal(io.StringIO):
+        isatty = staticmethod(lambda: True)
+
+    run = vizopt.optimize(examples.adjacent_transposes())
+    monkeypatch.setattr(progress, "PATIENCE", -1)
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    run.save(name)
+    assert re.search(r"Drawing: .* 1/\d", terminal.getvalue())
+
+
+def test_a_page_of_a_model_whose_file_name_is_not_utf_8(folder):
+    os.rename("net.onnx", name := os.fsdecode(b"caf\xe9.onnx"))
+    assert main(["optimize", name, "--only", "prune", "--html", "run.html"]) == 0
+    assert "<title>caf" in (folder / "run.html").read_text("utf-8")

@@ -135,7 +135,6 @@ def test_gigabytes_of_external_data_are_not_read_on_opening(tmp_path):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"location": "gone.data"}, "'w'.*'gone.data', which is missing"),
         ({"location": "../beside.data"}, "outside the model's folder"),
         ({"location": "short.data"}, "truncated"),
         ({"location": "short.data", "offset": -4}, "not a position"),
@@ -187,7 +186,9 @@ BAD = {
     "bytes but holds 4": with_tensor(TensorProto(name="w", data_type=1, dims=[10**12], raw_data=bytes(4))),
     "negative size": with_tensor(TensorProto(name="w", data_type=1, dims=[-1, -1], raw_data=bytes(4))),
     "unknown element type 99": with_tensor(TensorProto(name="w", data_type=99)),
-    "by its path": with_tensor(stub([4], location="w.data")),
+    "location .* is not UTF-8": onnx.load_from_string(
+        with_tensor(stub([4], location="cafe")).SerializeToString().replace(b"cafe", b"caf\xe9")
+    ),
     "not UTF-8": onnx.load_from_string(body("y = Neg (x)").SerializeToString().replace(b"Neg", b"N\xe9g")),
     "'alpha' twice": body("y = Elu <alpha = 1.0, alpha = 2.0> (x)"),
     "no graph": onnx.ModelProto(ir_version=8),
@@ -214,3 +215,37 @@ def test_a_truncated_file_is_refused_wherever_it_ends(tmp_path, suffix):
         path.write_bytes(data[:end])
         with pytest.raises(VizoptError, match=path.name):
             vizopt.load(path)
+
+
+def test_text_keeps_the_line_ends_in_a_string_and_refuses_bytes(tmp_path):
+    words = ["a\rb", "\r\n", "\n"]
+    vizopt.load(with_tensor(numpy_helper.from_array(np.array(words, object), "w"))).save(tmp_path / "m.onnxtxt")
+    assert vizopt.load(tmp_path / "m.onnxtxt").evaluate()["y"].tolist() == words
+    with pytest.raises(VizoptError, match=r"Save it as \.onnx"):
+        vizopt.load(with_tensor(helper.make_tensor("w", 8, [1], [b"\xff"]))).save(tmp_path / "m.onnxtxt")
+
+
+def test_fields_of_a_newer_onnx_come_back():
+    model = parse(calls(1, 1))
+    for message in (model, model.graph, model.graph.node[0], model.functions[0]):
+        message.MergeFromString(b"\xf8\x07\x05")
+    assert saved(vizopt.load(model)).SerializeToString() == model.SerializeToString()
+
+
+def test_a_constant_may_be_defined_twice_if_it_is_the_same():
+    twice = "k = Constant <value_float = 3.0> ()  k = Constant <value_float = {}> ()  y = Mul (x, k)"
+    assert run(saved(vizopt.load(body(twice.format(3.0)))), {"x": np.ones(2, "f")})[0].tolist() == [3, 3]
+    with pytest.raises(VizoptError, match="Two values are named 'k'"):
+        vizopt.load(body(twice.format(4.0)))
+    model = with_tensor(numpy_helper.from_array(floats(2), "w"))
+    model.graph.initializer.append(model.graph.initializer[0])
+    assert len(saved(vizopt.load(model), check=False).graph.initializer) == 1
+
+
+def test_a_size_declared_as_minus_one_is_unknown_once_the_graph_has_changed():
+    model = parse("""g (float[6] x) => (float[-1, 3] y) <int64[1] three = {3}, float[-1, 3] r> {
+        n = Shape (x)  rows = Div (n, three)  to = Concat <axis = 0> (rows, three)  r = Reshape (x, to)
+        y = Neg (r) }""")
+    assert saved(vizopt.load(model), check=False) == model
+    sizes = saved(vizopt.optimize(model).after).graph.output[0].type.tensor_type.shape.dim
+    assert [size.WhichOneof("value") for size in sizes] == [None, "dim_value"]

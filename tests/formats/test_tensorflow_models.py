@@ -11,7 +11,8 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import vizopt
 from vizopt import VizoptError, ops
-from vizopt.formats.tensorflow import serialize
+from vizopt.formats.tensorflow import companions, freezing, serialize
+from vizopt.worker import Worker
 
 v1 = tf.compat.v1
 X = np.array([[1, -2, 3], [0.5, 4, -1]], np.float32)
@@ -271,3 +272,57 @@ def test_a_frozen_signature_keeps_its_names(tmp_path):
     vizopt.optimize(vizopt.load(tmp_path / "in", freeze=True)).after.save(tmp_path / "out")
     served = tf.saved_model.load(str(tmp_path / "out")).signatures["serving_default"](x=tf.constant(2.0))
     assert {name: float(value) for name, value in served.items()} == {"score": 6, "label": 3}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_bare_graph_never_replaces_a_file_with_signatures(old, tmp_path):
+    shutil.copytree(old / "model", tmp_path / "model")
+    shutil.copy(old / "check.meta", tmp_path / "meta.pb")
+    before, inner = contents(tmp_path), tmp_path / "model/saved_model.pb"
+    for source, target in ((inner, inner), (old / "check.meta", inner), (tmp_path / "meta.pb", tmp_path / "meta.pb")):
+        with pytest.raises(VizoptError, match="would lose its signatures"):
+            vizopt.load(source).save(target)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("hashed_bytes", [0, 1 << 20])
+@pytest.mark.parametrize("name", ["variables/variables.data-00000-of-00001", "assets/words.txt"])
+def test_variables_and_assets_are_saved_only_as_they_were_loaded(modern, tmp_path, monkeypatch, name, hashed_bytes):
+    monkeypatch.setattr(companions, "HASHED_BYTES", hashed_bytes)
+    folder = shutil.copytree(modern, tmp_path / "model")
+    graph = vizopt.load(folder)
+    graph.save(folder)
+    graph.save(folder)
+    (folder / name).write_bytes((folder / name).read_bytes()[::-1])
+    with pytest.raises(VizoptError, match="has changed"):
+        graph.save(tmp_path / "out")
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_a_meta_graph_does_not_replace_a_strangers_checkpoint(old, tmp_path):
+    (tmp_path / "best.index").write_text("a month of training")
+    with pytest.raises(VizoptError, match="another checkpoint"):
+        vizopt.load(old / "check.meta").save(tmp_path / "best.meta")
+    assert contents(tmp_path) == {tmp_path / "best.index": b"a month of training"}
+
+
+def test_a_model_saved_among_its_own_assets_does_not_copy_itself(modern, tmp_path):
+    folder = shutil.copytree(modern, tmp_path / "model")
+    vizopt.load(folder).save(folder / "assets/copy")
+    assert [path.name for path in (folder / "assets/copy/assets").iterdir()] == ["words.txt"]
+
+
+def test_a_crash_while_freezing_is_an_error(modern, tmp_path, monkeypatch):
+    (tmp_path / "crash.py").write_text("import os\ndef freeze(*_): os._exit(1)")
+    monkeypatch.setattr(freezing, "_WORKER", Worker(tmp_path / "crash.py"))
+    with pytest.raises(VizoptError, match="cannot freeze this model: it crashed"):
+        vizopt.load(modern, freeze=True)
+
+
+def test_a_model_whose_ops_only_this_process_knows_is_frozen_here(modern, tmp_path, monkeypatch):
+    (tmp_path / "bare.py").write_text("def freeze(*_): raise RuntimeError(\"Op type not registered 'Mine'\")")
+    monkeypatch.setattr(freezing, "_WORKER", Worker(tmp_path / "bare.py"))
+    runtimes.assert_same([X @ WEIGHTS], vizopt.load(modern, freeze=True).evaluate(x=X).values())

@@ -36,7 +36,7 @@ _BY_START = {
     rb"\x1f\x8b": "is compressed with gzip. Unpack it first.",
     rb"PK\x03\x04": "is a zip archive, as PyTorch's and Keras's files are. Unpack it, or export the model to ONNX.",
     rb"\x89HDF": _KERAS,
-    rb"(?s)....TFL3": _LITE,
+    rb"(?s)..\0\0TFL3": _LITE,
 }
 _MISNAMED = {
     "onnx": {

@@ -41,7 +41,7 @@ _SIDE_OUTPUTS = {"Dropout", "LayerNormalization", "MaxPool"}
 def read_model(model: ModelProto, weights: Weights) -> Graph:
     """The graph keeps `model`, so nothing else may change it."""
     if not model.HasField("graph"):
-        raise VizoptError("It holds no graph, so it is not an ONNX model, or it is truncated.")
+        raise VizoptError("It holds no graph, so it is truncated or not ONNX. If it is TensorFlow's, name it *.pb.")
     functions = _callees_first(model)
     opsets = {domain_of(o): o.version for holder in (*model.functions, model) for o in holder.opset_import}
     _check_text(*opsets)
