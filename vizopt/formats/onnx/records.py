@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from vizopt.ir.node import Node, Ref
+
+_HOLD_MESSAGES = {code for name, code in AttributeProto.AttributeType.items() if "TENSOR" in name or "GRAPH" in name}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -83,34 +86,26 @@ def nested_nodes(holder: Any, depth: int = 0) -> Iterator[tuple[NodeProto, int]]
                     yield from nested_nodes(graph, depth + 1)
 
 
-def graphs_in(model: ModelProto) -> Iterator[Any]:
-    """Every graph, subgraph and function, also those for training and in the defaults of attributes."""
+def graphs_in(model: ModelProto) -> Iterator[tuple[Any, list[AttributeProto]]]:
+    """Every graph, subgraph and function, also those for training, with its attributes that hold messages."""
     pending = [model.graph, *model.functions]
     pending += [graph for info in model.training_info for graph in (info.initialization, info.algorithm)]
     for holder in pending:
-        yield holder
-        for attribute in _attributes(holder):
-            if attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
-                pending += subgraphs(attribute).values()
+        lists = chain([getattr(holder, "attribute_proto", ())], (node.attribute for node in holder.node))
+        attributes = [each for listed in lists if listed for each in listed[:] if each.type in _HOLD_MESSAGES]
+        yield holder, attributes
+        pending += [graph for attribute in attributes for graph in subgraphs(attribute).values()]
 
 
 def tensors_in(model: ModelProto, *, dense_only: bool = False) -> Iterator[TensorProto]:
-    for holder in graphs_in(model):
+    for holder, attributes in graphs_in(model):
         yield from getattr(holder, "initializer", ())
         sparse = list(getattr(holder, "sparse_initializer", ()))
-        for attribute in _attributes(holder):
-            if attribute.type in (AttributeProto.TENSOR, AttributeProto.TENSORS):
-                yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
-            elif attribute.type in (AttributeProto.SPARSE_TENSOR, AttributeProto.SPARSE_TENSORS):
-                sparse += attribute.sparse_tensors or [attribute.sparse_tensor]
+        for attribute in attributes:
+            yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+            sparse += [attribute.sparse_tensor] if attribute.HasField("sparse_tensor") else attribute.sparse_tensors
         for tensor in () if dense_only else sparse:
             yield from (tensor.values, tensor.indices)
-
-
-def _attributes(holder: Any) -> Iterator[AttributeProto]:
-    yield from getattr(holder, "attribute_proto", ())
-    for node in holder.node:
-        yield from node.attribute
 
 
 def has_references(node: Node) -> bool:

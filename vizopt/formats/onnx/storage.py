@@ -55,7 +55,8 @@ def write_file(model: ModelProto, weights: Weights, path: Path, *, external_data
             temporary.write_bytes(text.encode())
         return
     present = [proto for proto in tensors_in(model) if not weights.why_absent(proto)]
-    if is_split := external_data or not _fits_one_file(model, filter(is_stub, present)):
+    is_split = external_data or not _fits_one_file(model, filter(is_stub, present))
+    if is_split:
         for proto in tensors_in(model, dense_only=True):
             if not is_stub(proto) and not weights.why_absent(proto):
                 weights.detach(proto)

@@ -65,7 +65,7 @@ def _copy_fields(source: Any, target: Any, is_wanted: Callable[[str], bool]) -> 
 
 def _open_negative_sizes(model: ModelProto) -> None:
     """Exporters write -1 for "unknown". onnx takes it for a size, and objects once a rewrite reveals the real one."""
-    for holder in graphs_in(model):
+    for holder, _ in graphs_in(model):
         is_graph = isinstance(holder, GraphProto)
         inputs = {info.name for info in holder.input} if is_graph else ()
         for info in (*holder.value_info, *(holder.output if is_graph else ())):
