@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from vizopt.errors import ShapeError
+from vizopt.errors import ShapeError, printable
 from vizopt.ir import dims, dtypes
 from vizopt.ir.dims import Dim, Poly
-from vizopt.ir.tensor import Array, Tensor
+from vizopt.ir.tensor import Absent, Array, Tensor
 from vizopt.limits import MAX_CONTENTS
 
 Shape: TypeAlias = tuple[Any, ...]
@@ -31,7 +31,7 @@ class Type(NamedTuple):
 
     @staticmethod
     def of(tensor: Tensor) -> Type:
-        return Type(tensor.dtype, tensor.shape, tensor)
+        return Type(tensor.dtype, tensor.shape, None if isinstance(tensor, Absent) else tensor)
 
     @property
     def rank(self) -> int | None:
@@ -98,7 +98,7 @@ def shape_text(shape: Shape | None) -> str:
     if shape is None:
         return "[...]"
     hidden = [dim is None or (isinstance(dim, Poly) and dims.unknowns_in(dim)) for dim in shape]
-    return f"[{', '.join('?' if hide else str(dim) for dim, hide in zip(shape, hidden))}]"
+    return printable(f"[{', '.join('?' if hide else str(dim) for dim, hide in zip(shape, hidden))}]")
 
 
 def as_shape(sizes: Iterable[Any] | None) -> Shape | None:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from onnx import AttributeProto, ModelProto, NodeProto, ValueInfoProto
+from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from vizopt.ir.node import Node, Ref
+
+_HOLD_MESSAGES = {code for name, code in AttributeProto.AttributeType.items() if "TENSOR" in name or "GRAPH" in name}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -81,6 +84,28 @@ def nested_nodes(holder: Any, depth: int = 0) -> Iterator[tuple[NodeProto, int]]
             if attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
                 for graph in subgraphs(attribute).values():
                     yield from nested_nodes(graph, depth + 1)
+
+
+def graphs_in(model: ModelProto) -> Iterator[tuple[Any, list[AttributeProto]]]:
+    """Every graph, subgraph and function, also those for training, with its attributes that hold messages."""
+    pending = [model.graph, *model.functions]
+    pending += [graph for info in model.training_info for graph in (info.initialization, info.algorithm)]
+    for holder in pending:
+        lists = chain([getattr(holder, "attribute_proto", ())], (node.attribute for node in holder.node))
+        attributes = [each for listed in lists if listed for each in listed[:] if each.type in _HOLD_MESSAGES]
+        yield holder, attributes
+        pending += [graph for attribute in attributes for graph in subgraphs(attribute).values()]
+
+
+def tensors_in(model: ModelProto, *, dense_only: bool = False) -> Iterator[TensorProto]:
+    for holder, attributes in graphs_in(model):
+        yield from getattr(holder, "initializer", ())
+        sparse = list(getattr(holder, "sparse_initializer", ()))
+        for attribute in attributes:
+            yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+            sparse += [attribute.sparse_tensor] if attribute.HasField("sparse_tensor") else attribute.sparse_tensors
+        for tensor in () if dense_only else sparse:
+            yield from (tensor.values, tensor.indices)
 
 
 def has_references(node: Node) -> bool:
