@@ -129,6 +129,28 @@ def test_a_sum_of_one_branch_value_keeps_its_identity():
     optimized(function)
 
 
+def test_a_shape_that_a_branch_does_not_fit_stays_hidden():
+    def function(x):
+        hidden = tf.reshape(x, tf.maximum(tf.shape(x), 0))
+        no, yes = tf.raw_ops.Switch(data=hidden, pred=x[0, 0] < 0)
+        return tf.raw_ops.Merge(inputs=[no, tf.matmul(yes, np.ones((3, 2), np.float32))])[0]
+
+    assert "do not fit" in str(optimized(function, shape=[None, 2]).why_not("Reshape"))
+
+
+def test_a_function_that_does_not_fit_its_arguments_is_not_inlined():
+    @tf.function(input_signature=[tf.TensorSpec([1, None, None, 1])])
+    def shrunk(image):
+        return tf.nn.conv2d(image, np.ones((3, 3, 1, 1), np.float32), 2, "VALID")
+
+    def function(x):
+        branch = shrunk.get_concrete_function()
+        branch.add_to_graph()
+        return tf.raw_ops.StatelessIf(cond=True, input=[x], Tout=[x.dtype], then_branch=branch, else_branch=branch)
+
+    assert "StatelessIf" in optimized(function, X.reshape(1, 2, 2, 1), grappler=[False]).after.ops
+
+
 def test_long_sums_of_float16_keep_their_layout():
     ones = np.ones((5000, 2), np.float16)
     run = optimized(lambda x: tf.reduce_sum(tf.reduce_sum(tf.reshape(x, [50, 100, 2]), 0), 0), ones)

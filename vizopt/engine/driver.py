@@ -54,7 +54,7 @@ def drive(graph: Graph, pipeline: Pipeline, options: Options, on_step: Callable[
 
 @contextmanager
 def paused_gc() -> Iterator[None]:
-    """Loading and rewriting make many small objects and no cycles, so collecting would only waste time."""
+    """Loading, rewriting and drawing make many small objects and no cycles, so collecting would only waste time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

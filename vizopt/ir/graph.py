@@ -118,9 +118,9 @@ class Graph(Shown):
 
     def __str__(self) -> str:
         inputs = ", ".join(f"{name}: {self.type_of(Ref(name))}" for name in self.inputs)
-        lines = []
+        lines, listed = [], set(self.inputs)
         for node in self:
-            if node.name not in self.inputs:
+            if node.name not in listed:
                 lines.append(repr(node))
                 lines += [indent(f"{printable(key)} = {body}", "  ") for key, body in node.bodies.items()]
         results = (name if name == repr(ref) else f"{name}={ref}" for name, ref in self.outputs.items())

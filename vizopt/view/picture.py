@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from vizopt.engine.driver import paused_gc
 from vizopt.engine.history import History, Snapshot
 from vizopt.engine.run import Run
 from vizopt.engine.step import Step
@@ -125,6 +126,7 @@ class Picture:
         return stacked(drawings)
 
     @cached_property
+    @paused_gc()
     def _sheets(self) -> list[Sheet]:
         shown, style, around = self._shown, self._options.style, self._options.around
         if isinstance(shown, Step) or self._steps:

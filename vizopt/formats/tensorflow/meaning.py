@@ -7,6 +7,7 @@ from typing import Any
 
 from vizopt import ops
 from vizopt.engine.plan import Plan
+from vizopt.errors import ShapeError
 from vizopt.formats.spelling import Unspellable
 from vizopt.formats.tensorflow import opaque
 from vizopt.formats.tensorflow.aliasing import Mutable, late_reader
@@ -161,6 +162,16 @@ class TensorFlow(Dialect):
         late_reading = late_reader(plan) if self.mutable.nodes else None
         return late_reading or abilities.objection(plan, is_compiled=plan.workspace.graph.name in self.compiled)
 
+    def is_fragile(self, node: Node, types: Sequence[Type], *, is_nested: bool) -> bool:
+        """Importing a graph infers the shapes of all its nodes, even of those that never run, but not in functions."""
+        if is_nested or node.kind is not ops.Opaque or any(t.dtype is None or t.dtype in REFS for t in types):
+            return False
+        try:
+            _read_and_infer(node, types)
+        except _MALFORMED as error:
+            return isinstance(error, ShapeError)
+        return False
+
     def lacks(self, kind: Kind) -> bool:
         return kind not in TABLE.by_kind
 
@@ -177,21 +188,25 @@ def _remembered(op: str, types: tuple[Type, ...]) -> Reading | None:
 
 
 def _spelled(node: Node, types: Sequence[Type]) -> Reading | None:
-    if node.op not in TABLE.by_op:
-        return None
     try:
-        reading = TABLE.read(node, types)
-        if reading is None:
-            return None
-        kind, operands = reading.kind, reading.operands
-        args = [types[i] for i in operands]
-        params = kind.bind(args, reading.params)
-        results = kind.result_types(args, params)
+        return _read_and_infer(node, types)
     except _MALFORMED:
         return None
-    for type in (*args, *results):
-        if type.dtype not in dtypes.PLAIN and not _takes(kind, type.dtype):
-            return None
+
+
+def _read_and_infer(node: Node, types: Sequence[Type]) -> Reading | None:
+    reading = TABLE.read(node, types)
+    if reading is None:
+        return None
+    kind, operands = reading.kind, reading.operands
+    args = [types[i] for i in operands]
+    if any(type.dtype not in dtypes.PLAIN and not _takes(kind, type.dtype) for type in args):
+        return None
+    params = kind.bind(args, reading.params)
+    results = kind.result_types(args, params)
+    abilities.check_window(kind, params, results)
+    if any(type.dtype not in dtypes.PLAIN and not _takes(kind, type.dtype) for type in results):
+        return None
     return Reading(kind, operands, params, results)
 
 

@@ -3,14 +3,19 @@
 The dtypes that each op has kernels for are in `signatures.tsv`.
 """
 
+from collections.abc import Mapping, Sequence
 from itertools import groupby
+from typing import Any
 
 from vizopt import ops
 from vizopt.engine.plan import Plan
 from vizopt.engine.value import short_name
 from vizopt.ir import dims, dtypes
 from vizopt.ir.node import Node
+from vizopt.ir.types import Type
+from vizopt.ops.kind import Kind, check
 from vizopt.ops.term import Expr
+from vizopt.ops.windows import split_image
 
 MAX_RANK = 12
 """oneDNN's limit. Past it, some kernels crash."""
@@ -23,6 +28,7 @@ _FUSED_AWAY = ("Mul", "Sigmoid", "Softplus", "Tanh")
 _RELUS = ("Relu", "Relu6")
 _LAYERS = (ops.Conv, ops.MatMul, ops.BatchNorm, ops.Call, ops.If)
 """Or what may end in one."""
+_SLIDING = (ops.Conv, ops.MaxPool, ops.AveragePool)
 _SUMS = (ops.ReduceSum, ops.ReduceMean, ops.ReduceL2, ops.CumSum)
 _SHORT_SUM = 64
 _NEARBY = 16
@@ -47,6 +53,12 @@ def _can_broadcast(expr: Expr) -> bool:
     return len(list(groupby(patterns))) <= limit
 
 
+def check_window(kind: Kind, params: Mapping[str, Any], results: Sequence[Type]) -> None:
+    """The kernels give an empty result if a window is a little larger than the image. Shape inference refuses it."""
+    if kind in _SLIDING and not isinstance(params["pads"], str) and (shape := results[0].shape):
+        check(0 not in split_image(shape, params["channels_last"])[2], "the window is larger than the image")
+
+
 def objection(plan: Plan, *, is_compiled: bool) -> str | None:
     """`is_compiled` says that XLA compiles the function that is being rewritten."""
     old = plan.workspace.nodes
@@ -55,6 +67,8 @@ def objection(plan: Plan, *, is_compiled: bool) -> str | None:
             continue
         if fetched := _fused_away(plan, node):
             return f"TensorFlow might fuse the output {short_name(fetched)} into its reader, and then not find it"
+        if node.kind is ops.Opaque and (name not in old or old[name].kind is not ops.Opaque):
+            return f"TensorFlow might then see that the operands of {short_name(name)} do not fit, and refuse the graph"
         if node.kind is ops.Add and len(set(node.inputs)) == 1 and plan.node(node.inputs[0].node).kind is ops.Switch:
             return "TensorFlow would take the wrong branch of a Switch for x + x, unless an Identity stands between"
         if node.source is not None or (name in old and old[name].attrs is node.attrs):
