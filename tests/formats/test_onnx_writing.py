@@ -3,15 +3,11 @@
 import numpy as np
 import pytest
 from onnx_models import assert_same, floats, run, saved
-from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
 
 import vizopt
 from vizopt import VizoptError, ops, placeholder
 from vizopt.engine.builder import translate
-from vizopt.formats.onnx import dialect, schemas
-from vizopt.formats.onnx.spellings import FORMS
-from vizopt.formats.onnx.types import SCHEMA_NAMES
-from vizopt.ir import dtypes
+from vizopt.formats.onnx import dialect
 from vizopt.ir.tensor import Tensor
 
 FEEDS = {
@@ -181,21 +177,3 @@ def test_random_tensors_are_drawn_by_the_runtime():
 )
 def test_it_declines_what_would_be_wrong(term, opset):
     assert dialect(opset).write(term) is None
-
-
-@pytest.mark.parametrize("opset", [7, 9, 11, 12, 13, 14, 18, 21, 23])
-def test_onnxruntime_has_a_kernel_for_every_op_and_dtype_that_is_written(opset):
-    kernels = {}
-    for kernel in get_all_opkernel_def():
-        low, high = kernel.version_range
-        if not kernel.domain and kernel.provider == "CPUExecutionProvider" and low <= opset <= high:
-            kernels.setdefault(kernel.op_name, set()).update(*kernel.type_constraints.values())
-    missing = [
-        (op, dtype)
-        for op in sorted({form.op for form in FORMS if opset in form.opsets} & kernels.keys())
-        for dtype in sorted(dtypes.PLAIN - {"float16"})  # which it runs in float32
-        if (signature := schemas.signature(op, opset))
-        and SCHEMA_NAMES[dtype] in signature.inputs[op == "Where"] - kernels[op]
-        and schemas.is_runnable(op, opset, dtype)
-    ]
-    assert not missing, str(missing)

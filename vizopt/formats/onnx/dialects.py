@@ -16,7 +16,7 @@ from vizopt.formats.onnx import disputes, evaluation, functions, inference, sche
 from vizopt.formats.onnx.forms import single
 from vizopt.formats.onnx.paraphrases import paraphrase
 from vizopt.formats.onnx.records import has_references
-from vizopt.formats.onnx.runtime import loading
+from vizopt.formats.onnx.runtime import abilities, loading
 from vizopt.formats.onnx.spellings import FORMS
 from vizopt.formats.onnx.types import CODES
 from vizopt.formats.onnx.weights import Weights
@@ -132,7 +132,7 @@ class OnnxDialect(Dialect):
         dtype = dtypes[op == "Where"]
         like = expr.like
         is_proven = like is not None and like.op == op and like.types[0].dtype == expr.dtype == dtype
-        if not (is_proven or schemas.is_runnable(op, self.opset, dtype)):
+        if not (is_proven or abilities.is_runnable(op, self.opset, dtype)):
             raise Unspellable
         rounded = {name: single(value) for name, value in attrs.items()}
         if dtype == "float64" and rounded != attrs and "epsilon" not in attrs:

@@ -1,4 +1,4 @@
-"""What each opset allows, and what of that onnxruntime can run."""
+"""What each opset allows."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -15,36 +15,6 @@ NEWEST_OPSET = 29
 """The spellings were checked against the ops up to here. A later version of an op is opaque."""
 INSTALLED_OPSET: int = defs.onnx_opset_version()
 DEFAULT_OPSET = 20
-
-_FLOAT = {"float16", "float32"}  # onnxruntime runs a float16 op in float32 where it has no kernel
-_FLOATS = _FLOAT | {"float64"}
-_NUMBERS = _FLOATS | {"int32", "int64"}
-_KERNELS = [
-    (_FLOAT, "Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cosh Elu Erf Gelu GlobalAveragePool"),
-    (_FLOAT, "GlobalMaxPool HardSigmoid HardSwish InstanceNormalization LeakyRelu Mish PRelu Selu Sinh Softplus"),
-    (_FLOAT, "QuantizeLinear Softsign Tan"),
-    (_FLOATS, "BatchNormalization Ceil Cos DepthToSpace Dropout Exp Floor Gemm IsInf Log LogSoftmax Reciprocal"),
-    (_FLOATS, "RMSNormalization Sigmoid Sin Softmax SpaceToDepth Sqrt Sum Tanh"),
-    (_FLOATS | {"int8", "uint8"}, "MaxPool"),
-    (_FLOATS | {"int8", "int32"}, "Relu"),
-    (_FLOAT | {"int8", "uint8", "int32"}, "Resize"),
-    (_FLOAT | {"bool", "uint8", "int32", "int64"}, "NonZero"),
-    (_NUMBERS, "ArgMax ArgMin CumSum Einsum Greater GreaterOrEqual Less LessOrEqual MatMul Pow Range ReduceL1"),
-    (_NUMBERS, "ReduceL2 ReduceLogSumExp ReduceMean ReduceProd ReduceSum ReduceSumSquare TopK"),
-    (_NUMBERS | {"bool"}, "Equal SplitToSequence Trilu"),
-    (_NUMBERS | {"int8"}, "Neg"),
-    (_NUMBERS | {"uint8", "string"}, "Where"),
-    (_NUMBERS | {"int8", "uint8"}, "ReduceMax ReduceMin"),
-    (_NUMBERS | {"int8", "uint8", "uint32", "uint64"}, "Clip Max Min"),
-    (_NUMBERS | {"int8", "uint8", "uint32", "uint64", "bool"}, "Pad"),
-    (_NUMBERS | {"int8", "uint8", "int16", "uint16", "uint32", "uint64"}, "Abs Add Div Mul Sub"),
-    (_NUMBERS | {"int8", "uint8", "int16", "uint16", "uint32", "uint64", "bool", "string"}, "Expand Tile"),
-]  # fmt: skip
-RUNNABLE = {op: dtypes for dtypes, names in _KERNELS for op in names.split()}
-"""The ops for which onnxruntime's CPU provider implements fewer dtypes than the schema allows."""
-_MISSING = {("BitCast", "bool"), *((op, "bfloat16") for op in ("IsNaN", "Mod", "Round", "Size"))}
-"""And those that lack just one."""
-_FLOAT_ONLY_BEFORE = {"Clip": 12, "Max": 8, "MaxPool": 8, "Min": 8}
 
 
 class Signature(NamedTuple):
@@ -99,15 +69,6 @@ def accepts(op: str, opset: int, dtypes: Sequence[str | None]) -> bool:
         if dtype is not None and name not in allowed:
             return False
     return True
-
-
-def is_runnable(op: str, opset: int, dtype: str | None) -> bool:
-    """Has onnxruntime a kernel for data of this dtype?"""
-    if opset < _FLOAT_ONLY_BEFORE.get(op, 0):
-        return dtype in _FLOAT
-    if op == "MatMul" and opset < 9:
-        return dtype in _FLOATS
-    return dtype in RUNNABLE[op] if op in RUNNABLE else (op, dtype) not in _MISSING
 
 
 def ir_version(opset: int) -> int:
