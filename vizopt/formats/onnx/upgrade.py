@@ -1,130 +1,193 @@
-"""Raises a model's opset."""
+"""Raises a model's opset: the result runs and means the same, or it is refused.
 
-from dataclasses import replace
+onnx's own converter is not used. It changes the meaning of several ops, and drops metadata.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
-import numpy as np
-from onnx import ModelProto, NodeProto, checker, helper, inliner, numpy_helper, shape_inference, version_converter
+from onnx import GraphProto, ModelProto, NodeProto, checker, inliner
 
-from vizopt import ops
 from vizopt.errors import VizoptError
 from vizopt.formats.onnx import schemas
 from vizopt.formats.onnx.functions import specialized
+from vizopt.formats.onnx.op_changes import CHANGES, Edit, Obstacle
 from vizopt.formats.onnx.reader import read_model
-from vizopt.formats.onnx.records import domain_of, nested_nodes, op_name
+from vizopt.formats.onnx.records import domain_of, nested_nodes, op_name, subgraphs, unused
+from vizopt.formats.onnx.runtime import abilities
 from vizopt.formats.onnx.writer import write_model
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
+from vizopt.ir.types import Type
 
-_FAILURES = (
-    RuntimeError, ValueError, version_converter.ConvertError, checker.ValidationError,
-    shape_inference.InferenceError,
-)  # fmt: skip
+
+class _Refusal(Exception):
+    def __init__(self, reason: str, since: int) -> None:
+        super().__init__(reason)
+        self.since = since
+        """No opset from this one up to the one that was tried would work."""
 
 
 def with_opset(graph: Graph, opset: int) -> Graph:
-    """The converter sees only stubs of the large weights, so the two graphs share them."""
+    """The messages hold only stubs of the large weights, so the two graphs share them."""
     schemas.check_opset(opset)
     current = cast(Any, graph.dialect).opset
     if opset == current:
         return graph
-    if opset < current:
+    if opset < current and _names_an_opset(graph):
         raise VizoptError(f"{graph.name} has opset {current}, which can be raised but not lowered to {opset}.")
-    model, weights = write_model(graph)
-    if current < 13 <= opset:
-        _mark_last_axes(model, graph)
     try:
-        flat = _inlined(model) if model.functions else model  # the converter does not convert functions
-        converted = version_converter.convert_version(flat, opset)
-    except _FAILURES as error:
-        raise VizoptError(f"{graph.name} cannot be converted from opset {current} to {opset}: {error}") from None
-    _adopt(model, converted, opset)
-    if current < 11 <= opset:
-        _mend_opset_11(read_model(model, weights), current)
-    return replace(read_model(model, weights), name=graph.name)
+        return _raised(graph, current, opset)
+    except _Refusal as refusal:
+        best = _best_below(graph, current, refusal.since)
+        advice = f"Opset {best} would work." if best else f"Leave it at opset {current}."
+        raise VizoptError(f"{graph.name} cannot be raised to opset {opset}: {refusal}. {advice}") from None
 
 
-def _inlined(model: ModelProto) -> ModelProto:
+def _names_an_opset(graph: Graph) -> bool:
+    """A model without standard ops need not."""
+    model = graph.source and graph.source.model
+    return not model or any(not domain_of(o) for holder in (model, *model.functions) for o in holder.opset_import)
+
+
+def _best_below(graph: Graph, current: int, limit: int) -> int | None:
+    while limit - 1 > current and limit > schemas.OLDEST_OPSET:
+        try:
+            _raised(graph, current, limit - 1)
+        except _Refusal as refusal:
+            limit = refusal.since
+        else:
+            return limit - 1
+    return None
+
+
+def _raised(graph: Graph, current: int, opset: int) -> Graph:
+    if opset > abilities.NEWEST_OPSET:
+        raise _Refusal("onnxruntime does not load that yet", abilities.NEWEST_OPSET + 1)
+    model, weights = write_model(graph)
+    if model.functions:  # how a node is respelled depends on its types and attributes, which each call gives
+        model = _inlined(model, graph)
+    typed = read_model(model, weights)
+    _Raiser(current, opset, set(_names_in(model.graph)), model.ir_version).raise_graph(typed, model.graph)
+    for standard in [o for o in model.opset_import if not domain_of(o)] or [model.opset_import.add(domain="")]:
+        standard.version = opset
+    model.ir_version = max(model.ir_version, schemas.ir_version(opset))
+    raised = replace(read_model(model, weights), name=graph.name)
+    if current < abilities.INT8_MOVES_FAIL_FROM <= opset and (node := abilities.moved_int8(raised)):
+        reason = f"onnxruntime's own optimizer would fail at node {node.name!r}, a {node.op} of dequantized int8"
+        raise _Refusal(reason, abilities.INT8_MOVES_FAIL_FROM)
+    return raised
+
+
+def _inlined(model: ModelProto, graph: Graph) -> ModelProto:
     """onnx's inliner ignores default attributes, so each call first gets a function with its own filled in."""
     generic = {op_name(function): function for function in model.functions}
     holders = [model.graph]
     for holder in holders:
         for node, _ in nested_nodes(holder):
-            if op_name(node) in generic:
-                function = specialized(generic[op_name(node)], node)
+            if (name := op_name(node)) in generic:
+                if graph.functions[name].dialect is not graph.dialect:
+                    raise _Refusal(f"the function {name!r} has an opset of its own", 0)
+                function = specialized(generic[name], node)
                 function.name = node.op_type = f"{function.name}_{len(holders)}"
                 holders.append(function)
     model.ClearField("functions")
     model.functions.extend(holders[1:])
-    return inliner.inline_local_functions(model)
+    opsets = cast(Any, graph.dialect).opsets
+    for holder in (model, *model.functions):  # the inliner passes over a function whose imports differ
+        holder.ClearField("opset_import")
+        for domain, version in opsets.items():
+            holder.opset_import.add(domain=domain, version=version)
+    try:
+        return inliner.inline_local_functions(model)
+    except (RuntimeError, ValueError, checker.ValidationError) as error:
+        raise _Refusal(f"its functions cannot be inlined: {error}", 0) from None
 
 
-def _mark_last_axes(model: ModelProto, graph: Graph) -> None:
-    """Unless it sees that a Softmax is over the last axis, the converter wraps it in Flatten and Reshape."""
-    written = [node for node in graph if node.op in ("Softmax", "LogSoftmax")]
-    protos = [p for p in model.graph.node if p.op_type in ("Softmax", "LogSoftmax") and not domain_of(p)]
-    for node, proto in zip(written, protos):
-        rank = node.types[0].rank
-        if node.kind is not ops.Opaque and rank and node.params["axis"] == rank - 1:
-            proto.ClearField("attribute")
-            proto.attribute.append(helper.make_attribute("axis", -1))
+def _names_in(graph: GraphProto) -> Iterator[str]:
+    yield from (item.name for item in (*graph.input, *graph.initializer, *graph.value_info))
+    yield from (sparse.values.name for sparse in graph.sparse_initializer)
+    for node in graph.node:
+        yield from (node.name, *node.output)
+        for attribute in node.attribute:
+            for body in subgraphs(attribute).values():
+                yield from _names_in(body)
 
 
-def _mend_opset_11(graph: Graph, old_opset: int) -> None:
-    """Changes the messages that `graph` was read from, where the converter left them invalid or meaning otherwise."""
-    for node in graph:
-        for body in node.bodies.values():
-            _mend_opset_11(body, old_opset)
-        if node.op in ("Clip", "Pad"):
-            _set_attributes(node.source.proto, value=None)
-            for ref in node.inputs[1 if node.op == "Clip" else 2 :]:
-                if ref.node:
-                    _retype(graph.nodes[ref.node], graph.type_of(node.inputs[0]).dtype)
-        elif node.op == "Resize":
-            _set_attributes(node.source.proto, coordinate_transformation_mode="asymmetric")
-            if node.attrs.get("mode", "nearest") == "nearest":
-                _set_attributes(node.source.proto, nearest_mode=_rounding(node, graph) if old_opset == 10 else "floor")
+@dataclass
+class _Raiser:
+    """Changes the messages that a graph was read from. The graph supplies the types."""
 
+    current: int
+    target: int
+    taken: set[str]
+    ir_version: int
 
-def _set_attributes(proto: Any, **values: Any) -> None:
-    """None removes one."""
-    for i in reversed(range(len(proto.attribute))):
-        if proto.attribute[i].name in values:
-            del proto.attribute[i]
-    proto.attribute.extend(helper.make_attribute(*item) for item in values.items() if item[1] is not None)
+    def fresh(self, wanted: str) -> str:
+        self.taken.add(name := unused(wanted, self.taken))
+        return name
 
+    def raise_graph(self, graph: Graph, holder: GraphProto) -> None:
+        if self.ir_version < 4:  # from version 4 on, a listed initializer could be overridden
+            stored = {tensor.name for tensor in holder.initializer}
+            for i in reversed([i for i, info in enumerate(holder.input) if info.name in stored]):
+                del holder.input[i]
+        protos: list[NodeProto] = []
+        for node in graph:
+            if node.source and isinstance(node.source.proto, NodeProto):
+                for body in node.bodies.values():
+                    self.raise_graph(body, body.source.proto)
+                protos += self._raise_node(node, [graph.type_of(ref) for ref in node.inputs], holder)
+        if len(protos) > len(holder.node):
+            holder.ClearField("node")
+            holder.node.extend(protos)
 
-def _retype(constant: Node, dtype: str | None) -> None:
-    """An attribute that became an input is a float32, whatever the op works on."""
-    if dtype in ("float16", "float64"):
-        proto = constant.source.proto
-        tensor = proto.attribute[0].t if isinstance(proto, NodeProto) else proto
-        with np.errstate(over="ignore"):
-            tensor.CopyFrom(numpy_helper.from_array(constant.params["tensor"].array.astype(dtype), tensor.name))
+    def _raise_node(self, node: Node, types: Sequence[Type], holder: GraphProto) -> list[NodeProto]:
+        proto = node.source.proto
+        if domain_of(proto):
+            return [proto]
+        protos = self._respelled(Edit(proto, node, types, holder, self.target, self.fresh), self.current)
+        if schemas.version(proto.op_type, self.target) != schemas.version(node.op, self.current):
+            self._check_form(node)
+        elif schemas.schema(node.op, self.current) is None and self.target >= 10 > self.current:
+            raise _Refusal(f"node {node.name!r} is the nonstandard {node.op}, which opset 10 may lack", 10)
+        self._check_kernel(node, types)
+        return protos
 
+    def _respelled(self, edit: Edit, current: int) -> list[NodeProto]:
+        """The node and those that it needs, each taken through every later version of its op."""
+        before: list[NodeProto] = []
+        after: list[NodeProto] = []
+        if current < 6:
+            edit.take("consumed_inputs")  # a hint about memory
+        for opset in range(current + 1, self.target + 1):
+            if change := CHANGES.get((edit.proto.op_type, opset)):
+                try:
+                    change(edit)
+                except Obstacle as obstacle:
+                    raise _Refusal(f"node {edit.node.name!r} {obstacle}", opset) from None
+                except (AttributeError, LookupError, TypeError, ValueError):
+                    raise _Refusal(f"node {edit.node.name!r} is not a valid {edit.node.op}", opset) from None
+                for added, protos in ((edit.before, before), (edit.after, after)):
+                    while added:
+                        protos += self._respelled(replace(edit, proto=added.pop(0), before=[], after=[]), opset)
+        return [*before, edit.proto, *after]
 
-def _rounding(resize: Node, graph: Graph) -> str:
-    """In opset 10, a place is rounded up on an axis that shrinks and down on one that grows."""
-    scales = graph.type_of(resize.inputs[2]).value
-    if scales is None or scales.array.min() < 1 < scales.array.max():
-        raise VizoptError(
-            f"The opset cannot be raised from 10: node {resize.name!r} may shrink one axis and enlarge another, "
-            "which a later Resize rounds differently."
-        )
-    return "ceil" if scales.array.min() < 1 else "floor"
+    def _check_form(self, node: Node) -> None:
+        proto = node.source.proto
+        found = schemas.schema(proto.op_type, self.target)
+        attributes = {attribute.name for attribute in proto.attribute}
+        required = {name for name, attribute in found.attributes.items() if attribute.required}
+        if not (required <= attributes <= set(found.attributes) and len(proto.input) <= found.max_input):
+            raise _Refusal(f"node {node.name!r} is in a form that a later {proto.op_type} lacks", found.since_version)
 
-
-def _adopt(model: ModelProto, converted: ModelProto, opset: int) -> None:
-    """Takes the converted nodes, and keeps the declarations and the metadata, which the converter alters."""
-    stored = {tensor.name for tensor in model.graph.initializer}
-    if model.ir_version < 4:  # from version 4 on, a listed initializer could be overridden
-        for i in reversed(range(len(model.graph.input))):
-            if model.graph.input[i].name in stored:
-                del model.graph.input[i]
-    model.graph.ClearField("node")
-    model.graph.node.extend(converted.graph.node)
-    model.graph.initializer.extend(t for t in converted.graph.initializer if t.name not in stored)
-    model.ClearField("functions")
-    model.ClearField("opset_import")
-    model.opset_import.extend(converted.opset_import)
-    model.ir_version = max(model.ir_version, schemas.ir_version(opset))
+    def _check_kernel(self, node: Node, types: Sequence[Type]) -> None:
+        """What did not run before need not run afterwards."""
+        op, position = node.source.proto.op_type, abilities.data_position(node.op)
+        dtype = types[position].dtype if position < len(types) else None
+        if abilities.is_implemented(node.op, self.current) and not abilities.is_implemented(op, self.target):
+            raise _Refusal(f"onnxruntime has no {op} in that opset, for node {node.name!r}", self.target)
+        for takes in (abilities.is_allowed, abilities.is_runnable):
+            if dtype and takes(node.op, self.current, dtype) and not takes(op, self.target, dtype):
+                raise _Refusal(f"a later {op} does not take the {dtype} of node {node.name!r}", self.target)
