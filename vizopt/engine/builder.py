@@ -10,7 +10,7 @@ from typing import Any
 from vizopt.engine.emit import Emitter
 from vizopt.engine.proposal import Decline
 from vizopt.engine.value import Placed
-from vizopt.errors import VizoptError, brief
+from vizopt.errors import ShapeError, VizoptError, brief
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Ref
 from vizopt.ir.types import Type, as_shape
@@ -103,5 +103,7 @@ def translate(graph: Graph, dialect: Dialect) -> Graph:
                 moved[Ref(node.name)] = emitter.emit(Identity(placed(Ref(node.name))).named(node.name))
         except Decline as problem:
             raise VizoptError(f"Node {node.name!r} cannot be saved: {problem}.") from None
+        except ShapeError as error:  # the ops that would stand for it do not take these operands
+            raise VizoptError(f"Node {node.name!r} cannot be saved as {dialect.name} ops. {error}") from None
     outputs = {name: moved[ref] for name, ref in graph.outputs.items()}
     return replace(graph, nodes=emitter.nodes, outputs=outputs, dialect=dialect)

@@ -67,7 +67,7 @@ class Emitter:
         return Ref(done, port) if isinstance(done, str) else done[port]
 
     def _emit_one(self, expr: Expr) -> tuple[Ref, ...] | str:
-        node = self._spell(expr)
+        node = None if self.paraphrases and self.dialect.needs_paraphrase(expr) else self._spell(expr)
         if node is not None:
             self.nodes[node.name] = node
             return node.name

@@ -90,6 +90,10 @@ class Dialect:
         """Has no version of the format an op of this kind?"""
         return False
 
+    def needs_paraphrase(self, expr: Expr) -> bool:
+        """Would the op that `write` gives fail for some of the sizes or values that `expr` takes?"""
+        return False
+
     def paraphrase(self, expr: Expr) -> Term | tuple[Term, ...] | None:
         """`expr` in other kinds, for saving a graph that was built in Python when `write` has no op for it."""
         return None

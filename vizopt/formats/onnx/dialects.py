@@ -14,7 +14,7 @@ from vizopt.analysis.evaluate import Evaluation
 from vizopt.engine.plan import Plan
 from vizopt.formats.onnx import disputes, evaluation, functions, inference, schemas
 from vizopt.formats.onnx.forms import single
-from vizopt.formats.onnx.paraphrases import paraphrase
+from vizopt.formats.onnx.paraphrases import needs_paraphrase, paraphrase
 from vizopt.formats.onnx.records import has_references
 from vizopt.formats.onnx.runtime import abilities, loading
 from vizopt.formats.onnx.spellings import FORMS
@@ -155,6 +155,9 @@ class OnnxDialect(Dialect):
 
     def stored_bytes(self, tensor: Tensor) -> int:
         return tensor.nbytes
+
+    def needs_paraphrase(self, expr: Expr) -> bool:
+        return needs_paraphrase(expr)
 
     def paraphrase(self, expr: Expr) -> Term | tuple[Term, ...] | None:
         return paraphrase(expr)

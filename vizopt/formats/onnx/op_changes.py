@@ -281,8 +281,9 @@ def _(edit: Edit) -> None:
 
 @_at(20, "DFT")
 def _(edit: Edit) -> None:
-    signal, length, *_ = *edit.proto.input, ""
-    edit.proto.input[:] = signal, length, edit.constant("axis", edit.take("axis", 1))
+    if len(edit.proto.input) == 1:
+        edit.proto.input.append("")
+    edit.proto.input.append(edit.constant("axis", edit.take("axis", 1)))
 
 
 @_at(21, "GroupNormalization")

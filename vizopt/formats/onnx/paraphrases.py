@@ -2,25 +2,27 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from math import pi, sqrt
 from typing import Any
 
 import numpy as np
 
 from vizopt import ops
-from vizopt.ir import dtypes
+from vizopt.formats import shared_paraphrases as shared
+from vizopt.formats.shared_paraphrases import END, cast, ints
+from vizopt.ir import dims, dtypes
+from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Tensor
 from vizopt.ops.kind import Kind
 from vizopt.ops.strided import MASKS, Pick, Span, entries
 from vizopt.ops.term import Expr, Term, constant
 
-_END = 2**63 - 1
 _PARAPHRASES: dict[Kind, Callable[..., Any]] = {
     ops.Square: lambda x: x * x,
     ops.Rsqrt: lambda x: ops.Reciprocal(ops.Sqrt(x)),
     ops.SquaredDifference: lambda a, b: ops.Square(a - b),
     ops.NotEqual: lambda a, b: ops.Not(ops.Equal(a, b)),
     ops.IsFinite: lambda x: ops.Not(ops.IsNaN(x) | ops.IsInf(x)),
-    ops.Erfc: lambda x: 1.0 - ops.Erf(x),
     ops.Conj: lambda x: ops.Identity(x) if x.dtype in dtypes.PLAIN else None,
     **dict.fromkeys(
         (ops.Forward, ops.Snapshot, ops.StopGradient, ops.PreventGradient, ops.CheckNumerics, ops.Dropout),
@@ -29,8 +31,34 @@ _PARAPHRASES: dict[Kind, Callable[..., Any]] = {
 }
 """Each takes the operands and the parameters of its kind, and gives None where it is no help."""
 
+_IN_FLOAT32 = (ops.Erfc, ops.Expm1, ops.Log1p, ops.RMSNorm)
+
+
+def needs_paraphrase(expr: Expr) -> bool:
+    if expr.kind is ops.Pad:
+        return shared.may_mirror_twice(expr)
+    if expr.kind is ops.PRelu:  # only the slope may broadcast
+        return _may_widen(*expr.args)
+    if expr.kind is ops.Pow:  # onnxruntime has no kernels for the other integers, or for these mixtures
+        return expr.args[1].dtype in dtypes.INTEGERS - {"int32", "int64"}
+    return expr.kind is ops.BatchNorm and len({arg.dtype == "float64" for arg in expr.args}) > 1
+
+
+def _may_widen(x: Term, other: Term) -> bool:
+    if other.shape is None or x.shape is None:
+        return other.shape != ()
+    pairs = zip(reversed(x.shape), reversed(other.shape))
+    # An `x` of unknown size may be 1 there, but onnxruntime and onnx's checker then both let it pass.
+    return len(other.shape) > len(x.shape) or any(size == 1 and wanted != 1 for size, wanted in pairs)
+
 
 def paraphrase(expr: Expr) -> Term | tuple[Term, ...] | None:
+    if expr.kind in _IN_FLOAT32 and (precise := shared.in_float32(expr)) is not None:
+        return precise
+    if expr.kind is ops.Clip:
+        return shared.clip_within_dtype(expr)
+    if expr.kind is ops.Pad:
+        return None if expr.mode == "constant" else shared.pad_by_gathering(expr)
     if (widened := _with_int64(expr)) is not None:
         return widened
     function = _PARAPHRASES.get(expr.kind)
@@ -39,10 +67,6 @@ def paraphrase(expr: Expr) -> Term | tuple[Term, ...] | None:
 
 def _of(*kinds: Kind) -> Callable[[Callable[..., Any]], None]:
     return lambda function: _PARAPHRASES.update(dict.fromkeys(kinds, function))
-
-
-def _ints(*values: int) -> Expr:
-    return constant(np.array(values, np.int64))
 
 
 def _int64(term: Term) -> Term:
@@ -72,7 +96,7 @@ def _with_int64(expr: Expr) -> Term | tuple[Term, ...] | None:
 def _(*, tensor: Tensor) -> Term | None:
     if not tensor.is_splat or tensor.dtype not in dtypes.PLAIN:
         return None
-    return ops.ConstantOfShape(_ints(*tensor.shape), tensor=Tensor.of(tensor.array.flat[:1]))
+    return ops.ConstantOfShape(ints(*tensor.shape), tensor=Tensor.of(tensor.array.flat[:1]))
 
 
 @_of(ops.Add)
@@ -97,9 +121,36 @@ def _(x: Term) -> Term:
     return ops.Where(x < 1.0, corrected, ops.Log(grown))
 
 
+@_of(ops.Erfc)
+def _(x: Term) -> Term:
+    """`1 - erf(x)` loses its digits as x grows, just where Laplace's continued fraction converges quickly."""
+    start = 1.5
+    far = ops.Clip(x, low=start, high=30)  # beyond that it is 0, and the square must not overflow
+    square = far * far
+    twice, rest = square * 2.0, None
+    for n in reversed(range(8)):
+        below = twice + (4.0 * n + 1)
+        rest = below if rest is None else below - (2.0 * n + 1) * (2 * n + 2) / rest
+    return ops.Where(x > start, far * (2 / sqrt(pi)) / rest * ops.Exp(-square), 1.0 - ops.Erf(x))
+
+
+@_of(ops.Pow)
+def _(x: Term, exponent: Term) -> Term | None:
+    return x ** _int64(exponent) if exponent.is_integer and exponent.dtype != "int64" else None
+
+
+@_of(ops.PRelu)
+def _(x: Term, slope: Term) -> Term:
+    return ops.Where(x < 0, x * slope, x)
+
+
 @_of(ops.FloorDiv)
 def _(a: Term, b: Term) -> Term:
-    return ops.Floor(a / b) if a.is_float else (a - a % b) / b
+    """Div rounds integers towards zero, which is one too many where its remainder is not that of Mod."""
+    quotient = a / b
+    if a.is_float:
+        return ops.Floor(quotient)
+    return quotient - ops.NotEqual(a - quotient * b, a % b).astype(a.dtype)
 
 
 @_of(ops.TruncateDiv)
@@ -166,27 +217,32 @@ def _(x: Term, *, axis: int, sizes: Any, count: int) -> tuple[Term, ...] | None:
     """With a part that takes whatever is left, the later parts are counted from the end."""
     if sizes is None or -1 not in sizes:
         return None
-    cuts = [sum(sizes[:i]) if i <= sizes.index(-1) else -sum(sizes[i:]) or _END for i in range(count + 1)]
-    return tuple(ops.Slice(x, _ints(start), _ints(end), axes=[axis]) for start, end in pairwise(cuts))
+    cuts = [sum(sizes[:i]) if i <= sizes.index(-1) else -sum(sizes[i:]) or END for i in range(count + 1)]
+    return tuple(ops.Slice(x, ints(start), ints(end), axes=[axis]) for start, end in pairwise(cuts))
 
 
 @_of(ops.Reverse)
 def _(x: Term, *, axes: Any) -> Term:
     if not axes:
         return ops.Identity(x)
-    return ops.Slice(x, _ints(*[-1] * len(axes)), _ints(*[-_END] * len(axes)), axes=axes, steps=[-1] * len(axes))
+    return ops.Slice(x, ints(*[-1] * len(axes)), ints(*[-END] * len(axes)), axes=axes, steps=[-1] * len(axes))
 
 
 @_of(ops.Crop)
 def _(x: Term, begin: Term, size: Term) -> Term:
     begin, size = _int64(begin), _int64(size)
     if begin.value is not None and size.value is not None:
-        return ops.Slice(x, begin, constant(np.where(size.value < 0, _END, begin.value + size.value)))
-    return ops.Slice(x, begin, ops.Where(size < 0, _ints(_END), begin + size))
+        return ops.Slice(x, begin, constant(np.where(size.value < 0, END, begin.value + size.value)))
+    return ops.Slice(x, begin, ops.Where(size < 0, ints(END), begin + size))
 
 
 def _around(index: Any) -> Span:
-    return Span(index, _END if index == -1 else index + 1)
+    return Span(index, END if index == -1 else index + 1)
+
+
+def _is_disputed(span: Any, size: Dim | None) -> bool:
+    starts_inside = span.begin >= -1 or (size is not None and dims.at_least(size, -span.begin))
+    return span.stride < 0 and (not starts_inside or span.end in (2**31 - 1, END))
 
 
 @_of(ops.StridedSlice)
@@ -200,31 +256,20 @@ def _(x: Term, begin: Term, end: Term, *, strides: Any, **masks: int) -> Term | 
     by_axis = list(enumerate(entry for entry in index if entry is not None))
     spans: dict[int, Any]
     spans = {a: _around(e.at) if isinstance(e, Pick) else e for a, e in by_axis if e != Span()}
-    for axis, (start, _, step) in spans.items():
-        size = (x.shape or ())[axis]
-        if step < 0 and isinstance(size, int) and start < -size:  # Python takes nothing, and ONNX one element
-            spans[axis] = Span(0, 0)
-    result = x
+    # Going backwards, a Slice treats a start before the front, and the largest ints as ends, unlike Python.
+    # Going forwards through the reversed axis, it does not.
+    backwards = [axis for axis, span in spans.items() if _is_disputed(span, (x.shape or ())[axis])]
+    spans |= {axis: Span(-1 - spans[axis].begin, -1 - spans[axis].end, -spans[axis].stride) for axis in backwards}
+    result = ops.Reverse(x, axes=backwards) if backwards else x
     if spans:
         starts, ends, steps = zip(*spans.values())
-        result = ops.Slice(result, _ints(*starts), _ints(*ends), axes=list(spans), steps=steps)
+        result = ops.Slice(result, ints(*starts), ints(*ends), axes=list(spans), steps=steps)
     if picked := [axis for axis, entry in by_axis if isinstance(entry, Pick)]:
         result = ops.Squeeze(result, axes=picked)
     kept = [entry for entry in index if not isinstance(entry, Pick)]
     if added := [axis for axis, entry in enumerate(kept) if entry is None]:
         result = ops.Unsqueeze(result, axes=added)
     return ops.Identity(x) if result is x else result
-
-
-@_of(ops.Pad)
-def _(x: Term, *, pads: Any, mode: str, fill: Any) -> Term | None:
-    if mode != "symmetric" or np.min(pads, initial=0) < 0:
-        return None
-    for axis, (before, after) in enumerate(pads):
-        edges = [(before - 1, -_END)] * bool(before), [(-1, -1 - after)] * bool(after)
-        front, back = ([ops.Slice(x, _ints(a), _ints(b), axes=[axis], steps=[-1]) for a, b in e] for e in edges)
-        x = ops.Concat(*front, x, *back, axis=axis) if front or back else x
-    return ops.Identity(x)
 
 
 @_of(ops.OneHot)
@@ -296,12 +341,17 @@ _PARAPHRASES |= {kind: _convolution(kind) for kind in (ops.Conv, ops.ConvTranspo
 
 @_of(ops.BatchNorm)
 def _(x: Term, *statistics: Term, epsilon: float, axis: int) -> Term | None:
+    if len({term.dtype == "float64" for term in (x, *statistics)}) > 1:
+        wide = [cast(term, "float64") for term in (x, *statistics)]
+        return cast(ops.BatchNorm(*wide, epsilon=epsilon, axis=axis), x.dtype)
     if axis == 1:
         return None
     return _channels_first(lambda x: ops.BatchNorm(x, *statistics, epsilon=epsilon), x, axis)
 
 
 @_of(ops.RMSNorm)
-def _(x: Term, scale: Term, *, axis: int, epsilon: float) -> Term:
+def _(x: Term, scale: Term, *, axis: int, epsilon: float) -> Term | None:
+    if axis >= 0 and x.rank is None:
+        return None
     axes = range(axis, 0 if axis < 0 else x.rank or 0)
     return x / ops.Sqrt(ops.ReduceMean(x * x, axes=axes, keepdims=True) + epsilon) * scale

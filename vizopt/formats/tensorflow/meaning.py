@@ -175,6 +175,11 @@ class TensorFlow(Dialect):
     def lacks(self, kind: Kind) -> bool:
         return kind not in TABLE.by_kind
 
+    def needs_paraphrase(self, expr: Expr) -> bool:
+        from vizopt.formats.tensorflow.paraphrases import needs_paraphrase
+
+        return needs_paraphrase(expr)
+
     def paraphrase(self, expr: Expr) -> Term | tuple[Term, ...] | None:
         from vizopt.formats.tensorflow.paraphrases import paraphrase
 

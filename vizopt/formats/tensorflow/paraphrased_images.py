@@ -128,6 +128,7 @@ def resize(expr: Expr, x: Term) -> Term:
         if expr.mode == "linear":
             need(x.is_float)
             above = ops.Gather(x, np.ceil(places).clip(0, size - 1).astype(np.int32), axis=axis)
-            below = below + (above - below) * along(constant(places % 1, x.dtype), axis, x)
+            low, high = (along(constant(share, x.dtype), axis, x) for share in (1 - places % 1, places % 1))
+            below = below * low + above * high  # their difference could overflow
         x = below
     return x

@@ -12,18 +12,35 @@ from typing import Any
 import numpy as np
 
 from vizopt import ops
+from vizopt.formats import shared_paraphrases as shared
+from vizopt.formats.shared_paraphrases import cast
 from vizopt.formats.spelling import Unspellable
 from vizopt.formats.tensorflow import paraphrased_images as images
 from vizopt.formats.tensorflow.custom import is_last_axis, need
 from vizopt.formats.tensorflow.paraphrased_images import along
+from vizopt.ir import dtypes
 from vizopt.ops.kind import Kind
 from vizopt.ops.term import Expr, Term, constant
 from vizopt.ops.transpose import inverse
+
+_IN_FLOAT32 = (
+    ops.BatchNorm, ops.Dequantize, ops.Gelu, ops.HardSigmoid, ops.InstanceNorm, ops.LayerNorm, ops.Quantize,
+    ops.ReduceLogSumExp, ops.RMSNorm,
+)  # fmt: skip
+
+
+def needs_paraphrase(expr: Expr) -> bool:
+    if expr.kind is ops.Clip:
+        return shared.clip_within_dtype(expr) is not None
+    return expr.kind is ops.Pad and shared.may_mirror_twice(expr)
 
 
 def paraphrase(expr: Expr) -> Term | tuple[Term, ...] | None:
     if expr.kind not in _PARAPHRASES:
         return None
+    may_overflow = expr.kind in _IN_FLOAT32 or (expr.kind is ops.Gemm and expr.alpha != 1)
+    if may_overflow and (precise := shared.in_float32(expr)) is not None:
+        return precise
     try:
         return _PARAPHRASES[expr.kind](expr, *expr.args)
     except Unspellable:
@@ -45,6 +62,8 @@ def _in_pairs(expr: Expr, *xs: Term) -> Term:
 
 
 def _clip(expr: Expr, x: Term) -> Term:
+    if (within := shared.clip_within_dtype(expr)) is not None:
+        return within
     x = x if expr.low is None else ops.Maximum(x, constant(expr.low, x.dtype))
     return x if expr.high is None else ops.Minimum(x, constant(expr.high, x.dtype))
 
@@ -62,7 +81,19 @@ def _gelu(expr: Expr, x: Term) -> Term:
 
 def _power(expr: Expr, x: Term, exponent: Term) -> Term:
     need(x.dtype != exponent.dtype and (x.is_float or exponent.is_integer))
-    return x ** exponent.astype(x.dtype)
+    if _fits(exponent, x.dtype):
+        return x ** exponent.astype(x.dtype)
+    wide = "float64" if x.is_float else "int64"
+    return cast(cast(x, wide) ** cast(exponent, wide), x.dtype)
+
+
+def _fits(x: Term, dtype: str | None) -> bool:
+    """Would a cast keep every value?"""
+    old, new = (dtypes.to_numpy(name or "") for name in (x.dtype, dtype))
+    if x.value is None:
+        return np.can_cast(old, new)
+    with np.errstate(all="ignore"):
+        return np.array_equal(x.value.astype(new).astype(old), x.value)
 
 
 def _shape(expr: Expr, x: Term) -> Term:
@@ -135,16 +166,13 @@ def _slice(expr: Expr, x: Term, starts: Term, ends: Term) -> Term:
 
 
 def _pad(expr: Expr, x: Term) -> Term:
-    if any(amount < 0 for pair in expr.pads for amount in pair):
-        kept = tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in expr.pads)
-        added = [(max(before, 0), max(after, 0)) for before, after in expr.pads]
-        return ops.Pad(x[kept], **{**expr.params, "pads": added})
-    need(expr.mode != "constant" and x.shape is not None)
-    for axis, (size, pair) in enumerate(zip(x.shape or (), expr.pads)):
-        if any(pair):
-            need(isinstance(size, int))
-            x = ops.Gather(x, np.pad(np.arange(size), pair, expr.mode), axis=axis)
-    return x
+    if expr.mode != "constant":
+        return shared.pad_by_gathering(expr)
+    need(any(amount < 0 for pair in expr.pads for amount in pair))
+    # Padding goes first, since one side may remove some of what the other adds.
+    added = [(max(before, 0), max(after, 0)) for before, after in expr.pads]
+    padded = ops.Pad(x, pads=added, fill=expr.fill) if any(map(any, added)) else x
+    return padded[tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in expr.pads)]
 
 
 def _trilu(expr: Expr, x: Term) -> Term:
@@ -163,8 +191,9 @@ def _gather(expr: Expr, x: Term, indices: Term) -> Term:
 
 
 def _one_hot(expr: Expr, indices: Term, on: Term, off: Term) -> Term:
-    need(expr.wraps)
-    wrapped = ops.Where(indices < 0, indices + expr.depth, indices)
+    need(expr.wraps or indices.dtype not in ("int32", "int64"))
+    indices = indices if indices.dtype == "int32" else cast(indices, "int64")
+    wrapped = ops.Where(indices < 0, indices + expr.depth, indices) if expr.wraps else indices
     return ops.OneHot(wrapped, on, off, **{**expr.params, "wraps": False})
 
 
@@ -210,6 +239,7 @@ def _matmul(expr: Expr, a: Term, b: Term) -> Term:
 
 def _gemm(expr: Expr, a: Term, b: Term, c: Term | None = None) -> Term:
     def scaled(x: Term, factor: float) -> Term:
+        need(x.is_float or float(factor).is_integer())
         return x if factor == 1 else x * constant(factor, x.dtype)
 
     product = scaled(ops.MatMul(a, b, transpose_a=expr.transpose_a, transpose_b=expr.transpose_b), expr.alpha)
@@ -248,12 +278,14 @@ def _instance_norm(expr: Expr, x: Term, scale: Term, bias: Term) -> Term:
 
 
 def _batch_norm(expr: Expr, x: Term, *vectors: Term) -> Term:
-    scale, bias, mean, variance = (along(_as(vector, x.dtype), expr.axis, x) for vector in vectors)
-    return (x - mean) * (scale * ops.Rsqrt(variance + expr.epsilon)) + bias
+    dtype = _widest(x, *vectors)
+    scale, bias, mean, variance = (along(cast(vector, dtype), expr.axis, x) for vector in vectors)
+    return cast((cast(x, dtype) - mean) * (scale * ops.Rsqrt(variance + expr.epsilon)) + bias, x.dtype)
 
 
-def _as(x: Term, dtype: str | None) -> Term:
-    return x if x.dtype == dtype else x.astype(dtype)
+def _widest(*terms: Term) -> str:
+    """The float in which numpy would combine them."""
+    return "float32" if all(term.dtype == "float32" for term in terms) else "float64"
 
 
 def _per_channel(expr: Expr, vector: Term, x: Term) -> Term:
@@ -261,10 +293,12 @@ def _per_channel(expr: Expr, vector: Term, x: Term) -> Term:
 
 
 def _quantize(expr: Expr, x: Term, scale: Term, zero: Term | None = None) -> Term:
-    steps = _as(ops.Round(_as(x, scale.dtype) / _per_channel(expr, scale, x)), "float64")
+    dtype = _widest(x, scale)
+    steps = cast(ops.Round(cast(x, dtype) / _per_channel(expr, cast(scale, dtype), x)), "float64")
     steps = steps if zero is None else steps + _per_channel(expr, zero, x).astype("float64")
     limits = np.iinfo(expr.dtype or "uint8")
-    return ops.Clip(steps, low=int(limits.min), high=int(limits.max)).astype(expr.dtype)
+    capped = ops.Minimum(steps, int(limits.max))
+    return ops.Where(steps > int(limits.min), capped, int(limits.min)).astype(expr.dtype)  # a NaN becomes the lowest
 
 
 def _dequantize(expr: Expr, x: Term, scale: Term, zero: Term | None = None) -> Term:
@@ -304,7 +338,7 @@ _PARAPHRASES: dict[Kind, Callable[..., Any]] = {
     ops.Dropout: lambda expr, x: ops.Identity(x),
     ops.CastLike: lambda expr, x, like: x.astype(like.dtype),
     ops.Xor: lambda expr, a, b: ops.NotEqual(a, b),
-    ops.PRelu: lambda expr, x, slope: ops.Where(x > 0, x, x * slope),
+    ops.PRelu: lambda expr, x, slope: ops.Where(x < 0, x * slope, x),
     ops.Selu: lambda expr, x: ops.Elu(x, alpha=expr.alpha) * expr.gamma,
     ops.HardSigmoid: lambda expr, x: ops.Clip(x * expr.alpha + expr.beta, low=0, high=1),
     ops.HardSwish: lambda expr, x: x * (ops.Clip(x + 3, low=0, high=6) / 6),
