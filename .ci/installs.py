@@ -1,10 +1,13 @@
 """Installs vizopt in clean environments outside the checkout, in each way that users do, and runs the main job.
 
+With the oldest versions that we allow, it also runs the traps.
+
 python .ci/installs.py [--python 3.14]
 """
 
 import argparse
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -40,11 +43,24 @@ for extra, name in (("onnx", "model.onnx"), ("tf", "model.pb")):
 """
 
 
-def uv(*arguments):
-    subprocess.run([sys.executable, "-m", "uv", "--quiet", *map(str, arguments)], check=True)
+def uv(*arguments, stdout=None):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *map(str, arguments)], check=True, stdout=stdout)
 
 
-def try_install(python, source, extra, *flags):
+def run_traps(scripts):
+    """TensorFlow only judges here, so it may not upgrade anything that is installed."""
+    pins = scripts.parent / "pins.txt"
+    with pins.open("w") as file:
+        uv("pip", "freeze", "--python", scripts.parent, stdout=file)
+    tensorflow = "tensorflow-cpu" if platform.machine() in ("x86_64", "AMD64") else "tensorflow"
+    uv("pip", "install", "--python", scripts.parent, "--override", pins, "pytest", tensorflow)
+    # The conftest is for the browser tests.
+    tests = [ROOT / "tests" / name for name in ("test_traps.py", "formats/test_onnx_abilities.py")]
+    command = [scripts / "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", *tests]
+    subprocess.run(command, cwd=scripts.parent, check=True)
+
+
+def try_install(python, source, extra, *flags, traps=False):
     with TemporaryDirectory() as folder:
         scripts = Path(folder, "env", "Scripts" if os.name == "nt" else "bin")
         uv("venv", "--python", python, scripts.parent)
@@ -53,6 +69,8 @@ def try_install(python, source, extra, *flags):
         environment = {**os.environ, "PATH": str(scripts)}
         for command in ([scripts / "python", "job.py", extra], [scripts / "vizopt", "rules"]):
             subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+        if traps:
+            run_traps(scripts)
     print("installs and runs:", source.rpartition("/")[2], f"[{extra}]", *flags, flush=True)
 
 
@@ -77,15 +95,8 @@ if __name__ == "__main__":
         try_install(python, as_repository(Path(dist)), "tf")
         if python == sys.executable:
             # The oldest versions that we declare. They have no wheels for the newest Pythons.
-            try_install(
-                python,
-                wheel,
-                "all",
-                "--resolution=lowest-direct",
-                "-r",
-                ROOT / "pyproject.toml",
-                "--extra=onnx",
-                "--extra=tf",
-            )
+            oldest = "--resolution=lowest-direct", "-r", ROOT / "pyproject.toml"
+            try_install(python, wheel, "all", *oldest, "--extra=onnx", "--extra=tf", traps=True)
+            try_install(python, wheel, "tf", *oldest, "--extra=tf")  # onnx needs a newer protobuf and ml_dtypes
         else:
             try_install(python, wheel, "all")

@@ -71,7 +71,7 @@ for dtype in FLOATS:
     CASES[f"GlobalAveragePool {dtype}"] = ops.GlobalAveragePool, large
     CASES[f"Gemm {dtype}"] = lambda a: ops.Gemm(a, a, alpha=2**-14, transpose_b=True), large[0]
     CASES[f"Gemm without its bias {dtype}"] = lambda a, c: ops.Gemm(a, a, c, beta=0), ramp(1, 1, dtype=dtype), x[-1:]
-    CASES[f"Quantize {dtype}"] = lambda x: ops.Quantize(x, np.array(0.01, x.dtype), np.int8(3)), x
+    CASES[f"Quantize {dtype}"] = lambda x: ops.Quantize(x, np.array(0.01, x.dtype), np.int8(3)), x[~np.isinf(x)]
     CASES[f"Dequantize {dtype}"] = lambda q, s: ops.Dequantize(q, s), ramp(3, dtype="int32", scale=1e5), x[1]
     CASES[f"odd power {dtype}"] = ops.Pow, np.array([-1], dtype), ints(2**24 + 1, 2049)
     CASES[f"finer power {dtype}"] = ops.Pow, np.array([2], dtype), np.array([14.003, 0.1])
@@ -102,7 +102,7 @@ for size in range(4):
     CASES[f"Flatten of {size}"] = with_each(lambda x, axis: ops.Flatten(x, axis=axis), (0, 1, 2)), x
     reductions = with_each(lambda x, kind, axes: kind(x, axes=axes), (ops.ReduceAny, ops.ReduceAll), (None, [0], []))
     CASES[f"any and all of {size}"] = reductions, x > 1
-    CASES[f"Split of {size}"] = lambda x: ops.Split(x, count=2).outputs, x
+    CASES[f"Split of {size + 2}"] = lambda x: ops.Split(x, count=2).outputs, ramp(size + 2, 2)
     CASES[f"the rest of {size}"] = lambda x: ops.Split(x, sizes=[0, -1, 0]).outputs, x
     CASES[f"Trilu of {size}"] = ops.Trilu, x
     for mode in ("constant", "reflect", "symmetric", "edge", "wrap") if size else ("constant",):

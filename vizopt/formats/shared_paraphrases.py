@@ -34,9 +34,9 @@ def clip_within_dtype(expr: Expr) -> Term | None:
     return None if bounds == dict(expr.params) else ops.Clip(*expr.args, **bounds)
 
 
-def may_mirror_twice(expr: Expr) -> bool:
-    """Could a Pad need more than one mirror image of an axis? Runtimes then raise an error."""
-    if expr.mode not in ("reflect", "symmetric"):
+def may_outgrow_axis(expr: Expr) -> bool:
+    """Could a Pad need more than one copy of an axis? Runtimes then raise an error, or copy the wrong places."""
+    if expr.mode not in ("reflect", "symmetric", "wrap"):
         return False
     shape = expr.args[0].shape or (None,) * len(expr.pads)
     for size, pair in zip(shape, expr.pads):

@@ -36,12 +36,19 @@ _IN_FLOAT32 = (ops.Erfc, ops.Expm1, ops.Log1p, ops.RMSNorm)
 
 def needs_paraphrase(expr: Expr) -> bool:
     if expr.kind is ops.Pad:
-        return shared.may_mirror_twice(expr)
+        return shared.may_outgrow_axis(expr) or (expr.mode == "wrap" and np.min(expr.pads, initial=0) < 0)
+    if expr.kind is ops.FMod:  # onnxruntime 1.30 rounds these to float64 first
+        return expr.dtype in ("int64", "uint64")
     if expr.kind is ops.PRelu:  # only the slope may broadcast
         return _may_widen(*expr.args)
-    if expr.kind is ops.Pow:  # onnxruntime has no kernels for the other integers, or for these mixtures
+    if expr.kind is ops.Pow:  # onnxruntime has no kernel for the other integers
         return expr.args[1].dtype in dtypes.INTEGERS - {"int32", "int64"}
-    return expr.kind is ops.BatchNorm and len({arg.dtype == "float64" for arg in expr.args}) > 1
+    return expr.kind is ops.BatchNorm and _mixes_float64(*expr.args)
+
+
+def _mixes_float64(*terms: Term) -> bool:
+    """onnxruntime has no BatchNormalization for that."""
+    return len({term.dtype == "float64" for term in terms}) > 1
 
 
 def _may_widen(x: Term, other: Term) -> bool:
@@ -165,6 +172,11 @@ def _(a: Term, b: Term) -> Term | None:
 def _(a: Term, b: Term) -> Term:
     rest = ops.FMod(a, b)
     return ops.Where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+
+
+@_of(ops.FMod)
+def _(a: Term, b: Term) -> Term | None:
+    return a - a / b * b if a.is_integer else None
 
 
 @_of(ops.Relu)
@@ -341,7 +353,7 @@ _PARAPHRASES |= {kind: _convolution(kind) for kind in (ops.Conv, ops.ConvTranspo
 
 @_of(ops.BatchNorm)
 def _(x: Term, *statistics: Term, epsilon: float, axis: int) -> Term | None:
-    if len({term.dtype == "float64" for term in (x, *statistics)}) > 1:
+    if _mixes_float64(x, *statistics):
         wide = [cast(term, "float64") for term in (x, *statistics)]
         return cast(ops.BatchNorm(*wide, epsilon=epsilon, axis=axis), x.dtype)
     if axis == 1:

@@ -32,7 +32,7 @@ _IN_FLOAT32 = (
 def needs_paraphrase(expr: Expr) -> bool:
     if expr.kind is ops.Clip:
         return shared.clip_within_dtype(expr) is not None
-    return expr.kind is ops.Pad and shared.may_mirror_twice(expr)
+    return expr.kind is ops.Pad and shared.may_outgrow_axis(expr)
 
 
 def paraphrase(expr: Expr) -> Term | tuple[Term, ...] | None:
