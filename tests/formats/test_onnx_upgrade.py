@@ -196,7 +196,7 @@ def test_a_model_too_old_for_onnxruntime_means_what_its_specification_said(opset
         (
             13,
             """(int8[2,3] q) => (float[3,2] y) <float s = {0.1}, int8 z = {0}> {
-                d = DequantizeLinear (q, s, z)  y = Transpose (d) }""",
+                d = DequantizeLinear (q, s, z)  i = Identity (d)  y = Transpose (i) }""",
             "optimizer would fail at node 'y'",
             20,
         ),

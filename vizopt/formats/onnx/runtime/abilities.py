@@ -118,6 +118,7 @@ def is_allowed(op: str, opset: int, dtype: str) -> bool:
 
 INT8_MOVES_FAIL_FROM = 21
 _MOVES = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+_IDLE = ("Dropout", "Identity")
 
 
 def moved_int8(graph: Graph) -> Node | None:
@@ -126,8 +127,8 @@ def moved_int8(graph: Graph) -> Node | None:
     At its default settings, onnxruntime adds a QuantizeLinear behind such an op and then turns the pair into uint8.
     From INT8_MOVES_FAIL_FROM on it forgets an attribute as it does so, and refuses the model.
     """
-    origins: set[str] = set()
-    moves: dict[str, Node] = {}
+    # For each value that holds such data, the last op that moved it.
+    movers: dict[str, Node | None] = {}
     for node in graph:
         for body in node.bodies.values():
             if found := moved_int8(body):
@@ -135,9 +136,9 @@ def moved_int8(graph: Graph) -> Node | None:
         if node.op == "DequantizeLinear" and len(node.inputs) == 3:
             data, scale, zero = map(graph.type_of, node.inputs)
             if zero.dtype == "int8" and data.value is None and scale.value is not None and scale.value.size == 1:
-                origins.add(node.name)
-        elif node.op in _MOVES and node.inputs and any(node.inputs[0].node in names for names in (origins, moves)):
-            moves[node.name] = node
+                movers[node.name] = None
+        elif node.op in (*_MOVES, *_IDLE) and node.inputs and node.inputs[0].node in movers:
+            movers[node.name] = node if node.op in _MOVES else movers[node.inputs[0].node]
     quantized = {node.inputs[0].node for node in graph if node.op == "QuantizeLinear" and node.inputs}
-    read = [ref for node in graph if node.name not in moves for ref in node.inputs] + list(graph.outputs.values())
-    return next((moves[ref.node] for ref in read if ref.node in moves and ref.node not in quantized), None)
+    read = [ref for node in graph if node.name not in movers for ref in node.inputs] + list(graph.outputs.values())
+    return next(filter(None, (movers.get(ref.node) for ref in read if ref.node not in quantized)), None)
