@@ -76,7 +76,7 @@ for dtype in FLOATS:
     CASES[f"odd power {dtype}"] = ops.Pow, np.array([-1], dtype), ints(2**24 + 1, 2049)
     CASES[f"finer power {dtype}"] = ops.Pow, np.array([2], dtype), np.array([14.003, 0.1])
     CASES[f"Resize {dtype}"] = lambda x: ops.Resize(x, scales=[1, 2], mode="linear"), x[None, [11, 24, 1, 2]]
-    CASES[f"Clip {dtype}"] = lambda x: ops.Clip(x, low=-1e6, high=2), x
+    CASES[f"Clip {dtype}"] = lambda x: ops.Clip(x, low=-1e4, high=2), x
 
 for dtype in INTEGERS:
     x = extremes(dtype)
