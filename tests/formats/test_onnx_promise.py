@@ -91,6 +91,13 @@ def test_an_op_of_the_runtime_finds_its_subgraphs_inputs_by_name():
     assert "Identity" not in optimized(model, feeds).after.ops
 
 
+@pytest.mark.parametrize(("opset", "left"), [(20, 0), (21, 1)])
+def test_dequantized_int8_does_not_come_to_be_transposed(opset, left):
+    text = """g (float[2,3] x) => (float[3,2] y) <float s = {0.5}, int8 z = {0}> { q = QuantizeLinear (x, s, z)
+        d = DequantizeLinear (q, s, z)  n = Neg (d)  m = Neg (n)  y = Transpose (m) }"""
+    assert bool(optimized(text, {"x": floats(2, 3)}, opset).after.ops["Neg"]) == left
+
+
 def test_an_unknown_update_is_not_taken_for_false():
     text = "g (bool x) => (bool[1] y) <bool[1] d = {1}, int64[1] i = {0}> { y = ScatterND (d, i, x) }"
     assert "ScatterND" in optimized(text, {"x": np.array(True)}).after.ops

@@ -16,7 +16,7 @@ from vizopt.formats.onnx import disputes, evaluation, functions, inference, sche
 from vizopt.formats.onnx.forms import single
 from vizopt.formats.onnx.paraphrases import needs_paraphrase, paraphrase
 from vizopt.formats.onnx.records import has_references
-from vizopt.formats.onnx.runtime import abilities, loading
+from vizopt.formats.onnx.runtime import abilities, refusals
 from vizopt.formats.onnx.spellings import FORMS
 from vizopt.formats.onnx.types import CODES
 from vizopt.formats.onnx.weights import Weights
@@ -140,10 +140,10 @@ class OnnxDialect(Dialect):
         return Written(op, inputs, rounded)
 
     def objection(self, plan: Plan) -> str | None:
-        return loading.objection(plan, self)
+        return refusals.objection(plan, self)
 
     def is_fragile(self, node: Node, types: Sequence[Type], *, is_nested: bool) -> bool:
-        return loading.is_fragile(node, types, self, is_nested=is_nested)
+        return refusals.is_fragile(node, types, self, is_nested=is_nested)
 
     def recipe(self, node: Node) -> Hashable:
         """No standard op has state, and the random ones have a seed."""

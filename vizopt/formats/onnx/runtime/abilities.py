@@ -9,8 +9,6 @@ from functools import cache
 from vizopt.formats.onnx import schemas
 from vizopt.formats.onnx.types import SCHEMA_NAMES
 from vizopt.ir import dtypes
-from vizopt.ir.graph import Graph
-from vizopt.ir.node import Node
 
 NEWEST_OPSET = 28
 """onnxruntime 1.32 loads no later one."""
@@ -114,31 +112,3 @@ def is_allowed(op: str, opset: int, dtype: str) -> bool:
         return False
     name = SCHEMA_NAMES.get(dtype) or {"sequence": "seq(", "optional": "optional("}.get(dtype, dtype)
     return any(type.startswith(name) for type in (found.inputs or found.outputs)[data_position(op)].types)
-
-
-INT8_MOVES_FAIL_FROM = 21
-_MOVES = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
-_IDLE = ("Dropout", "Identity")
-
-
-def moved_int8(graph: Graph) -> Node | None:
-    """An op that moves dequantized int8 data which is not then quantized again.
-
-    At its default settings, onnxruntime adds a QuantizeLinear behind such an op and then turns the pair into uint8.
-    From INT8_MOVES_FAIL_FROM on it forgets an attribute as it does so, and refuses the model.
-    """
-    # For each value that holds such data, the last op that moved it.
-    movers: dict[str, Node | None] = {}
-    for node in graph:
-        for body in node.bodies.values():
-            if found := moved_int8(body):
-                return found
-        if node.op == "DequantizeLinear" and len(node.inputs) == 3:
-            data, scale, zero = map(graph.type_of, node.inputs)
-            if zero.dtype == "int8" and data.value is None and scale.value is not None and scale.value.size == 1:
-                movers[node.name] = None
-        elif node.op in (*_MOVES, *_IDLE) and node.inputs and node.inputs[0].node in movers:
-            movers[node.name] = node if node.op in _MOVES else movers[node.inputs[0].node]
-    quantized = {node.inputs[0].node for node in graph if node.op == "QuantizeLinear" and node.inputs}
-    read = [ref for node in graph if node.name not in movers for ref in node.inputs] + list(graph.outputs.values())
-    return next(filter(None, (movers.get(ref.node) for ref in read if ref.node not in quantized)), None)

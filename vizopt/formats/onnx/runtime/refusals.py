@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 from vizopt import ops
 from vizopt.formats.onnx import functions, inference, schemas
+from vizopt.formats.onnx.runtime import int8_moves
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
 from vizopt.ir.types import Type
@@ -24,6 +25,8 @@ _HOLDS_MISFIT: WeakKeyDictionary[Graph, bool] = WeakKeyDictionary()
 
 
 def objection(plan: Plan, dialect: OnnxDialect) -> str | None:
+    if dialect.opset >= int8_moves.FAILS_FROM and (move := int8_moves.in_plan(plan)):
+        return f"onnxruntime's own optimizer would fail at a {move.op} of dequantized int8"
     for name, node in plan.changes.items():
         if node is None:
             continue
