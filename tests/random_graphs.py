@@ -1,15 +1,19 @@
 """Seeded random graphs that are full of matches and near misses: the rules' own examples, varied and grafted."""
 
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
 from vizopt import VizoptError, build, constant, ops, placeholder
+from vizopt.analysis.evaluate import trace
+from vizopt.check import inputs
 from vizopt.check.growing import COMMON, INVALID, KINDS, random_constant, random_op
-from vizopt.check.varying import is_editable, varied
+from vizopt.check.numerics import as_numbers, is_float
+from vizopt.check.varying import edited, is_editable, reshaped, resized, retyped, sources, varied
 from vizopt.engine.examples import graph_of
 from vizopt.engine.rule import UNSAFE
-from vizopt.ir import dtypes
+from vizopt.ir import dims, dtypes
 from vizopt.ir.node import Ref
 from vizopt.ops.term import Expr
 from vizopt.rules.passes import PASSES
@@ -83,12 +87,43 @@ def random_graph(rng, *, control_edges):
     try:
         for _ in range(rng.choice((1, 1, 2, 2, 3))):
             piece = _layers(rng) if rng.random() < 0.08 else rng.choice(rng.choice(_examples()))
-            grower.graft(varied(piece, rng, rng.choice((0, 0, 1, 2, 4))))
+            grower.graft(varied(_stretched(piece, rng), rng, rng.choice((0, 0, 1, 2, 4))))
             for _ in range(rng.choice((0, 1, 1, 3))):
                 grower.add_op()
-        return varied(grower.finished(), rng, rng.choice((0, 0, 1, 2)))
+        graph = varied(grower.finished(), rng, rng.choice((0, 0, 1, 2)))
     except (VizoptError, *INVALID):
         return None
+    return None if _breaks_the_specification(graph) else graph
+
+
+def _breaks_the_specification(graph):
+    """A Range takes scalars. onnxruntime also takes vectors of one element, but not once all three are constants."""
+    return any(graph.type_of(ref).rank for node in graph if node.kind is ops.Range for ref in node.inputs)
+
+
+def _stretched(graph, rng):
+    """Now and then with more axes, a narrow dtype or a symbolic size, where it stays valid."""
+    for edit in (_with_more_axes, _with_narrow_dtype, _with_symbolic_size):
+        if rng.random() < 0.15 and (given := [node for node in sources(graph) if node.kind is ops.Input]):
+            graph = edited(graph, edit(graph, given, rng)) or graph
+    return graph
+
+
+def _with_more_axes(graph, given, rng):
+    shapes = {node.name: node.types[0].shape for node in given if node.types[0].shape is not None}
+    rank = max(map(len, shapes.values()), default=0)
+    more = [rng.choice((1, 2)) for _ in range(rng.randint(5, 8) - rank)]
+    return {name: reshaped(graph[name], (*more, *shape)) for name, shape in shapes.items() if len(shape) == rank}
+
+
+def _with_narrow_dtype(graph, given, rng):
+    narrow = rng.choice(("float16", "float16", "bfloat16", "int8", "uint8", "int16", "uint16"))
+    return retyped(graph, rng.choice(given).types[0].dtype, narrow)
+
+
+def _with_symbolic_size(graph, given, rng):
+    size = rng.choice(rng.choice(given).types[0].shape or [None])
+    return resized(graph, size, dims.symbol(f"S{size}")) if isinstance(size, int) else {}
 
 
 class _Grower:
@@ -165,6 +200,43 @@ class _Grower:
         middles = [value for value in self.values if self.rng.random() < 0.05]
         ends = [end for end in dict.fromkeys([*self.ends, *middles]) if end.dtype in dtypes.PLAIN]
         return build(**{f"y{number}": end for number, end in enumerate(ends)})
+
+
+def random_feeds(graph, seed):
+    """Two feeds, or none. In the second, symbolic sizes are often 0.
+
+    Every value on the way is finite, since the promise lets an overflow or a zero divisor come out otherwise, and
+    runtimes differ on a float that does not fit an integer. On an empty feed that vizopt rejects, they decide.
+    """
+    rng = np.random.default_rng(seed)
+    usual = inputs.sized(graph, None)
+    small = inputs.sized(graph, [1])
+    if rng.random() < 0.6:
+        symbols = [dim for name in graph.inputs for dim in graph[name].types[0].shape or () if not isinstance(dim, int)]
+        empty = symbols[rng.integers(len(symbols))] if symbols else "none"
+        declared = {name: graph[name].types[0].shape or shape for name, shape in usual.items()}
+        small = {name: tuple(0 if d == empty else n for d, n in zip(declared[name], usual[name])) for name in usual}
+    feeds = []
+    for shapes, style in ((usual, inputs.ORDINARY), (small, inputs.WHOLE if seed % 3 == 0 else inputs.ORDINARY)):
+        tries = (inputs.generate(graph, shapes, each, rng).arrays for each in (style, inputs.POSITIVE))
+        feeds += islice((feed for feed in tries if _is_well_defined(graph, feed)), 1)
+    return (feeds * 2)[:2]
+
+
+def _is_well_defined(graph, feed):
+    try:
+        values = {node.name: results for node, results in trace(graph, feed)}
+    except (VizoptError, TypeError, MemoryError):
+        return any(not array.size for array in feed.values())
+    floats = [value for results in values.values() for value in results if is_float(value)]
+    return all(np.isfinite(value).all() for value in floats) and all(_fits(node, values) for node in graph)
+
+
+def _fits(node, values):
+    if node.kind not in (ops.Cast, ops.CastLike) or "int" not in node.types[0].dtype:
+        return True
+    value, limits = values[node.inputs[0].node][node.inputs[0].port], np.iinfo(node.types[0].dtype)
+    return not is_float(value) or bool(((limits.min <= as_numbers(value)) & (as_numbers(value) < limits.max)).all())
 
 
 def random_options(rng):

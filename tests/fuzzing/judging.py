@@ -1,0 +1,201 @@
+"""Optimizes one case, and lets the runtime say whether the result still does what the original did."""
+
+import re
+import traceback
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+import vizopt
+from fuzzing import comparing, running
+from fuzzing.cases import Skip, case_for, features_of, part, recipe_for
+from fuzzing.running import DEFAULT, OFF
+from vizopt.check.shrinking import smallest
+from vizopt.engine.pipeline import Options
+from vizopt.formats.files import backend
+from vizopt.optimizer import run_with
+
+
+@dataclass
+class Outcome:
+    skipped: str = ""
+    features: set = field(default_factory=set)
+    fired: set = field(default_factory=set)
+    excused: set = field(default_factory=set)
+    """Why a difference that was seen is no failure."""
+    problem: str = ""
+    culprit: str = ""
+    report: str = ""
+
+
+class Trial:
+    """`run` is `running.run`, or something that guards it."""
+
+    def __init__(self, case, run=running.run, extra_rules=()):
+        self.case, self.runtime, self.feeds = case, run, case.feeds
+        self.options = Options(**case.options, enable=list(extra_rules))
+        self.serialize, self.outcome = backend(case.framework).serialize, Outcome()
+        self.steps, self.result, self.known = [], None, {}
+
+    def results(self, data, setting):
+        if (data, setting) not in self.known:
+            self.known[data, setting] = self.runtime(self.case.framework, data, setting, self.case.outputs, self.feeds)
+        return self.known[data, setting]
+
+    def judged(self):
+        outcome, before = self.outcome, self.results(self.case.model, OFF)
+        if not (usable := [feed for feed, found in zip(self.feeds, before) if not isinstance(found, str)]):
+            raise Skip(f"the original does not run: {_kind_of(before[0])}")
+        outcome.features = self.case.features.union(*map(features_of, usable))
+        try:
+            outcome.culprit, outcome.problem = self.optimized() or self.compared() or ("", "")
+        except Skip:
+            raise
+        except Exception:
+            outcome.culprit, outcome.problem = "an exception", traceback.format_exc(limit=-3)
+        return outcome
+
+    def optimized(self):
+        """What went wrong before there was anything to run, if anything."""
+        self.graph = self.loaded()
+        try:
+            run = run_with(self.graph, self.options)
+        except vizopt.VizoptError:
+            if self.options.opset is None:
+                raise
+            raise Skip("raising the opset is refused") from None
+        self.steps = run.steps
+        self.outcome.fired = {step.rule.name for step in run.steps if step.root}
+        if run.error:
+            return "stopping early", str(run.error)
+        self.result = self.serialize(run.after)
+        if again := run_with(run.after, replace(self.options, opset=None)).steps:
+            return f"{again[0].rule.name} (again)", f"Optimizing again changes it: {again[0]}"
+        return None
+
+    def loaded(self):
+        if self.case.framework == "onnx":
+            import onnx
+
+            return vizopt.load(onnx.ModelProto.FromString(self.case.model))
+        from vizopt.formats.tensorflow.protos import GraphDef
+
+        # Naming the outputs of the whole graph would cut off inputs that are fed and that nothing reads.
+        return vizopt.load(GraphDef.FromString(self.case.model), outputs=[*self.case.outputs, *self.feeds[0]])
+
+    def compared(self):
+        for setting in (OFF, DEFAULT):
+            if problem := self.problem(self.result, setting):
+                return self.culprit(setting), f"{setting.capitalize()}, {problem}"
+        return None
+
+    def culprit(self, setting):
+        if self.problem(self.serialize(self.graph), setting):
+            return "loading and saving"
+        failing = (step for step in self.steps if self.problem(self.serialize(step.after), setting))
+        return next((step.rule.name for step in failing), "saving")
+
+    def problem(self, data, setting):
+        originals = self.results(self.case.model, OFF)
+        for number, (before, after) in enumerate(zip(originals, self.results(data, setting))):
+            if isinstance(before, str):
+                continue
+            if isinstance(after, str):
+                if not self.is_the_runtimes(setting, number):
+                    return f"on feed {number} the runtime refuses the result: {after}"
+                continue
+            for place, name in enumerate(self.case.outputs):
+                found = comparing.difference(before[place], after[place], self.drift)
+                if found and not self.is_excused(setting, number, place, after[place]):
+                    return f"on feed {number} {name} {found}."
+        return ""
+
+    def is_the_runtimes(self, setting, number, place=None):
+        """Do the runtime's optimizations break the original too: altogether, or in this output?"""
+        if setting == OFF:
+            return False
+        plain, usual = (self.results(self.case.model, each)[number] for each in (OFF, DEFAULT))
+        if isinstance(usual, str) or (place is not None and comparing.difference(plain[place], usual[place], self.drift)):
+            self.outcome.excused.add("the original differs at default settings too")
+            return True
+        return False
+
+    def is_excused(self, setting, number, place, after):
+        if self.is_the_runtimes(setting, number, place):
+            return True
+        before = self.results(self.case.model, OFF)[number][place]
+        nudged = [found[number][place] for found in self.nudged if not isinstance(found[number], str)]
+        if not comparing.difference(before, after, self.drift, nudged):
+            self.outcome.excused.add("rounding moves the original as far")
+            return True
+        return False
+
+    @cached_property
+    def drift(self):
+        """Half the digits of the narrowest float on the way."""
+        return max((comparing.epsilon(dtype) ** 0.5 for dtype in self.case.floats), default=0)
+
+    @cached_property
+    def nudged(self):
+        """The original's results when its roundings fall otherwise."""
+        case, rng, found = self.case, np.random.default_rng(0), []
+        for number, lean in enumerate((1, -1, *[0] * comparing.NUDGES)):
+            model = part(case.framework, "draft").nudged(case.model, comparing.nudging(rng, lean))
+            feeds = [comparing.nudged_feed(feed, rng) if number % 2 and not lean else feed for feed in self.feeds]
+            found.append(self.runtime(case.framework, model, OFF, case.outputs, feeds))
+        return found
+
+    def report(self):
+        case, as_text = self.case, part(self.case.framework, "draft").as_text
+        options = {**case.options, "disable": f"{len(case.options['disable'])} rules"}
+        lines = [f"Options: {options}", f"Outputs: {', '.join(case.outputs)}"]
+        for number, feed in enumerate(self.feeds):
+            shown = (f"{name}={[*x.shape]}{x.ravel().tolist() if x.size < 4 else ''}" for name, x in feed.items())
+            lines.append(f"Feed {number}: {' '.join(shown)}")
+        lines += ["Before:", as_text(case.model), f"Steps: {', '.join(step.site for step in self.steps)}"]
+        return "\n".join([*lines, *(["After:", as_text(self.result)] if self.result else [])])
+
+
+def _kind_of(complaint):
+    kinds = {
+        "it crashes or hangs": "^The process",
+        "no kernel": "NOT_IMPLEMENTED|No OpKernel|not in the list of allowed|Type Error|[Uu]nsupported|not supported",
+        "a type that Python cannot feed or fetch": "[Nn]umpy",
+        "refused at load": "INVALID_GRAPH|InferenceError|for '{{node",
+    }
+    return next((kind for kind, words in kinds.items() if re.search(words, complaint)), "another error")
+
+
+def outcome_of(framework, seed, run=running.run, extra_rules=(), *, report=False, shrink=False):
+    def tried(recipe):
+        trial = Trial(case_for(recipe), run, extra_rules)
+        trial.judged()
+        return trial
+
+    try:
+        trial = tried(recipe := recipe_for(framework, seed))
+    except Skip as skip:
+        return Outcome(skipped=str(skip))
+    if shrink and trial.outcome.problem:
+        trial = _shrunk(recipe, trial, tried)
+    return replace(trial.outcome, report=trial.report() if report else "")
+
+
+def _shrunk(recipe, trial, tried):
+    def failing(recipe):
+        try:
+            other = tried(recipe)
+        except Skip:
+            return None
+        return other if other.outcome.culprit == trial.outcome.culprit else None
+
+    for kind in ("scopes", "motifs"):
+        for layer in getattr(recipe, kind):
+            fewer = replace(recipe, **{kind: tuple(each for each in getattr(recipe, kind) if each != layer)})
+            if other := failing(fewer):
+                recipe, trial = fewer, other
+    trivial = vizopt.build(y=vizopt.ops.Neg(vizopt.placeholder("x", [1])))
+    return failing(replace(recipe, core=trivial)) or smallest(
+        recipe.core, trial, lambda core: failing(replace(recipe, core=core))
+    )
