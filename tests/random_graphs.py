@@ -1,7 +1,6 @@
 """Seeded random graphs that are full of matches and near misses: the rules' own examples, varied and grafted."""
 
 from functools import cache
-from itertools import islice
 
 import numpy as np
 
@@ -209,25 +208,31 @@ def random_feeds(graph, seed):
     runtimes differ on a float that does not fit an integer. On an empty feed that vizopt rejects, they decide.
     """
     rng = np.random.default_rng(seed)
-    usual = inputs.sized(graph, None)
-    small = inputs.sized(graph, [1])
-    if rng.random() < 0.6:
-        symbols = [dim for name in graph.inputs for dim in graph[name].types[0].shape or () if not isinstance(dim, int)]
-        empty = symbols[rng.integers(len(symbols))] if symbols else "none"
-        declared = {name: graph[name].types[0].shape or shape for name, shape in usual.items()}
-        small = {name: tuple(0 if d == empty else n for d, n in zip(declared[name], usual[name])) for name in usual}
-    feeds = []
-    for shapes, style in ((usual, inputs.ORDINARY), (small, inputs.WHOLE if seed % 3 == 0 else inputs.ORDINARY)):
+    declared = {name: graph[name].types[0].shape or shape for name, shape in inputs.sized(graph, None).items()}
+    symbols = [*dict.fromkeys(dim for shape in declared.values() for dim in shape if not isinstance(dim, int))]
+
+    def feed(sizes, style, is_trusted=False):
+        shapes = {name: tuple(sizes.get(dim, dim) for dim in shape) for name, shape in declared.items()}
         tries = (inputs.generate(graph, shapes, each, rng).arrays for each in (style, inputs.POSITIVE))
-        feeds += islice((feed for feed in tries if _is_well_defined(graph, feed)), 1)
-    return (feeds * 2)[:2]
+        return next((arrays for arrays in tries if _is_well_defined(graph, arrays, is_trusted)), None)
+
+    # A symbol such as S3 took the place of a 3, which other sizes may still have to match.
+    usual = {dim: int(str(dim)[1:]) if str(dim)[1:].isdigit() else int(rng.integers(2, 5)) for dim in symbols}
+    first = feed(usual, inputs.ORDINARY)
+    if first is None and symbols:
+        first = feed(dict.fromkeys(symbols, 1), inputs.ORDINARY)
+    if first is None:
+        return []
+    other = {symbols[rng.integers(len(symbols))]: int(rng.choice((0, 0, 0, 1, 4)))} if symbols else {}
+    second = feed({**usual, **other}, inputs.WHOLE if seed % 3 == 0 else inputs.ORDINARY, 0 in other.values())
+    return [first, first if second is None else second]
 
 
-def _is_well_defined(graph, feed):
+def _is_well_defined(graph, feed, is_trusted):
     try:
         values = {node.name: results for node, results in trace(graph, feed)}
     except (VizoptError, TypeError, MemoryError):
-        return any(not array.size for array in feed.values())
+        return is_trusted
     floats = [value for results in values.values() for value in results if is_float(value)]
     return all(np.isfinite(value).all() for value in floats) and all(_fits(node, values) for node in graph)
 

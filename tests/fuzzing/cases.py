@@ -1,5 +1,6 @@
 """What a seed stands for: a core grown from the rules' examples, the structure built around it, feeds and options."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from random import Random
@@ -53,6 +54,7 @@ class Case:
     features: set
     floats: set
     """The float dtypes that occur in it."""
+    is_optimized_twice: bool
 
 
 def part(framework, name):
@@ -73,9 +75,11 @@ def recipe_for(framework, seed):
 def case_for(recipe):
     framework, core, rng = recipe.framework, recipe.core, Random(f"options {recipe.seed}")
     options, has_nan, opsets = random_options(rng), rng.random() < 0.25, [rng.choice(OPSETS), 18]
+    data = _spelled(framework, core, opsets)
     if not (feeds := random_feeds(core, recipe.seed)):
-        raise Skip("the core is not finite on any feed")
-    draft = _draft(framework, core, feeds, opsets)
+        raise Skip("the core is not well defined on any feed")
+    module = part(framework, "draft")
+    draft = (module.OnnxDraft if framework == "onnx" else module.TensorFlowDraft)(data, feeds, core.outputs)
     _apply(recipe.motifs, draft)
     draft.infer_dtypes()
     _apply(recipe.scopes, draft)
@@ -88,7 +92,8 @@ def case_for(recipe):
     if has_nan:
         spared = core.inputs if any(node.kind.name in _NO_ANSWER_TO_NAN for node in core) else ()
         feeds = [*feeds, {name: x if name in spared else _with_nan(x, rng) for name, x in feeds[0].items()}]
-    return Case(framework, draft.serialized(), draft.outputs, feeds, options, draft.features, draft.floats())
+    twice = recipe.seed % 4 == 0
+    return Case(framework, draft.serialized(), draft.outputs, feeds, options, draft.features, draft.floats(), twice)
 
 
 def features_of(feed):
@@ -102,14 +107,11 @@ def features_of(feed):
     return {name for name, is_there in found.items() if is_there}
 
 
-def _draft(framework, core, feeds, opsets):
-    format, module = backend(framework), part(framework, "draft")
+def _spelled(framework, core, opsets):
+    format = backend(framework)
     for dialect in map(format.dialect, opsets) if framework == "onnx" else [format.dialect()]:
-        try:
-            data = format.serialize(translate(core, dialect))
-        except vizopt.VizoptError:
-            continue
-        return (module.OnnxDraft if framework == "onnx" else module.TensorFlowDraft)(data, feeds, core.outputs)
+        with suppress(vizopt.VizoptError):
+            return format.serialize(translate(core, dialect))
     raise Skip("the framework cannot spell the core")
 
 

@@ -70,7 +70,7 @@ class Trial:
         if run.error:
             return "stopping early", str(run.error)
         self.result = self.serialize(run.after)
-        if again := run_with(run.after, replace(self.options, opset=None)).steps:
+        if self.case.is_optimized_twice and (again := run_with(run.after, replace(self.options, opset=None)).steps):
             return f"{again[0].rule.name} (again)", f"Optimizing again changes it: {again[0]}"
         return None
 

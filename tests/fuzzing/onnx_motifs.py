@@ -147,7 +147,7 @@ def changed_op(draft):
 
 
 MOTIFS = {
-    chain: 0.3, changed_op: 0.12, sizes_from_data: 0.05, float8: 0.05, padded_window: 0.02, guarded_branch: 0.01,
+    chain: 0.3, changed_op: 0.12, sizes_from_data: 0.05, float8: 0.05, padded_window: 0.02, guarded_branch: 0.005,
     sequences: 0.02,
 }  # fmt: skip
 """How often each is added."""

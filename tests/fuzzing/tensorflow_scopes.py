@@ -1,5 +1,6 @@
 """Moves some of a TensorFlow graph's nodes into a function, a branch or a loop."""
 
+import re
 from collections import Counter
 from contextlib import contextmanager
 
@@ -84,7 +85,7 @@ def _define(draft, dtypes, compute):
     signature.name = draft.fresh("function")
     if draft.rng.random() < 0.6:
         draft.features.add("clashing names")
-        outer = [node.name for node in draft.nodes if node.name.islower() and node.name.isidentifier()]
+        outer = [node.name for node in draft.nodes if re.fullmatch("(?!function)[a-z][a-z0-9_]*", node.name)]
         names = dict(zip(given, outer))
         for node in nodes:
             counts[node.op] += 1
@@ -212,5 +213,5 @@ def v1_branch(draft):
 def plan(rng):
     """Which of these to apply, innermost first. Switch and Merge belong outside functions."""
     scopes = rng.choices((function, branch, loop), (4, 3, 2), k=rng.choice((0, 0, 0, 0, 0, 0, 1, 1, 1, 2)))
-    rare = {compiled_function: 0.015, v1_branch: 0.06, **STATEFUL}
+    rare = {compiled_function: 0.012, v1_branch: 0.06, **STATEFUL}
     return scopes + [each for each, chance in rare.items() if rng.random() < chance]

@@ -1,5 +1,6 @@
 """Does a job for each seed in a child process, and goes on when a runtime crashes or hangs."""
 
+import gc
 import multiprocessing
 import os
 import resource
@@ -53,6 +54,8 @@ def supervised(job, seeds, patience=PATIENCE):
 def _work(job, seeds, fatal, writer):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+    gc.freeze()  # or each full collection walks all of TensorFlow
+    gc.set_threshold(20_000)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # runtimes log what they also raise
 
     def run(framework, data, setting, outputs, feeds):
