@@ -61,7 +61,7 @@ def fuzz(framework, seeds):
         print(f"Never fired: {', '.join(rule.name for rule in SOUND if rule.name not in fired) or 'none'}")
     by_culprit = [(culprit, " ".join(map(str, seeds))) for culprit, seeds in failures.items()]
     _table(f"Failures: {sum(map(len, failures.values()))}", by_culprit)
-    return bool(failures)
+    return bool(failures) or skipped.total() == len(seeds)
 
 
 def _table(title, rows):

@@ -224,7 +224,9 @@ def random_feeds(graph, seed):
     if first is None:
         return []
     other = {symbols[rng.integers(len(symbols))]: int(rng.choice((0, 0, 0, 1, 4)))} if symbols else {}
-    second = feed({**usual, **other}, inputs.WHOLE if seed % 3 == 0 else inputs.ORDINARY, 0 in other.values())
+    # onnxruntime joins an empty tensor whose other sizes do not fit, against the specification, and leaves a gap unset.
+    is_trusted = 0 in other.values() and not any(node.kind in (ops.Concat, ops.Stack) for node in graph)
+    second = feed({**usual, **other}, inputs.WHOLE if seed % 3 == 0 else inputs.ORDINARY, is_trusted)
     return [first, first if second is None else second]
 
 

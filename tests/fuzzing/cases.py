@@ -74,7 +74,7 @@ def recipe_for(framework, seed):
 
 def case_for(recipe):
     framework, core, rng = recipe.framework, recipe.core, Random(f"options {recipe.seed}")
-    options, has_nan, opsets = random_options(rng), rng.random() < 0.25, [rng.choice(OPSETS), 18]
+    options, has_nan, opsets = random_options(rng), rng.random() < 0.25, [rng.choice(OPSETS), 20]
     data = _spelled(framework, core, opsets)
     if not (feeds := random_feeds(core, recipe.seed)):
         raise Skip("the core is not well defined on any feed")

@@ -53,11 +53,10 @@ def _tensorflow(data, setting, outputs):
     owner, importing = tf.Graph(), c_api_util.ScopedTFImportGraphDefOptions()
     with owner._c_graph.get() as graph, c_api_util.tf_buffer(data) as buffer:
         api.TF_DeleteImportGraphDefResults(api.TF_GraphImportGraphDefWithResults(graph, buffer, importing.options))
+        nodes = {api.TF_OperationName(op): op for op in owner.new_operations()}
 
         def tensor(name):
-            if (op := api.TF_GraphOperationByName(graph, name)) is None:
-                raise LookupError(f"There is no node {name}.")
-            return c_api_util.tf_output(op, 0)
+            return c_api_util.tf_output(nodes[name], 0)
 
         def call(feed):
             given = {tensor(name): array for name, array in feed.items()}
@@ -68,6 +67,7 @@ def _tensorflow(data, setting, outputs):
         session = api.TF_NewSessionRef(graph, options)
         api.TF_DeleteSessionOptions(options)
         try:
+            api.ExtendSession(session)
             yield call
         finally:
             api.TF_CloseSession(session)
