@@ -73,6 +73,7 @@ def main():
     parser.add_argument("--framework", choices=tuple(FEATURES), required=True)
     parser.add_argument("--count", type=int, default=1000, help="how many seeds to try")
     parser.add_argument("--seed", type=int, default=0, help="the first of them")
+    parser.add_argument("--step", type=int, default=1, help="between seeds; each 1000th has an XLA function")
     parser.add_argument("--show", type=int, nargs="+", metavar="SEED", help="print these graphs, before and after")
     parser.add_argument("--whole", action="store_true", help="with --show: do not shrink a failing graph")
     parser.add_argument("--no-onednn", action="store_true", help="use TensorFlow's own kernels, as on ARM or macOS")
@@ -80,7 +81,7 @@ def main():
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0" if arguments.no_onednn else "1"
     if arguments.show:
         return show(arguments.framework, arguments.show, shrink=not arguments.whole)
-    return fuzz(arguments.framework, range(arguments.seed, arguments.seed + arguments.count))
+    return fuzz(arguments.framework, range(arguments.seed, sys.maxsize, arguments.step)[: arguments.count])
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ def recipe_for(framework, seed):
         raise Skip("the core is ill-typed")
     rng = Random(f"structure {seed}")
     motifs = [motif for motif, chance in part(framework, "motifs").MOTIFS.items() if rng.random() < chance]
-    layers = (motifs, part(framework, "scopes").plan(rng))
+    layers = (motifs, part(framework, "scopes").plan(rng, seed))
     return Recipe(framework, seed, core, *(tuple((layer, rng.random()) for layer in each) for each in layers))
 
 

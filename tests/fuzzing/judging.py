@@ -52,7 +52,7 @@ class Trial:
             outcome.culprit, outcome.problem = self.optimized() or self.compared() or ("", "")
         except Skip:
             raise
-        except Exception:
+        except Exception:  # caught here, so that the graph can still be shown and shrunk
             outcome.culprit, outcome.problem = "an exception", traceback.format_exc(limit=-3)
         return outcome
 
@@ -102,34 +102,32 @@ class Trial:
             if isinstance(before, str):
                 continue
             if isinstance(after, str):
-                if not self.is_the_runtimes(setting, number):
+                if not isinstance(self.results(self.case.model, setting)[number], str):
                     return f"on feed {number} the runtime refuses the result: {after}"
+                self.outcome.excused.add("the original fails at default settings too")
                 continue
             for place, name in enumerate(self.case.outputs):
-                found = comparing.difference(before[place], after[place], self.drift)
-                if found and not self.is_excused(setting, number, place, after[place]):
+                if not (found := comparing.difference(before[place], after[place], self.drift)):
+                    continue
+                if not (excuse := self.excuse(setting, number, place, after[place])):
                     return f"on feed {number} {name} {found}."
+                self.outcome.excused.add(excuse)
         return ""
 
-    def is_the_runtimes(self, setting, number, place=None):
-        """Do the runtime's optimizations break the original too: altogether, or in this output?"""
-        if setting == OFF:
-            return False
+    def excuse(self, setting, number, place, after):
+        """Why it is no fault that this output of this feed came out as `after`, if it is none."""
         plain, usual = (self.results(self.case.model, each)[number] for each in (OFF, DEFAULT))
-        if isinstance(usual, str) or (place is not None and comparing.difference(plain[place], usual[place], self.drift)):
-            self.outcome.excused.add("the original differs at default settings too")
-            return True
-        return False
-
-    def is_excused(self, setting, number, place, after):
-        if self.is_the_runtimes(setting, number, place):
-            return True
-        before = self.results(self.case.model, OFF)[number][place]
+        if isinstance(usual, str):
+            if setting == DEFAULT:
+                return "the original fails at default settings too"
+        elif comparing.difference(plain[place], usual[place], self.drift) and (
+            setting == DEFAULT or not comparing.difference(usual[place], after, self.drift)
+        ):
+            return "the original differs at default settings too"
         nudged = [found[number][place] for found in self.nudged if not isinstance(found[number], str)]
-        if not comparing.difference(before, after, self.drift, nudged):
-            self.outcome.excused.add("rounding moves the original as far")
-            return True
-        return False
+        if not comparing.difference(plain[place], after, self.drift, nudged):
+            return "rounding moves the original as far"
+        return ""
 
     @cached_property
     def drift(self):

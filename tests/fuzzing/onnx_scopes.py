@@ -201,7 +201,7 @@ def _defined(graph):
             yield from _defined(inner)
 
 
-def plan(rng):
+def plan(rng, seed):
     """Which of these to apply, innermost first."""
     scopes = rng.choices((function, branch, loop, scan), (4, 3, 2, 1), k=rng.choice((0, 0, 0, 1, 1, 1, 2, 2, 3)))
     return scopes + [clash_names] * (rng.random() < 0.6)

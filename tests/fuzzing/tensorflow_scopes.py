@@ -210,8 +210,9 @@ def v1_branch(draft):
     draft.features.add("v1 branch")
 
 
-def plan(rng):
+def plan(rng, seed):
     """Which of these to apply, innermost first. Switch and Merge belong outside functions."""
-    scopes = rng.choices((function, branch, loop), (4, 3, 2), k=rng.choice((0, 0, 0, 0, 0, 0, 1, 1, 1, 2)))
-    rare = {compiled_function: 0.012, v1_branch: 0.06, **STATEFUL}
-    return scopes + [each for each, chance in rare.items() if rng.random() < chance]
+    scopes = rng.choices((function, branch, loop), (4, 3, 2), k=rng.choice((0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 2)))
+    if seed % 1000 < 3:  # it costs thirty other graphs; going by the seed puts some in even a short run
+        scopes.append(compiled_function)
+    return scopes + [each for each, chance in {v1_branch: 0.06, **STATEFUL}.items() if rng.random() < chance]
