@@ -19,6 +19,7 @@ from vizopt.rules.passes import PASSES
 
 SOUND = [rule for each in PASSES for rule in each.rules if rule.numerics != UNSAFE]
 _STEADY = [kind for kind in KINDS if not kind.is_random and kind is not ops.Bitcast]
+_JOINS = (ops.Concat, ops.ConcatFromSequence, ops.Stack)
 _PLUMBING = [
     ops.Identity, ops.Transpose, ops.Reshape, ops.Cast, ops.Slice, ops.Concat, ops.Squeeze, ops.Unsqueeze, ops.Split,
     ops.Shape, ops.Gather, ops.Pad, ops.ReduceSum, ops.ReduceMean, ops.MatMul, ops.BroadcastTo,
@@ -225,7 +226,7 @@ def random_feeds(graph, seed):
         return []
     other = {symbols[rng.integers(len(symbols))]: int(rng.choice((0, 0, 0, 1, 4)))} if symbols else {}
     # onnxruntime joins an empty tensor whose other sizes do not fit, against the specification, and leaves a gap unset.
-    is_trusted = 0 in other.values() and not any(node.kind in (ops.Concat, ops.Stack) for node in graph)
+    is_trusted = 0 in other.values() and not any(node.kind in _JOINS for node in graph)
     second = feed({**usual, **other}, inputs.WHOLE if seed % 3 == 0 else inputs.ORDINARY, is_trusted)
     return [first, first if second is None else second]
 

@@ -25,7 +25,7 @@ def supervised(job, seeds, patience=PATIENCE):
     context = multiprocessing.get_context("fork")
     while done < len(seeds):
         reader, writer = context.Pipe(duplex=False)
-        child = context.Process(target=_work, args=(job, seeds[done:], fatal, writer))
+        child = context.Process(target=_work, args=(job, seeds[done:], fatal, reader, writer))
         child.start()
         writer.close()
         current, death = None, "The process hung."
@@ -51,7 +51,8 @@ def supervised(job, seeds, patience=PATIENCE):
             done += 1
 
 
-def _work(job, seeds, fatal, writer):
+def _work(job, seeds, fatal, reader, writer):
+    reader.close()  # so that writing fails, and this child ends, once the parent is gone
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     gc.freeze()  # or each full collection walks all of TensorFlow
