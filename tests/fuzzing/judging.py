@@ -180,13 +180,17 @@ def outcome_of(framework, seed, run=running.run, extra_rules=(), *, report=False
     return replace(trial.outcome, report=trial.report() if report else "")
 
 
+def _symptom(outcome):
+    return outcome.culprit, "refuses" in outcome.problem
+
+
 def _shrunk(recipe, trial, tried):
     def failing(recipe):
         try:
             other = tried(recipe)
         except Skip:
             return None
-        return other if other.outcome.culprit == trial.outcome.culprit else None
+        return other if _symptom(other.outcome) == _symptom(trial.outcome) else None
 
     for kind in ("scopes", "motifs"):
         for layer in getattr(recipe, kind):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuzzing import chains
+from fuzzing import chains, onnx_scopes
 from fuzzing.onnx_draft import code
 
 
@@ -51,9 +51,16 @@ def chain(draft):
 
 def sizes_from_data(draft):
     """Two sizes that only the data decides, and that are unrelated however alike they are named."""
-    if draft.opset >= 9:
-        hits = [draft.op("NonZero", draft.op("Relu", draft.input("float32", [6]))) for _ in range(2)]
-        draft.expose(draft.op("Sub", *(draft.op("Shape", each) for each in hits)), "int64")
+    if draft.opset < 9:
+        return
+
+    def hits():
+        return draft.op("NonZero", draft.op("Relu", draft.input("float32", [6])))
+
+    outer, start = hits(), len(draft.nodes)
+    draft.expose(draft.op("Sub", draft.op("Shape", outer), draft.op("Shape", hits()), dtype="int64"), "int64")
+    for scope in draft.rng.choices((onnx_scopes.branch, onnx_scopes.function), k=draft.rng.randint(1, 2)):
+        scope(draft, start)
 
 
 def float8(draft):
@@ -147,7 +154,7 @@ def changed_op(draft):
 
 
 MOTIFS = {
-    chain: 0.3, changed_op: 0.12, sizes_from_data: 0.05, float8: 0.05, padded_window: 0.02, guarded_branch: 0.005,
+    chain: 0.3, changed_op: 0.12, sizes_from_data: 0.03, float8: 0.05, padded_window: 0.02, guarded_branch: 0.005,
     sequences: 0.02,
 }  # fmt: skip
 """How often each is added."""

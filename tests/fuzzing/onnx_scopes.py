@@ -9,9 +9,9 @@ from fuzzing.onnx_draft import copy_of, reads, subgraphs
 
 
 @contextmanager
-def _cut(draft):
+def _cut(draft, start=None):
     """Takes out a run of nodes, and gives it with the values that others need. What is added takes its place."""
-    start, end = draft.segment(len(draft.nodes))
+    start, end = draft.segment(len(draft.nodes)) if start is None else (start, len(draft.nodes))
     inside, after = draft.nodes[start:end], draft.nodes[end:]
     needed = {*reads(after), *draft.outputs}
     made = [name for node in inside for name in node.output if name]
@@ -59,9 +59,9 @@ def _float_operands(draft, nodes):
     return [name for name in reads(nodes) if name not in stored and draft.dtypes.get(name) in floats]
 
 
-def function(draft):
+def function(draft, start=None):
     rng = draft.rng
-    with _cut(draft) as (inside, results):
+    with _cut(draft, start) as (inside, results):
         with draft.scope() as nodes:
             returned = _paste(draft, inside, results)
         given, name, passed = reads(nodes), draft.fresh("function"), []
@@ -90,8 +90,8 @@ def function(draft):
     draft.features.add("function")
 
 
-def branch(draft):
-    with _cut(draft) as (inside, results):
+def branch(draft, start=None):
+    with _cut(draft, start) as (inside, results):
         branches = {}
         for number, key in enumerate(draft.rng.sample(("then_branch", "else_branch"), 2)):
             with draft.scope() as nodes:
