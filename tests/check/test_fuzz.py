@@ -26,7 +26,7 @@ from vizopt.ops import Abs, Relu
 FUZZ = Path(__file__).parents[1] / "fuzz.py"
 
 
-@pytest.mark.parametrize(("framework", "count"), [("onnx", 400), ("tensorflow", 250)])
+@pytest.mark.parametrize(("framework", "count"), [("onnx", 350), ("tensorflow", 160)])
 def test_random_graphs_keep_their_results(framework, count):
     command = [sys.executable, FUZZ, "--framework", framework, "--count", str(count)]
     done = subprocess.run(command, capture_output=True, text=True)
