@@ -50,6 +50,7 @@ def _tensorflow(data, setting, outputs):
     if setting == OFF:
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = -1
+        data = _with_calls_configured(tf.compat.v1.GraphDef.FromString(data), config)
     owner, importing = tf.Graph(), c_api_util.ScopedTFImportGraphDefOptions()
     with owner._c_graph.get() as graph, c_api_util.tf_buffer(data) as buffer:
         api.TF_DeleteImportGraphDefResults(api.TF_GraphImportGraphDefWithResults(graph, buffer, importing.options))
@@ -72,3 +73,12 @@ def _tensorflow(data, setting, outputs):
         finally:
             api.TF_CloseSession(session)
             api.TF_DeleteSession(session)
+
+
+def _with_calls_configured(graph, config):
+    """A partitioned call optimizes its function by its own settings, whatever the session's are."""
+    for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
+        for node in nodes:
+            if node.op.endswith("PartitionedCall"):
+                node.attr["config_proto"].s = config.SerializeToString()
+    return graph.SerializeToString()
