@@ -240,6 +240,15 @@ def _is_well_defined(graph, feed, is_trusted):
     return all(np.isfinite(value).all() for value in floats) and all(_fits(node, values) for node in graph)
 
 
+def may_convolve_to_nothing(graph, feed):
+    if not any(node.kind is ops.Conv for node in graph):
+        return False
+    try:
+        return any(node.kind is ops.Conv and not results[0].size for node, results in trace(graph, feed))
+    except (VizoptError, TypeError, MemoryError):
+        return True
+
+
 def _fits(node, values):
     if node.kind not in (ops.Cast, ops.CastLike) or "int" not in node.types[0].dtype:
         return True

@@ -1,12 +1,13 @@
 """What a seed stands for: a core grown from the rules' examples, the structure built around it, feeds and options."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from random import Random
 
 import numpy as np
-from random_graphs import random_feeds, random_graph, random_options
+from random_graphs import may_convolve_to_nothing, random_feeds, random_graph, random_options
 
 import vizopt
 from fuzzing.drafts import is_float
@@ -78,6 +79,11 @@ def case_for(recipe):
     data = _spelled(framework, core, opsets)
     if not (feeds := random_feeds(core, recipe.seed)):
         raise Skip("the core is not well defined on any feed")
+    if framework == "tensorflow" and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1":
+        # In place of an empty result, oneDNN's convolution gives another shape, or memory that was never set.
+        feeds = ([feed for feed in feeds if not may_convolve_to_nothing(core, feed)] * 2)[:2]
+        if not feeds:
+            raise Skip("oneDNN gets an empty convolution wrong")
     module = part(framework, "draft")
     draft = (module.OnnxDraft if framework == "onnx" else module.TensorFlowDraft)(data, feeds, core.outputs)
     _apply(recipe.motifs, draft)
