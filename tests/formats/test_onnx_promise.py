@@ -11,14 +11,15 @@ from vizopt.engine.builder import translate
 from vizopt.formats.files import backend
 
 
-def optimized(text, feeds, opset=18):
+def optimized(text, feeds, opset=18, *, at_defaults=True):
     """The run, once its result has given the original's outputs with the runtime's optimizations off and on."""
     model = parse(text, opset) if isinstance(text, str) else text
     result = vizopt.optimize(model, aggressive=True)
     assert result.error is None
     after, expected = saved(result.after, check=False), run(model, feeds)
     assert_same(run(after, feeds), expected)
-    assert_same(onnxruntime.InferenceSession(after.SerializeToString()).run(None, feeds), expected)
+    if at_defaults:
+        assert_same(onnxruntime.InferenceSession(after.SerializeToString()).run(None, feeds), expected)
     return result
 
 
@@ -40,12 +41,28 @@ MISFIT = """g (float[2,3] x, bool wide) => (float[A,B] y, float[2,3] z) <float[4
     ],
 )
 def test_a_shape_that_a_branch_does_not_fit_stays_hidden(misfit):
-    model = parse(MISFIT.format(condition="c = And (wide, wide)", misfit=misfit))
-    feeds = {"x": floats(2, 3), "wide": np.array(False)}
-    result = vizopt.optimize(model)
-    assert_same(run(saved(result.after, check=False), feeds), run(model, feeds))
+    text = MISFIT.format(condition="c = And (wide, wide)", misfit=misfit)
+    result = optimized(text, {"x": floats(2, 3), "wide": np.array(False)}, at_defaults=False)
     assert "do not fit" in str(result.why_not("target"))
     assert "n" not in result.after
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        "local.reshaped (x)",
+        "If (wide) <then_branch = t () => (float[A,B] p) { p = local.reshaped (x) }, "
+        "else_branch = e () => (float[A,B] q) { u = Shape (x)  k = Abs (u)  q = Reshape (x, k) }>",
+    ],
+)
+def test_nor_does_a_function_or_a_subgraph_reveal_it(hidden):
+    text = MISFIT.format(condition="c = And (wide, wide)", misfit="a = MatMul (v, w)")
+    text += """<domain: "local", opset_import: ["" : 18]> reshaped (p) => (r) {
+        s = Shape (p)  a = Abs (s)  b = Abs (a)  r = Reshape (p, b) }"""
+    result = optimized(
+        text.replace("Reshape (x, target)", hidden), {"x": floats(2, 3), "wide": np.array(False)}, at_defaults=False
+    )
+    assert not any(step.scope for step in result.steps)
 
 
 def test_that_shape_is_folded_once_the_branch_is_gone():

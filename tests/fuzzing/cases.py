@@ -56,6 +56,7 @@ class Case:
     floats: set
     """The float dtypes that occur in it."""
     is_optimized_twice: bool
+    stacked: set
 
 
 def part(framework, name):
@@ -99,7 +100,17 @@ def case_for(recipe):
         spared = core.inputs if any(node.kind.name in _NO_ANSWER_TO_NAN for node in core) else ()
         feeds = [*feeds, {name: x if name in spared else _with_nan(x, rng) for name, x in feeds[0].items()}]
     twice = recipe.seed % 4 == 0
-    return Case(framework, draft.serialized(), draft.outputs, feeds, options, draft.features, draft.floats(), twice)
+    return Case(
+        framework,
+        draft.serialized(),
+        draft.outputs,
+        feeds,
+        options,
+        draft.features,
+        draft.floats(),
+        twice,
+        draft.stacked,
+    )
 
 
 def features_of(feed):

@@ -18,6 +18,8 @@ class Draft:
     def __init__(self, feeds, outputs):
         self.feeds, self.outputs = [dict(feed) for feed in feeds], list(outputs)
         self.features, self.counts, self.rng = set(), Counter(), None
+        self.stacked = set()
+        """The places of the outputs that an ONNX Loop stacks."""
 
     def fresh(self, stem):
         self.counts[stem] += 1

@@ -117,6 +117,8 @@ class Trial:
     def excuse(self, setting, number, place, after):
         """Why it is no fault that this output of this feed came out as `after`, if it is none."""
         plain, usual = (self.results(self.case.model, each)[number] for each in (OFF, DEFAULT))
+        if place in self.case.stacked and plain[place].shape[:1] == after.shape[:1] == (0,):
+            return "after a Loop of no turns, the other sizes of a stacked output are unspecified"
         if isinstance(usual, str):
             if setting == DEFAULT:
                 return "the original fails at default settings too"

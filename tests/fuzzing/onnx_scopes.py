@@ -131,6 +131,7 @@ def loop(draft):
         draft.nodes.append(helper.make_node("Loop", inputs, [*results, *extra], body=body))
         for name in extra:
             draft.expose(name, draft.dtypes[name])
+        draft.stacked.update([len(draft.outputs) - 1] * len(stacked))
     draft.forget_output_shapes()
     draft.features.add("Loop")
 

@@ -82,6 +82,7 @@ class _Driver:
         self.steps: list[Step] = []
         self.worklists = [each for each in (_Worklist(p, pipeline) for p in pipeline.passes) if each.rules]
         self.finished: set[Graph] = set()
+        self.frozen_functions: set[str] = set()
         self.ages: dict[tuple[History, str], tuple[int, tuple[str, ...]]] = {}
 
     def optimize(self, scope: Scope) -> None:
@@ -189,7 +190,9 @@ class _Driver:
     def descend(self, scope: Scope) -> bool:
         """Optimizes each nested graph that is new. Did any change?"""
         count, workspace = len(self.steps), scope.workspace
-        for name in [node.name for node in workspace.live() if node.bodies]:
+        frozen = workspace.before_fragile()  # a rewrite inside one of these would reveal as much as one outside
+        self.frozen_functions.update(scope.functions_behind(map(workspace.nodes.__getitem__, frozen)))
+        for name in [node.name for node in workspace.live() if node.bodies and node.name not in frozen]:
             for key in workspace.nodes[name].bodies:
                 node = workspace.nodes[name]
                 if workspace.is_live(name) and (body := self.nested(scope, name, key, node.bodies[key])):
@@ -199,6 +202,8 @@ class _Driver:
                     scope.commit(plan)
         functions = workspace.functions
         for name in scope.called_functions():
+            if name in self.frozen_functions:
+                continue
             if (function := self.nested(scope, None, name, workspace.functions[name])) is not None:
                 scope.set_functions({**workspace.functions, name: function})
         if workspace.functions is not functions:  # a callee may have become small enough to inline

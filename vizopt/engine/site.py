@@ -103,11 +103,16 @@ class Scope:
         shell = self.history.now.shell
         if not shell.functions:
             return []
-        names = dict.fromkeys([*sorted(shell.keep), *_calls(self.workspace.live())])
-        queue = [name for name in names if name in shell.functions]
+        return self.functions_behind(self.workspace.live(), sorted(shell.keep))
+
+    def functions_behind(self, nodes: Iterable[Node], others: Iterable[str] = ()) -> list[str]:
+        """The `others`, those that these nodes call, and all that they call in turn."""
+        functions = self.workspace.functions
+        names = dict.fromkeys([*others, *_calls(nodes)])
+        queue = [name for name in names if name in functions]
         for name in queue:
-            for callee in _calls(shell.functions[name]):
-                if callee in shell.functions and callee not in names:
+            for callee in _calls(functions[name]):
+                if callee in functions and callee not in names:
                     names[callee] = None
                     queue.append(callee)
         return queue
