@@ -45,6 +45,19 @@ def test_a_rank_that_doubles_is_forgotten():
     assert (graph["i2"].types[0].rank, graph["i40"].types[0].rank) == (5, None)
 
 
+@pytest.mark.parametrize("op", ["Scan", "Loop", "If"])
+def test_subgraphs_nested_to_the_limit_are_not_inferred_again_and_again(op):
+    text = "r0 = Identity (x)"
+    for depth in range(1, 24):
+        result = f"(float[2] r{depth - 1}) {{ {text} }}"
+        scan = f"Scan <num_scan_inputs = 1, body = b (float[2] s{depth}, float e{depth}) => {result}> (x, x)"
+        turn = f"(int64 i{depth}, bool c{depth}, float[2] s{depth}) => (bool c{depth}, {result[1:]}"
+        branch = f"If (c) <then_branch = t () => {result}, else_branch = e () => (float[2] n) {{ n = Neg (x) }}>"
+        text = f"r{depth} = " + {"Scan": scan, "Loop": f'Loop ("", c, x) <body = b {turn}>', "If": branch}[op]
+    graph = vizopt.load(parse(f"g (float[2] x, bool c) => (float[2] r23) {{ {text} }}"))
+    assert vizopt.optimize(graph).after.ops[op] == 23
+
+
 ENDLESS = """l = Loop ("", yes, x) <body = b (int64 i, bool c, float[2] a) => (bool d, float[2] s) {
     d = Identity (c)  s = Sin (a) }>"""
 

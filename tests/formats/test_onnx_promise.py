@@ -65,6 +65,41 @@ def test_nor_does_a_function_or_a_subgraph_reveal_it(hidden):
     assert not any(step.scope for step in result.steps)
 
 
+HIDDEN_INSIDE = """s = Shape (p)  target = Identity (s)  v = Reshape (p, target)
+    w = Constant <value = float[3] {1, 2, 3}> ()
+    r = If (c) <then_branch = t () => (float[] a) { a = Add (v, w) },
+                else_branch = e () => (float[] b) { b = Neg (v) }>"""
+
+
+@pytest.mark.parametrize(
+    "outside",
+    [
+        f'y = local.f (x, c) }} <domain: "local", opset_import: ["" : 18]> f (p, c) => (r) {{ {HIDDEN_INSIDE}',
+        f"y = Scan <num_scan_inputs = 1, body = b (float[] p) => (float[A] r) {{ {HIDDEN_INSIDE} }}> (x)",
+    ],
+)
+def test_nor_does_one_that_only_misfits_for_its_arguments(outside):
+    text = f"g (float[2,2] x, bool c) => (float[A,B] y) {{ {outside} }}"
+    result = optimized(text, {"x": floats(2, 2), "c": np.array(False)}, at_defaults=False)
+    assert not any(step.scope for step in result.steps)
+
+
+def test_a_subgraph_is_saved_without_the_if_whose_branch_was_taken():
+    text = """g (float[2] x, bool c) => (float[2] y) <bool yes = {1}> { y = If (c) <
+        else_branch = e () => (float[2] b) { b = Neg (x) }, then_branch = t () => (float[2] r) { z = If (yes) <
+            then_branch = t () => (float[2] p) { p = Sin (x) }, else_branch = e () => (float[2] q) { q = Cos (x) }>
+        r = Abs (z) }> }"""
+    (outer,) = saved(vizopt.optimize(parse(text), disable=["prune"]).after).graph.node
+    assert [node.op_type for node in outer.attribute[1].g.node] == ["Sin", "Abs"]
+
+
+def test_an_old_function_gets_no_integer_constant():
+    text = """g (float[2,3] x) => (int64[2] y) { y = local.f (x) }
+    <domain: "local", opset_import: ["" : 8]> f (p) => (r) { t = Transpose <perm = [1, 0]> (p)  r = Shape (t) }"""
+    result = vizopt.optimize(parse(text, 8), disable=["inline_call"])
+    assert run(saved(result.after), {"x": floats(2, 3)})[0].tolist() == [3, 2]
+
+
 def test_that_shape_is_folded_once_the_branch_is_gone():
     text = MISFIT.format(condition="k = Size (x)  c = Less (k, k)", misfit="a = MatMul (v, w)")
     result = vizopt.optimize(parse(text))

@@ -120,13 +120,32 @@ def test_an_output_inside_an_activation_keeps_its_identity(function):
     assert optimized(function).after["y0"].op == "Forward"
 
 
-def test_a_sum_of_one_branch_value_keeps_its_identity():
+@pytest.mark.parametrize(
+    "part", [tf.identity, lambda x: tf.identity(x + tf.sin(x)), lambda x: tf.identity(x) + tf.sin(x)]
+)
+def test_a_sum_does_not_come_to_repeat_a_branch_value(part):
     def function(x):
         no, yes = tf.raw_ops.Switch(data=x, pred=x[0, 0] > 0)
-        yes = tf.identity(yes)
+        yes = part(yes)
         return tf.raw_ops.Merge(inputs=[tf.identity(no), yes + yes])[0]
 
     optimized(function)
+
+
+@pytest.mark.parametrize("extreme", [tf.argmax, tf.reduce_min])
+def test_a_maximum_does_not_come_near_a_later_output(extreme):
+    def function(x):
+        no, yes = tf.raw_ops.Switch(data=x, pred=x[0, 0] > 0)
+        return tf.raw_ops.Merge(inputs=[extreme(no, 1), extreme(-tf.identity(yes), 1)])[0]
+
+    optimized(function, X.astype(np.int32))
+
+
+def test_a_sum_does_not_come_to_repeat_the_argument_of_a_branch():
+    def function(x):
+        return tf.cond(x[0, 0] > 0, lambda: (turned := tf.transpose(x)) + turned, lambda: x)
+
+    assert "StatelessIf" in optimized(function).after.ops
 
 
 def test_a_shape_that_a_branch_does_not_fit_stays_hidden():

@@ -16,6 +16,8 @@ from vizopt.engine.pipeline import Options
 from vizopt.formats.files import backend
 from vizopt.optimizer import run_with
 
+_STATEFUL = {"v1 variable", "in-place op"}
+
 
 @dataclass
 class Outcome:
@@ -126,6 +128,8 @@ class Trial:
             setting == DEFAULT or not comparing.difference(usual[place], after, self.drift)
         ):
             return "the original differs at default settings too"
+        elif setting == DEFAULT and self.case.features & _STATEFUL and comparing.difference(plain, usual, self.drift):
+            return "Grappler reorders the original's reads and writes too, so its results race"
         nudged = [found[number][place] for found in self.nudged if not isinstance(found[number], str)]
         if not comparing.difference(plain[place], after, self.drift, nudged):
             return "rounding moves the original as far"

@@ -22,6 +22,7 @@ from vizopt.engine.step import Step, site_name
 from vizopt.engine.value import value_at
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
+from vizopt.ops import If
 from vizopt.ops.kind import Kind
 
 MAX_AGE = 40
@@ -190,7 +191,8 @@ class _Driver:
     def descend(self, scope: Scope) -> bool:
         """Optimizes each nested graph that is new. Did any change?"""
         count, workspace = len(self.steps), scope.workspace
-        frozen = workspace.before_fragile()  # a rewrite inside one of these would reveal as much as one outside
+        # A rewrite inside these would reveal as much as one outside. Only an If's branches see all that it sees.
+        frozen = workspace.before_fragile().union(n for n in workspace.fragile if workspace.nodes[n].kind is not If)
         self.frozen_functions.update(scope.functions_behind(map(workspace.nodes.__getitem__, frozen)))
         for name in [node.name for node in workspace.live() if node.bodies and node.name not in frozen]:
             for key in workspace.nodes[name].bodies:

@@ -14,6 +14,7 @@ from vizopt.ops.support import (
     check_float,
     check_vector,
     dtype_of,
+    nan_in,
     narrowed,
     per_input_element,
     widened,
@@ -57,6 +58,11 @@ def Quantize(x: Type, scale: Type, zero: Type | None = None, *, axis: int | None
     stored = "uint8" if zero is None else zero.dtype
     _check(x, scale, zero, axis, stored)
     return Type(stored, x.shape)
+
+
+@Quantize.disputed
+def _(x: Array, scale: Array, zero: Array | None = None, *, axis: int | None) -> str | None:
+    return nan_in(x) or (None if scale.all() else "runtimes disagree on a scale of 0")
 
 
 @Quantize.kernel

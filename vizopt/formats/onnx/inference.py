@@ -110,18 +110,43 @@ def _stacked(type: Type, axis: int, length: Dim | None) -> Type:
     return Type(type.dtype, (*type.shape[:axis], length, *type.shape[axis:]))
 
 
-def _scan_types(node: Node, types: Types) -> list[Type]:
-    body = node.bodies["body"]
-    count = len(body.inputs) - node.attrs["num_scan_inputs"]
-    states, slices, length = [type.plain for type in types[:count]], [], None
-    for type, axis in zip_longest(types[count : len(body.inputs)], node.attrs.get("scan_input_axes", ())):
+def _scanned(node: Node, types: Types) -> tuple[list[Type], list[Type], Dim | None]:
+    """The types of a Scan's states and of one slice of each scanned input, and the number of slices."""
+    inputs = len(node.bodies["body"].inputs)
+    count = inputs - node.attrs["num_scan_inputs"]
+    slices, length = [], None
+    for type, axis in zip_longest(types[count:inputs], node.attrs.get("scan_input_axes", ())):
         shape = list(type.shape or ())
         if shape:
             length = shape.pop((axis or 0) % len(shape))
         slices.append(Type(type.dtype, tuple(shape) if type.shape else None))
-    results = _seen_from_outside(_outputs(_inferred(body, [*states, *slices])), types)
+    return [type.plain for type in types[:count]], slices, length
+
+
+def _scan_types(node: Node, types: Types) -> list[Type]:
+    states, slices, length = _scanned(node, types)
+    results = _seen_from_outside(_outputs(_inferred(node.bodies["body"], [*states, *slices])), types)
     axes = [*node.attrs.get("scan_output_axes", ()), *[0] * len(results)]
-    return [*states, *[_stacked(type, axis, length) for type, axis in zip(results[count:], axes)]]
+    return [*states, *[_stacked(type, axis, length) for type, axis in zip(results[len(states) :], axes)]]
+
+
+def _is_plain_scan(node: Node, opset: int) -> bool:
+    scanned, own = node.attrs.get("num_scan_inputs"), len(node.inputs) - len(node.captures)
+    if node.op != "Scan" or opset < 9 or "body" not in node.bodies or has_references(node):
+        return False
+    fits = isinstance(scanned, int) and len(node.attrs.get("scan_input_axes", ())) <= scanned
+    return fits and 0 < node.attrs["num_scan_inputs"] <= own == len(node.bodies["body"].inputs)
+
+
+def as_loaded(node: Node, body: Graph, types: Types, opset: int) -> Graph:
+    """A body as a runtime's loader infers it: for a Scan's operands, or else for the shapes that it declares."""
+    if not body.inputs:
+        return body
+    if _is_plain_scan(node, opset):
+        states, slices, _ = _scanned(node, types)
+        return _inferred(body, [*states, *slices])
+    declared = {body.source.values[info.name].node: read_type(info.type) for info in body.source.proto.input}
+    return _inferred(body, [declared[name] for name in body.inputs])
 
 
 def _control_types(node: Node, types: Types, opset: int) -> list[Type]:
@@ -130,10 +155,7 @@ def _control_types(node: Node, types: Types, opset: int) -> list[Type]:
         return []
     if node.op == "Loop" and own >= 2:
         return _loop_types(body, types, own - 2)
-    scanned = node.attrs.get("num_scan_inputs")
-    if node.op == "Scan" and opset >= 9 and isinstance(scanned, int) and 0 < scanned <= own:
-        return _scan_types(node, types) if len(node.attrs.get("scan_input_axes", ())) <= scanned else []
-    return []
+    return _scan_types(node, types) if _is_plain_scan(node, opset) else []
 
 
 def _confirmed_types(proto: NodeProto, types: Types, opsets: Mapping[str, int]) -> list[Type]:

@@ -219,6 +219,7 @@ def _read_slice(node: Node, types: Types) -> Params:
 def _write_slice(expr: Expr) -> tuple[Sequence[Any], Params]:
     _, starts, ends = expr.args
     need(starts.dtype is not None and starts.dtype == ends.dtype and not ends_past_the_front(ends.type, expr.steps))
+    need(0 not in (starts.rank, ends.rank))
     lists = [expr.axes] if set(expr.steps or ()) <= {1} else [expr.axes, expr.steps]
     held = [None if items is None else Tensor.of(items, starts.dtype) for items in lists]
     return (0, 1, 2, *(held if held != [None] else [])), {}

@@ -1,7 +1,7 @@
 """Graph -> ModelProto, whose large tensors are still stubs."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -16,6 +16,7 @@ from vizopt.formats.onnx.types import read_type, write_type
 from vizopt.formats.onnx.weights import Weights
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
+from vizopt.ir.order import reachable
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import Type
 
@@ -193,7 +194,7 @@ class _Writer:
         proto.output[:] = [names.of[ref] for ref in results(node)]
         for attribute in proto.attribute if node.bodies else ():
             for key, target in subgraphs(attribute).items():
-                body = node.bodies[key]
+                body = _without_dead_branches(node.bodies[key])
                 captured = {
                     name: value
                     for name, value in zip(node.captures, values[own:])
@@ -235,6 +236,14 @@ def _write_outputs(graph: Graph, names: Names, proto: GraphProto) -> None:
         if type.dtype and (key not in declared or (is_pinned and type.shape is not None)):
             info.type.CopyFrom(write_type(type))
         info.name = names.outputs[key]
+
+
+def _without_dead_branches(body: Graph) -> Graph:
+    """Unless `prune` is on, an If stays after its branch was taken. In a subgraph, onnxruntime stumbles over it."""
+    if not any(node.kind is ops.If for node in body) or all(node.name in body.source.nodes for node in body):
+        return body
+    live = reachable(body.nodes, body.roots)
+    return replace(body, nodes={name: node for name, node in body.nodes.items() if name in live})
 
 
 def _declare_ranks(scan: Node, body: GraphProto) -> None:

@@ -147,7 +147,7 @@ def _split(expr: Expr, x: Term) -> tuple[Term, ...]:
 
 def _slice(expr: Expr, x: Term, starts: Term, ends: Term) -> Term:
     count = (starts.shape or (None,))[0]
-    need(isinstance(count, int) and count > 0 and starts.dtype == ends.dtype)
+    need(isinstance(count, int) and count > 0 and starts.type[:2] == ends.type[:2])
     axes = list(range(count) if expr.axes is None else expr.axes)
     need(min(axes, default=0) >= 0)
     steps = dict(zip(axes, expr.steps or ()))

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 from vizopt import ops
 from vizopt.formats.onnx import functions, inference, schemas
 from vizopt.formats.onnx.runtime import int8_moves
+from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
 from vizopt.ir.types import Type
@@ -27,9 +28,13 @@ _HOLDS_MISFIT: WeakKeyDictionary[Graph, bool] = WeakKeyDictionary()
 def objection(plan: Plan, dialect: OnnxDialect) -> str | None:
     if dialect.opset >= int8_moves.FAILS_FROM and (move := int8_moves.in_plan(plan)):
         return f"onnxruntime's own optimizer would fail at a {move.op} of dequantized int8"
+    workspace = plan.workspace
     for name, node in plan.changes.items():
         if node is None:
             continue
+        is_new_constant = node.kind is ops.Const and node is not workspace.nodes.get(name)
+        if is_new_constant and workspace.is_nested and dialect.opset < 9 and node.types[0].dtype not in dtypes.FLOATS:
+            return "before opset 9, a constant in a function or subgraph must be a float"
         if node.kind is ops.Range:
             bounds = [plan.node(bound) for bound, _ in node.inputs]
             if all(bound.kind is ops.Const for bound in bounds) and any(bound.types[0].rank for bound in bounds):
@@ -43,7 +48,8 @@ def objection(plan: Plan, dialect: OnnxDialect) -> str | None:
 def is_fragile(node: Node, types: Sequence[Type], dialect: OnnxDialect, *, is_nested: bool) -> bool:
     """Is it, or does it hold, a node that may never run and whose operands do not fit?"""
     if node.bodies:
-        return any(_holds_misfit(body, dialect) for body in node.bodies.values())
+        bodies = (inference.as_loaded(node, body, types, dialect.opset) for body in node.bodies.values())
+        return any(_holds_misfit(body, dialect) for body in bodies)
     if node.calls:
         function = functions.as_called_by(node, types, dialect)
         return function is not None and _holds_misfit(function, dialect)

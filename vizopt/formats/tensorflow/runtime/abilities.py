@@ -3,6 +3,7 @@
 The dtypes that each op has kernels for are in `signatures.tsv`.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
@@ -29,6 +30,7 @@ _RELUS = ("Relu", "Relu6")
 _LAYERS = (ops.Conv, ops.MatMul, ops.BatchNorm, ops.Call, ops.If)
 """Or what may end in one."""
 _SLIDING = (ops.Conv, ops.MaxPool, ops.AveragePool)
+_EXTREMES = (ops.ArgMax, ops.ArgMin, ops.MaxPool, ops.ReduceMax, ops.ReduceMin)
 _SUMS = (ops.ReduceSum, ops.ReduceMean, ops.ReduceL2, ops.CumSum)
 _SHORT_SUM = 64
 _NEARBY = 16
@@ -69,8 +71,8 @@ def objection(plan: Plan, *, is_compiled: bool) -> str | None:
             return f"TensorFlow might fuse the output {short_name(fetched)} into its reader, and then not find it"
         if node.kind is ops.Opaque and (name not in old or old[name].kind is not ops.Opaque):
             return f"TensorFlow might then see that the operands of {short_name(name)} do not fit, and refuse the graph"
-        if node.kind is ops.Add and len(set(node.inputs)) == 1 and plan.node(node.inputs[0].node).kind is ops.Switch:
-            return "TensorFlow would take the wrong branch of a Switch for x + x, unless an Identity stands between"
+        if _repeats_a_branch_value(plan, node) or _maximizes_a_later_output(plan, node):
+            return f"TensorFlow would simplify {short_name(name)}, and then read the wrong output of a node above it"
         if node.source is not None or (name in old and old[name].attrs is node.attrs):
             continue  # it is only copied, or reads other nodes
         if node.op in _RELUS and _hides_nan(plan, node):
@@ -93,6 +95,45 @@ def _fused_away(plan: Plan, node: Node) -> str | None:
             if (had_readers or name != node.name) and not (had_readers and workspace.nodes[name].op == op):
                 return name
     return None
+
+
+def _maximizes_a_later_output(plan: Plan, node: Node) -> bool:
+    """Grappler moves a maximum above a monotone function, and then reads output 0 whichever the function read."""
+    if node.kind in _EXTREMES:
+        function = plan.node(node.inputs[0].node)
+    elif node.kind.elementwise and len(node.operands) == 1:
+        function = node
+    else:
+        return False
+    if not function.kind.elementwise or function.kind.passes_through or len(function.operands) != 1:
+        return False
+    name, port = function.inputs[0]
+    if not port and not (plan.workspace.is_nested and plan.node(name).kind is ops.Input):
+        return False
+    return node is not function or any(plan.node(u).kind in _EXTREMES for u in plan.workspace.users(node.name))
+
+
+def _repeats_a_branch_value(plan: Plan, total: Node) -> bool:
+    """Grappler joins nested sums, and makes 2 * x of x + x. If x is a Switch's, it ties the 2 to the wrong branch.
+
+    The argument of a function may become a Switch, when an If is lowered.
+    """
+    workspace = plan.workspace
+    if total.kind is not ops.Add or not (workspace.is_nested or workspace.upstream):
+        return False
+    wholes = [total]
+    for whole in wholes:
+        if len(wholes) < _NEARBY:
+            users = map(plan.node, workspace.users(whole.name)[:_NEARBY])
+            wholes += [user for user in users if user.kind is ops.Add]
+        terms = list(whole.args)
+        for name, _ in terms:
+            if plan.node(name).kind is ops.Add and len(terms) < 4 * _NEARBY:
+                terms += plan.node(name).args
+        repeated = [plan.node(name).kind for (name, _), count in Counter(terms).items() if count > 1]
+        if ops.Switch in repeated or (workspace.is_nested and ops.Input in repeated):
+            return True
+    return False
 
 
 def _hides_nan(plan: Plan, relu: Node) -> bool:
