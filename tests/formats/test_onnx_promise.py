@@ -51,6 +51,7 @@ def test_a_shape_that_a_branch_does_not_fit_stays_hidden(misfit):
     "hidden",
     [
         "local.reshaped (x)",
+        "Reshape (x, sizes)",
         "If (wide) <then_branch = t () => (float[A,B] p) { p = local.reshaped (x) }, "
         "else_branch = e () => (float[A,B] q) { u = Shape (x)  k = Abs (u)  q = Reshape (x, k) }>",
     ],
@@ -58,7 +59,9 @@ def test_a_shape_that_a_branch_does_not_fit_stays_hidden(misfit):
 def test_nor_does_a_function_or_a_subgraph_reveal_it(hidden):
     text = MISFIT.format(condition="c = And (wide, wide)", misfit="a = MatMul (v, w)")
     text += """<domain: "local", opset_import: ["" : 18]> reshaped (p) => (r) {
-        s = Shape (p)  a = Abs (s)  b = Abs (a)  r = Reshape (p, b) }"""
+        s = Shape (p)  a = Abs (s)  b = Abs (a)  r = Reshape (p, b) }
+    <domain: "local", opset_import: ["" : 18]> twice (p) => (r) { a = Abs (p)  r = Abs (a) }"""
+    text = text.replace("target = Abs (s)", "sizes = local.twice (s)" if "sizes" in hidden else "")
     result = optimized(
         text.replace("Reshape (x, target)", hidden), {"x": floats(2, 3), "wide": np.array(False)}, at_defaults=False
     )
@@ -91,6 +94,31 @@ def test_a_subgraph_is_saved_without_the_if_whose_branch_was_taken():
         r = Abs (z) }> }"""
     (outer,) = saved(vizopt.optimize(parse(text), disable=["prune"]).after).graph.node
     assert [node.op_type for node in outer.attribute[1].g.node] == ["Sin", "Abs"]
+
+
+def test_an_inlined_branch_does_not_repeat_a_name_from_far_outside():
+    text = """g (float[2,2] x, bool c) => (float[2,2] y) { taken = Abs (x)
+        y = Scan <num_scan_inputs = 1, body = b (float[2] row) => (float[2] r) { r = local.f (row, c) }> (taken) }
+    <domain: "local", opset_import: ["" : 18]> f (p, q) => (s) { s = If (q) <
+        then_branch = t () => (float[2] taken) { taken = Sin (p) },
+        else_branch = e () => (float[2] n) { n = Neg (p) }> }"""
+    assert not optimized(text, {"x": floats(2, 2), "c": np.array(True)}).after.functions
+
+
+def test_no_transpose_comes_to_meet_a_product_with_a_vector():
+    text = """g (float[2,2] x) => (float[2] y) <float[2] v = {1, 2}> {
+        t = Transpose <perm = [1, 0]> (x)  a = Abs (t)  y = MatMul (a, v) }"""
+    assert "MatMul with a vector" in str(optimized(text, {"x": floats(2, 2)}).why_not("a"))
+
+
+def test_no_identity_comes_to_stand_beside_a_pad_that_the_runtime_fuses():
+    model = parse("""g (float[1,1,3] x) => (float[1,1,3] y, float[1,1,5] z)
+        <int64[6] pads = {0, 0, 1, 0, 0, 1}, float[1,1,1] w = {2}> {
+        a = Abs (x)  y = Relu (a)  p = Pad (a, pads)  z = Conv (p, w) }""")
+    result, feeds = vizopt.optimize(model, only=["remove_idle_clip"]), {"x": floats(1, 1, 3)}
+    session = onnxruntime.InferenceSession(saved(result.after).SerializeToString())
+    assert_same(session.run(None, feeds), run(model, feeds))
+    assert vizopt.optimize(model).after.ops == {"Abs": 1, "Conv": 1}
 
 
 def test_an_old_function_gets_no_integer_constant():

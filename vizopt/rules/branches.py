@@ -86,6 +86,9 @@ def inline_call(call: Value) -> Proposal:
     function = call.body(call.function)
     if function is None:
         return None
+    # A function that takes attributes is copied as it was loaded, when it may have called others.
+    is_whole = all(call.body(name) is not None for node in function.walk() for name in node.calls)
+    require(is_whole, "a function that it needs has been pruned")
     if not _is_small(call, function):
         require(call.function not in _callees(call, function), "the function calls itself")
         require(call.is_only_caller(call.function), "the function is large, and other calls need it too")
@@ -131,3 +134,4 @@ inline_call.example(lambda: _model((-_x).after(_checked_call), f=Relu(_a)), decl
 inline_call.example(lambda: _model((-_x).after(_call), f=Relu(_a)), declines="none of its results")
 inline_call.example(lambda: _model(Call(_call, function="f"), f=_long_chain()), declines="other calls")
 inline_call.example(lambda: _model(-_call, f=Call(_a, function="f")), declines="calls itself")
+inline_call.example(lambda: _model(-_call, f=Call(_a, function="g")), declines="has been pruned")

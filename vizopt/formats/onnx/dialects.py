@@ -16,7 +16,7 @@ from vizopt.formats.onnx import disputes, evaluation, functions, inference, sche
 from vizopt.formats.onnx.forms import single
 from vizopt.formats.onnx.paraphrases import needs_paraphrase, paraphrase
 from vizopt.formats.onnx.records import has_references
-from vizopt.formats.onnx.runtime import abilities, refusals
+from vizopt.formats.onnx.runtime import abilities, faults, refusals
 from vizopt.formats.onnx.spellings import FORMS
 from vizopt.formats.onnx.types import CODES
 from vizopt.formats.onnx.weights import Weights
@@ -140,7 +140,7 @@ class OnnxDialect(Dialect):
         return Written(op, inputs, rounded)
 
     def objection(self, plan: Plan) -> str | None:
-        return refusals.objection(plan, self)
+        return refusals.objection(plan, self) or faults.objection(plan, self.opset)
 
     def is_fragile(self, node: Node, types: Sequence[Type], *, is_nested: bool) -> bool:
         return refusals.is_fragile(node, types, self, is_nested=is_nested)

@@ -73,14 +73,14 @@ def as_called(function: Graph, types: Types, memo: dict[Any, Any]) -> Graph:
 
 def results_of(called: Graph, types: Types) -> list[Type]:
     """The types of a call's results."""
-    return [type.plain for type in _seen_from_outside(_outputs(called), types)]
+    return _seen_from_outside(_outputs(called), types)
 
 
 def if_types(node: Node, types: Types) -> tuple[Type, ...]:
     branches = [_seen_from_outside(_outputs(node.bodies[key]), types) for key in ("then_branch", "else_branch")]
     condition = types[0].value
     if condition is not None and condition.size == 1:
-        return tuple([type.plain for type in branches[not condition.uniform]])
+        return tuple(branches[not condition.uniform])
     return tuple(map(_joined, *branches))
 
 

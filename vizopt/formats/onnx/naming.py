@@ -21,6 +21,7 @@ class Names:
     """The value names of one graph. `captured` gives the outer name behind each of its Capture nodes.
 
     With `is_read_by_name`, the op around it may look for its inputs and outputs by name, as GreedySearch does.
+    With `is_moved`, that op was copied here from a function or a branch.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class Names:
         captured: Mapping[str, str] | None = None,
         *,
         is_read_by_name: bool = False,
+        is_moved: bool = False,
     ) -> None:
         scope: Scope | None = graph.source
         self.untouched = _untouched(graph)
@@ -40,7 +42,11 @@ class Names:
         """The outputs that need an Identity, because their value has another name."""
         self._own = set(self.of.values())
         self._around: list[Names] = [outer, *outer._around] if outer else []
-        self.is_as_loaded = scope is not None and len(self.untouched) == len(graph) == len(scope.nodes)
+        self._as_ever: list[Names] = []
+        """The graphs around it that are as loaded. A clash with those came with the file, and is not ours to mend."""
+        if outer and not is_moved:
+            self._as_ever = [*outer._as_ever, *[outer] * outer.is_as_loaded]
+        self.is_as_loaded: bool = scope is not None and len(self.untouched) == len(graph) == len(scope.nodes)
         loaded = {ref: value for value, ref in scope.values.items()} if scope else {}
 
         self._exempt = (
@@ -78,8 +84,7 @@ class Names:
             self.outputs[key] = name
 
     def _is_free(self, name: str) -> bool:
-        """Where the graph around is as it was loaded, so is any clash with it, which is not ours to mend."""
-        hides = name not in self._exempt and any(name in o._own for o in self._around if not o.is_as_loaded)
+        hides = name not in self._exempt and any(name in o._own for o in self._around if o not in self._as_ever)
         return name not in self._own and not hides
 
     def _keep(self, name: str) -> str:

@@ -186,7 +186,7 @@ class _Writer:
         proto.CopyFrom(node.source.proto)
         self.domains.add(domain_of(proto))
         loaded = graph.source and graph.source.nodes.get(node.name)
-        if not loaded or loaded.source is not node.source:
+        if is_moved := not loaded or loaded.source is not node.source:
             proto.name = node.name
         values = [names.of[ref] for ref in node.inputs]
         own = len(values) - len(node.captures)
@@ -201,7 +201,7 @@ class _Writer:
                     if name in body and body.nodes[name].kind is ops.Capture
                 }
                 target.Clear()
-                inner = Names(body, names, captured, is_read_by_name=bool(domain_of(proto)))
+                inner = Names(body, names, captured, is_read_by_name=bool(domain_of(proto)), is_moved=is_moved)
                 self.write_graph(body, inner, target)
                 if node.op == "Scan" and not (names.is_as_loaded and inner.is_as_loaded):
                     _declare_ranks(node, target)

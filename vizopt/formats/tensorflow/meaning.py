@@ -12,7 +12,7 @@ from vizopt.formats.spelling import Unspellable
 from vizopt.formats.tensorflow import opaque
 from vizopt.formats.tensorflow.aliasing import Mutable, late_reader
 from vizopt.formats.tensorflow.attrs import Dims, DType, Encoded
-from vizopt.formats.tensorflow.runtime import abilities
+from vizopt.formats.tensorflow.runtime import abilities, faults
 from vizopt.formats.tensorflow.signatures import Signature, registered
 from vizopt.formats.tensorflow.spellings import TABLE, WITHOUT_ATTRIBUTES
 from vizopt.formats.tensorflow.tensors import DTYPE_NUMBERS, REF, REFS, STORABLE
@@ -160,7 +160,7 @@ class TensorFlow(Dialect):
 
     def objection(self, plan: Plan) -> str | None:
         late_reading = late_reader(plan) if self.mutable.nodes else None
-        return late_reading or abilities.objection(plan, is_compiled=plan.workspace.graph.name in self.compiled)
+        return late_reading or faults.objection(plan, is_compiled=plan.workspace.graph.name in self.compiled)
 
     def is_fragile(self, node: Node, types: Sequence[Type], *, is_nested: bool) -> bool:
         """Importing a graph infers the shapes of all its nodes, even of those that never run, but not in functions."""

@@ -12,7 +12,6 @@ from weakref import WeakKeyDictionary
 
 from vizopt import ops
 from vizopt.formats.onnx import functions, inference, schemas
-from vizopt.formats.onnx.runtime import int8_moves
 from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
@@ -26,8 +25,6 @@ _HOLDS_MISFIT: WeakKeyDictionary[Graph, bool] = WeakKeyDictionary()
 
 
 def objection(plan: Plan, dialect: OnnxDialect) -> str | None:
-    if dialect.opset >= int8_moves.FAILS_FROM and (move := int8_moves.in_plan(plan)):
-        return f"onnxruntime's own optimizer would fail at a {move.op} of dequantized int8"
     workspace = plan.workspace
     for name, node in plan.changes.items():
         if node is None:
