@@ -252,9 +252,9 @@ def may_convolve_to_nothing(graph, feed):
 def _fits(node, values):
     if node.kind is ops.Quantize:  # a zero divisor
         return bool(values[node.inputs[1].node][node.inputs[1].port].all())
-    if node.kind not in (ops.Cast, ops.CastLike) or "int" not in node.types[0].dtype:
+    if node.kind not in (ops.Cast, ops.CastLike) or values[node.name][0].dtype.kind not in "iu":
         return True
-    value, limits = values[node.inputs[0].node][node.inputs[0].port], np.iinfo(node.types[0].dtype)
+    value, limits = values[node.inputs[0].node][node.inputs[0].port], np.iinfo(values[node.name][0].dtype)
     return not is_float(value) or bool(((limits.min <= as_numbers(value)) & (as_numbers(value) < limits.max)).all())
 
 

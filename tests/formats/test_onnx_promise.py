@@ -121,6 +121,13 @@ def test_no_identity_comes_to_stand_beside_a_pad_that_the_runtime_fuses():
     assert vizopt.optimize(model).after.ops == {"Abs": 1, "Conv": 1}
 
 
+def test_an_output_does_not_come_to_be_quantized():
+    text = """g (float[1,3] x) => (float[1,3] y, uint8[3,1] z)
+        <float s = {0.5}, uint8 zero = {8}, int64[2] to = {3, 1}> {
+        n = Neg (x)  y = Identity (n)  r = Reshape (n, to)  z = QuantizeLinear (r, s, zero) }"""
+    assert "would quantize an output" in str(optimized(text, {"x": floats(1, 3)}).why_not("y"))
+
+
 def test_an_old_function_gets_no_integer_constant():
     text = """g (float[2,3] x) => (int64[2] y) { y = local.f (x) }
     <domain: "local", opset_import: ["" : 8]> f (p) => (r) { t = Transpose <perm = [1, 0]> (p)  r = Shape (t) }"""

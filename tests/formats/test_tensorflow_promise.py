@@ -170,6 +170,13 @@ def test_a_function_that_does_not_fit_its_arguments_is_not_inlined():
     assert "StatelessIf" in optimized(function, X.reshape(1, 2, 2, 1), grappler=[False]).after.ops
 
 
+def test_a_huge_factor_does_not_come_to_follow_a_convolution():
+    def function(x):
+        return tf.transpose(tf.nn.conv2d(x, np.full((1, 1, 2, 2), 8, np.float32), 1, "VALID")) * 1e38
+
+    optimized(function, X.reshape(1, 2, 1, 2) / 100)
+
+
 def test_long_sums_of_float16_keep_their_layout():
     ones = np.ones((5000, 2), np.float16)
     run = optimized(lambda x: tf.reduce_sum(tf.reduce_sum(tf.reshape(x, [50, 100, 2]), 0), 0), ones)

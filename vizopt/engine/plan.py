@@ -74,6 +74,12 @@ class Plan:
     def type_of(self, ref: Ref) -> Type:
         return type_in(self.changes if ref[0] in self.changes else self.workspace.nodes, ref)
 
+    def users(self, name: str) -> list[Node]:
+        """The nodes that will read a node, or wait for it."""
+        workspace = self.workspace
+        changed = [node for node in self.changes.values() if node and any(ref.node == name for ref in node.edges)]
+        return [*(workspace.nodes[user] for user in workspace.users(name) if user not in self.changes), *changed]
+
     def update(self, node: Node) -> None:
         """Changes a node, whose types are then inferred again."""
         self.changes[node.name] = node

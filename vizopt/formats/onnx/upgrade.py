@@ -15,7 +15,7 @@ from vizopt.formats.onnx.functions import specialized
 from vizopt.formats.onnx.op_changes import CHANGES, Edit, Obstacle
 from vizopt.formats.onnx.reader import read_model
 from vizopt.formats.onnx.records import domain_of, nested_nodes, op_name, subgraphs, unused
-from vizopt.formats.onnx.runtime import abilities, int8_moves
+from vizopt.formats.onnx.runtime import abilities, quantized_moves
 from vizopt.formats.onnx.writer import write_model
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
@@ -74,9 +74,9 @@ def _raised(graph: Graph, current: int, opset: int) -> Graph:
         standard.version = opset
     model.ir_version = max(model.ir_version, schemas.ir_version(opset))
     raised = replace(read_model(model, weights), name=graph.name)
-    if current < int8_moves.FAILS_FROM <= opset and (node := int8_moves.in_graph(raised)):
+    if current < quantized_moves.FAILS_FROM <= opset and (node := quantized_moves.failing_in_graph(raised)):
         reason = f"onnxruntime's own optimizer would fail at node {node.name!r}, a {node.op} of dequantized int8"
-        raise _Refusal(reason, int8_moves.FAILS_FROM)
+        raise _Refusal(reason, quantized_moves.FAILS_FROM)
     return raised
 
 

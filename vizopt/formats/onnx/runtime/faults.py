@@ -2,20 +2,22 @@
 
 from vizopt import ops
 from vizopt.engine.plan import Plan
-from vizopt.formats.onnx.runtime import int8_moves
+from vizopt.formats.onnx.runtime import quantized_moves
 from vizopt.ir.node import Node
 
 _PADDING = ("AveragePool", "Conv", "MaxPool")
 
 
 def objection(plan: Plan, opset: int) -> str | None:
-    if opset >= int8_moves.FAILS_FROM and (move := int8_moves.in_plan(plan)):
+    if opset >= quantized_moves.FAILS_FROM and (move := quantized_moves.failing_in_plan(plan)):
         return f"onnxruntime's own optimizer would fail at a {move.op} of dequantized int8"
     for node in filter(None, plan.changes.values()):
         if node.kind is ops.MatMul and _multiplies_a_transpose_by_a_vector(plan, node):
             return "onnxruntime would fuse a Transpose into a MatMul with a vector, and then ignore it"
         if node.kind is ops.Forward and _outputs_what_is_padded(plan, node):
             return "onnxruntime would fuse a Pad and drop an Identity beside it, and then miss their operand"
+        if quantized_moves.quantizes_an_output(plan, node):
+            return "onnxruntime would quantize an output that is moved and then quantized"
     return None
 
 

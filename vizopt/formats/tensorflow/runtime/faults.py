@@ -5,6 +5,8 @@ Most of them trip Grappler, its own optimizer.
 
 from collections import Counter
 
+import numpy as np
+
 from vizopt import ops
 from vizopt.engine.plan import Plan
 from vizopt.engine.value import short_name
@@ -34,6 +36,8 @@ def objection(plan: Plan, *, is_compiled: bool) -> str | None:
             return f"TensorFlow might then see that the operands of {short_name(name)} do not fit, and refuse the graph"
         if _repeats_a_branch_value(plan, node) or _maximizes_a_later_output(plan, node):
             return f"TensorFlow would simplify {short_name(name)}, and then read the wrong output of a node above it"
+        if node.kind is ops.Mul and _scales_a_convolution_hugely(plan, node):
+            return "TensorFlow would fold so large a factor into the convolution's weights, which may overflow"
         if node.source is not None or (name in old and old[name].attrs is node.attrs):
             continue  # it is only copied, or reads other nodes
         if node.op in _RELUS and _hides_nan(plan, node):
@@ -95,6 +99,13 @@ def _repeats_a_branch_value(plan: Plan, total: Node) -> bool:
         if ops.Switch in repeated or (workspace.is_nested and ops.Input in repeated):
             return True
     return False
+
+
+def _scales_a_convolution_hugely(plan: Plan, product: Node) -> bool:
+    if not any(plan.node(name).kind is ops.Conv for name, _ in product.inputs):
+        return False
+    factors = [tensor.array for ref in product.inputs if (tensor := plan.type_of(ref).value) and tensor.size]
+    return any(not np.isfinite(ops.Square.compute([abs(factor).max()], {})).all() for factor in factors)
 
 
 def _hides_nan(plan: Plan, relu: Node) -> bool:
