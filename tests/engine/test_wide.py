@@ -33,7 +33,13 @@ def test_many_edges_between_two_boxes_are_drawn_as_one():
     text = f"g (float[50] x) => (float[50] y) {{ {parts} = Split<num_outputs = 50>(x) y = Concat<axis = 0>({parts}) }}"
     picture = vizopt.load(onnx_models.parse(text)).draw()
     assert picture.digraph.source.count("->") == 2
-    assert "50 values" in picture.svg
+    assert "50 edges" in picture.svg
+    assert "operand order" not in picture.svg
+
+
+def test_a_picture_says_which_results_are_outputs():
+    text = "g (float[4] x) => (float[2] z, float[2] y) { y, z = Split<num_outputs = 2>(x) }"
+    assert "z is its 2nd result" in vizopt.load(onnx_models.parse(text)).draw().svg
 
 
 def test_each_step_of_a_diff_has_the_outputs_of_its_moment():

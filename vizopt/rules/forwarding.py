@@ -27,7 +27,7 @@ def remove_forward(forward: Value) -> Proposal:
     if wide is None or forward.controls or forward.is_output:
         return source
     forwards = {arg: arg.args[0] for arg in wide.inputs if arg and arg.kind is Forward and not arg.controls}
-    note = f"{wide} reads {len(wide.node.inputs):,} values, so all its Forwards are bypassed in one step."
+    note = f"{wide} has so many operands that all its {len(forwards):,} Forwards are bypassed in this one step."
     return Edit(change={wide: wide.reading(forwards)}, replace={forward: source}, note=note)
 
 

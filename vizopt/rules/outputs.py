@@ -14,13 +14,13 @@ from vizopt.ops.term import Term
 
 @rule(Forward, numerics=EXACT, summary="output named directly")
 def name_output_directly(output: Value) -> Proposal:
-    """out = Forward(Split(x)[0]) -> out, _ = Split(x): where a format names values and not nodes, any op can give
+    """out = Forward(Split(x)[0]) -> out = Split(x)[0]: where a format names values and not nodes, any op can give
     one of its results an output's name."""
     (source,) = output.args
     if not output.is_output or source.kind.is_source or (source.kind.is_pure and source.node.ports == 1):
         return None
     require(not output.controls and not output.waiters, "control edges tell the two apart")
-    return Edit(outputs={output: source}, note=f"The output's name moves to {source}.")
+    return Edit(outputs={output: source}, note=f"That result is now the output {output} itself.")
 
 
 _parts = Split(placeholder("x", [2, 3]), axis=0, count=2).named("split")

@@ -44,7 +44,7 @@ def of_step(step: Step, states: Mapping[str, str], radius: int, highlight: Itera
     subjects = [name for name in dict.fromkeys(subjects) if _version(sides, name)]
     made = [name for name, state in states.items() if state != CHANGED and not _is_inlined(sides, name)]
     core = list(dict.fromkeys([*subjects, *made])) or list(states)[:FAN]
-    if len(core) > WHOLE_CHANGE:
+    if is_sampled := len(core) > WHOLE_CHANGE:
         core = list(dict.fromkeys([*subjects[:1], *_sample(sides, core)]))
     changed = [name for name, state in states.items() if state == CHANGED]
     rewired = [name for name in changed[:MOST_NODES] for name in _rewired(step, name)]
@@ -54,7 +54,8 @@ def of_step(step: Step, states: Mapping[str, str], radius: int, highlight: Itera
     shown.update(dict.fromkeys(_few(changed, shown)))
     # Where a node was rewired to is the point of the change, and must not hide behind a stub.
     sources = [name for user in changed[:FAN] if user in shown for name in sorted(_rewired(step, user))]
-    shown.update(dict.fromkeys(_few([name for name in sources if not _is_inlined(sides, name)], shown)))
+    if not (is_sampled and len(sources) > 2 * WHOLE_CHANGE):  # or they would stand apart from what they replace
+        shown.update(dict.fromkeys(_few([name for name in sources if not _is_inlined(sides, name)], shown)))
     return list({**shown, **{name: None for name in highlight if _version(sides, name)}})
 
 

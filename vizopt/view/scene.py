@@ -165,7 +165,7 @@ class _Stage:
             end = "output" if self.outputs[name] == name else f"output {labels.tail(self.outputs[name], 20)}"
         lines = []
         if detail != "low":
-            lines = [Line(labels.caption(node, self.side)), *self.constant_lines(node)]
+            lines = [Line(labels.caption(node, self.side)), *self.constant_lines(node), *self.output_lines(node)]
             lines += [
                 Line(node.device if detail == "high" else "", "muted"),
                 Line(labels.types_text(node, is_brief=detail != "high"), "muted"),
@@ -189,6 +189,14 @@ class _Stage:
             name in self.style.highlight,
             labels.tooltip(node, self.side),
         )
+
+    def output_lines(self, node: Node) -> list[Line]:
+        """Which results of a node with several are outputs."""
+        if node.ports < 2 or node.name not in self.outputs:
+            return []
+        named = [(name, ref.port) for name, ref in self.side.shell.outputs.items() if ref.node == node.name]
+        lines = [Line(f"{labels.tail(name, 20)} is its {labels.ordinal(port + 1)} result") for name, port in named[:3]]
+        return [*lines, *[Line(f"{len(named) - 3:,} more outputs", "muted")] * (len(named) > 3)]
 
     def constant_lines(self, node: Node) -> list[Line]:
         """The caption already tells of parameters, and of a slice's bounds."""
@@ -250,7 +258,7 @@ class _Stage:
         parallel = Counter(ends.source for ends in found if ends.port != CONTROL)
         for ends, places in found.items():
             if ends.port != CONTROL and (count := parallel[ends.source]) > MOST_PARALLEL:
-                self.scene.links[ends._replace(port=0)] = Link(f"{count:,} values", DEAD if box.state == DEAD else "")
+                self.scene.links[ends._replace(port=0)] = Link(f"{count:,} edges", DEAD if box.state == DEAD else "")
                 continue
             if ends.port == CONTROL and ends._replace(port=0) in found and not ends.source.startswith(NODE):
                 continue

@@ -109,7 +109,7 @@ def _legend(scenes: Sequence[Scene], room: float) -> Drawing:
         entries.append(("dead, until pruned", [Group(ghost.marks[:1], 4, 2, 0.6)]))
     if any(ends.port == CONTROL and not ends.source.startswith("inner") for ends, _ in links):
         entries.append(("control edge", link_marks(Link(), CONTROL, arrow).marks))
-    if any(link.operands for _, link in links):
+    if any(link.operands.replace(",", "").isdigit() for _, link in links):
         entries.append(("operand order", [Text(6, 12, "1, 2", 10, "muted")]))
     marks: list[Mark] = []
     x = y = widest = 0.0
