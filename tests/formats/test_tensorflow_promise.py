@@ -177,6 +177,38 @@ def test_a_huge_factor_does_not_come_to_follow_a_convolution():
     optimized(function, X.reshape(1, 2, 1, 2) / 100)
 
 
+def test_an_if_does_not_come_to_get_one_value_twice():
+    def function(x):
+        twin = tf.transpose(tf.transpose(tf.identity_n([x, x])[0]))
+        first, second = tf.shape(twin), tf.shape(tf.nn.relu(twin))
+        return tf.cond(x[0, 0] > 0, lambda: first + second, lambda: first * second)
+
+    optimized(function, shape=[None, 2])
+
+
+def test_a_square_of_bytes_does_not_come_to_follow_a_difference():
+    run = optimized(lambda x: (part := x - tf.transpose(x)) * part, X.astype(np.uint8), grappler=[False])
+    assert "SquaredDifference, which it lacks for uint8" in str(run.why_not("y0"))
+
+
+def test_two_bitcasts_keep_the_reshape_that_mends_their_shape():
+    optimized(lambda x: tf.reshape(tf.bitcast(tf.bitcast(-x, tf.int32), tf.uint8), [2, 2, 2, 4]), X.astype(np.int64))
+
+
+def test_a_bias_that_grappler_would_break_is_saved_as_a_plain_sum():
+    weights, bias = np.ones((1, 1, 1, 2), np.float32), np.float32([1, 2])
+
+    def grouped(x):
+        return tf.nn.conv2d(x, weights, [1, 1, 2, 1], "VALID") + bias[None]
+
+    def shifted(x):
+        return tf.transpose(tf.transpose(tf.nn.bias_add(tf.sin(x), bias))) + np.ones((1, 1, 1, 1), np.float32)
+
+    for function in (grouped, shifted):
+        after = v1.GraphDef.FromString(serialize(optimized(function, X.reshape(1, 1, 2, 2)).after))
+        assert "BiasAdd" not in {node.op for node in after.node}
+
+
 def test_long_sums_of_float16_keep_their_layout():
     ones = np.ones((5000, 2), np.float16)
     run = optimized(lambda x: tf.reduce_sum(tf.reduce_sum(tf.reshape(x, [50, 100, 2]), 0), 0), ones)

@@ -97,9 +97,9 @@ def case_for(recipe):
             draft.features.add("raised opset")
     feeds = draft.feeds
     if has_nan:
-        # oneDNN's Softmax makes 0 of a NaN.
-        unsure = {*_NO_ANSWER_TO_NAN, *(["Softmax"] if framework == "tensorflow" else [])}
-        spared = core.inputs if any(node.kind.name in unsure for node in core) else ()
+        spared = core.inputs if any(node.kind.name in _NO_ANSWER_TO_NAN for node in core) else ()
+        if framework == "tensorflow" and b"Softmax" in draft.serialized():  # oneDNN's makes 0 of a NaN
+            spared = feeds[0]
         feeds = [*feeds, {name: x if name in spared else _with_nan(x, rng) for name, x in feeds[0].items()}]
     twice = recipe.seed % 4 == 0
     return Case(

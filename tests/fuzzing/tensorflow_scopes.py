@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import tensorflow as tf
 
+from fuzzing.cases import Skip
 from fuzzing.tensorflow_draft import AttrValue, copy_of, shape_of, split, types_of
 from fuzzing.tensorflow_motifs import STATEFUL
 
@@ -22,7 +23,9 @@ class _Cut:
         self.names = {node.name for node in inside}
         wanted = [*(ref for node in after for ref in _data(node)), *draft.outputs]
         self.results = [*dict.fromkeys(split(ref) for ref in wanted if split(ref)[0] in self.names)]
-        self.results = self.results or [(inside[-1].name, 0)]
+        self.results = self.results or [(node.name, 0) for node in inside if draft.ports(node)][-1:]
+        if not self.results:
+            raise Skip("the nodes for a scope give no value")
         read = dict.fromkeys(ref for node in inside for ref in _data(node) if split(ref)[0] not in self.names)
         owns_constants = draft.rng.random() < 0.75
         self.constants = [ref for ref in read if owns_constants and draft.known[split(ref)[0]].op == "Const"]

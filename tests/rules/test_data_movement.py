@@ -141,3 +141,10 @@ def test_the_real_runtimes_agree(suffix, opset, tmp_path):
             runtimes.assert_same(wanted, runtimes.run(path, graph.outputs, feed))
             compared += 1
     assert compared >= 20
+
+
+def test_a_region_that_is_only_waited_for_does_not_sink_for_ever():
+    turned = vizopt.placeholder("x", [2, 3]).T
+    region = vizopt.ops.Where(turned > 0, vizopt.ops.Minimum(turned, 255), 0)
+    graph = vizopt.build(y=(vizopt.placeholder("z", []) + 1).after(region))
+    assert vizopt.optimize(graph, only=["sink_transpose_through_branches"]).error is None

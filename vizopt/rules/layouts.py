@@ -125,8 +125,12 @@ class Region:
 
     @property
     def exits(self) -> list[Value]:
-        """The values that something outside the region reads."""
-        return [v for v in self.owed if v.is_output or any(user.name not in self.inside for user in v.users)]
+        """The values that something outside the region reads, or that anything waits for."""
+        return [
+            value
+            for value in self.owed
+            if value.is_output or value.waiters or any(user.name not in self.inside for user in value.users)
+        ]
 
     @property
     def saving(self) -> int:

@@ -11,6 +11,7 @@ from vizopt.formats.tensorflow.attrs import Dims, DType, Stored
 from vizopt.formats.tensorflow.calls import CallGraph
 from vizopt.formats.tensorflow.meaning import TensorFlow
 from vizopt.formats.tensorflow.protos import FunctionDef
+from vizopt.formats.tensorflow.runtime.biases import with_safe_biases
 from vizopt.formats.tensorflow.signatures import Output
 from vizopt.formats.tensorflow.tensors import DTYPE_NAMES, REFS
 from vizopt.ir.graph import Graph
@@ -119,7 +120,7 @@ def function_def(function: Graph) -> Any:
     origin: FunctionOrigin = function.source
     dialect = function.dialect
     assert isinstance(dialect, TensorFlow)
-    arguments = set(function.inputs)
+    function, arguments = with_safe_biases(function, origin.loaded), set(function.inputs)
     renamed = nodes.legal_names(function, origin.loaded, ())
 
     def spell(ref: Ref) -> str:

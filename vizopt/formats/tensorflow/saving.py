@@ -12,6 +12,7 @@ from vizopt.formats.tensorflow.companions import EXTRAS, Companions
 from vizopt.formats.tensorflow.meaning import PRODUCER
 from vizopt.formats.tensorflow.metagraph import Origin
 from vizopt.formats.tensorflow.protos import GraphDef, MetaGraphDef, SavedModel
+from vizopt.formats.tensorflow.runtime.biases import with_safe_biases
 from vizopt.formats.text import read_model_file
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
@@ -101,7 +102,7 @@ def _node_defs(graph: Graph) -> Iterator[Any]:
         name = renamed.get(ref.node, ref.node)
         return f"{name}:{ref.port}" if ref.port else name
 
-    ordered: Iterable[Node] = graph
+    ordered: Iterable[Node] = with_safe_biases(graph, loaded)
     if graph.nodes is loaded:  # an untouched graph keeps even the order of its file
         ordered = (graph.nodes[proto.name] for proto in metagraph.graph_def_in(graph.source.message).node)
     yield from nodes.node_defs(graph, ordered, loaded, renamed, spell)

@@ -19,6 +19,8 @@ _RELUS = ("Relu", "Relu6")
 _LAYERS = (ops.Conv, ops.MatMul, ops.BatchNorm, ops.Call, ops.If)
 """Or what may end in one."""
 _EXTREMES = (ops.ArgMax, ops.ArgMin, ops.MaxPool, ops.ReduceMax, ops.ReduceMin)
+_CHOICES = ("Case", "If", "StatelessCase", "StatelessIf")
+_SQUARED_DIFFERENCES = dtypes.FLOATS | {"int32", "int64"}
 _SUMS = (ops.ReduceSum, ops.ReduceMean, ops.ReduceL2, ops.CumSum)
 _SHORT_SUM = 64
 _NEARBY = 16
@@ -34,10 +36,13 @@ def objection(plan: Plan, *, is_compiled: bool) -> str | None:
             return f"TensorFlow might fuse the output {short_name(fetched)} into its reader, and then not find it"
         if node.kind is ops.Opaque and (name not in old or old[name].kind is not ops.Opaque):
             return f"TensorFlow might then see that the operands of {short_name(name)} do not fit, and refuse the graph"
-        if _repeats_a_branch_value(plan, node) or _maximizes_a_later_output(plan, node):
-            return f"TensorFlow would simplify {short_name(name)}, and then read the wrong output of a node above it"
-        if node.kind is ops.Mul and _scales_a_convolution_hugely(plan, node):
-            return "TensorFlow would fold so large a factor into the convolution's weights, which may overflow"
+        if _repeats_a_branch_value(plan, node) or _repeats_an_argument(plan, node):
+            return f"TensorFlow might simplify a sum at {short_name(name)}, and then take the wrong branch"
+        if plan.root.kind is ops.Call and any(plan.node(each).op == "Merge" for each in _new_controls(plan, node)):
+            return "TensorFlow skips the branch whose value this function ignores, but its nodes would wait for it"
+        for first, second in _neighbours(plan, node):
+            if reason := _bad_pair(plan, first, second):
+                return reason
         if node.source is not None or (name in old and old[name].attrs is node.attrs):
             continue  # it is only copied, or reads other nodes
         if node.op in _RELUS and _hides_nan(plan, node):
@@ -62,27 +67,60 @@ def _fused_away(plan: Plan, node: Node) -> str | None:
     return None
 
 
-def _maximizes_a_later_output(plan: Plan, node: Node) -> bool:
-    """Grappler moves a maximum above a monotone function, and then reads output 0 whichever the function read."""
-    if node.kind in _EXTREMES:
-        function = plan.node(node.inputs[0].node)
-    elif node.kind.elementwise and len(node.operands) == 1:
-        function = node
-    else:
-        return False
+def _neighbours(plan: Plan, node: Node) -> list[tuple[Node, Node]]:
+    """A changed node with each of its operands, and with each of the readers that it keeps."""
+    workspace = plan.workspace
+    above = [(plan.node(name), node) for name, _ in node.inputs[:2]]
+    return above + [(node, plan.node(user)) for user in workspace.users(node.name)[:_NEARBY]]
+
+
+def _bad_pair(plan: Plan, first: Node, second: Node) -> str | None:
+    """What Grappler gets wrong if `second` reads `first`."""
+    if second.kind in _EXTREMES and _is_function_of_a_later_output(plan, first):
+        return f"TensorFlow would move the {second.op} above the {first.op}, and then read the wrong output there"
+    if first.kind is ops.Conv and second.kind is ops.Mul and _has_huge_constant(plan, second):
+        return "TensorFlow would fold so large a factor into the convolution's weights, which may overflow"
+    if first.kind is ops.Sub and second.kind is ops.Square and second.types[0].dtype not in _SQUARED_DIFFERENCES:
+        return f"TensorFlow would fuse a SquaredDifference, which it lacks for {second.types[0].dtype}"
+    if _is_second_bitcast(plan, first) or _is_second_bitcast(plan, second):
+        return "TensorFlow would merge two Bitcasts into one of another shape"
+    return None
+
+
+def _is_function_of_a_later_output(plan: Plan, function: Node) -> bool:
+    """The argument of a function may become the later output of a Switch, when an If is lowered."""
     if not function.kind.elementwise or function.kind.passes_through or len(function.operands) != 1:
         return False
     name, port = function.inputs[0]
-    if not port and not (plan.workspace.is_nested and plan.node(name).kind is ops.Input):
+    return port > 0 or (plan.workspace.is_nested and plan.node(name).kind is ops.Input)
+
+
+def _has_huge_constant(plan: Plan, product: Node) -> bool:
+    factors = [tensor.array for ref in product.inputs if (tensor := plan.type_of(ref).value) and tensor.size]
+    return any(not np.isfinite(ops.Square.compute([abs(factor).max()], {})).all() for factor in factors)
+
+
+def _is_second_bitcast(plan: Plan, node: Node) -> bool:
+    """Of two that each change the rank."""
+    if node.kind is not ops.Bitcast or (first := plan.node(node.inputs[0].node)).kind is not ops.Bitcast:
         return False
-    return node is not function or any(plan.node(u).kind in _EXTREMES for u in plan.workspace.users(node.name))
+    return len({plan.type_of(first.inputs[0]).rank, first.types[0].rank, node.types[0].rank}) == 3
+
+
+def _new_controls(plan: Plan, node: Node) -> set[str]:
+    old = plan.workspace.nodes.get(node.name)
+    return set(node.controls).difference(plan.root.controls, old.controls if old else ())
+
+
+def _repeats_an_argument(plan: Plan, node: Node) -> bool:
+    """Two equal arguments become one Switch, and a branch may add them."""
+    if node.op not in _CHOICES or (old := plan.workspace.nodes.get(node.name)) is None:
+        return False
+    return len(set(node.inputs[1:])) < len(set(old.inputs[1:]))
 
 
 def _repeats_a_branch_value(plan: Plan, total: Node) -> bool:
-    """Grappler joins nested sums, and makes 2 * x of x + x. If x is a Switch's, it ties the 2 to the wrong branch.
-
-    The argument of a function may become a Switch, when an If is lowered.
-    """
+    """Grappler joins nested sums, and makes 2 * x of x + x. If x is a Switch's, it ties the 2 to the wrong branch."""
     workspace = plan.workspace
     if total.kind is not ops.Add or not (workspace.is_nested or workspace.upstream):
         return False
@@ -99,13 +137,6 @@ def _repeats_a_branch_value(plan: Plan, total: Node) -> bool:
         if ops.Switch in repeated or (workspace.is_nested and ops.Input in repeated):
             return True
     return False
-
-
-def _scales_a_convolution_hugely(plan: Plan, product: Node) -> bool:
-    if not any(plan.node(name).kind is ops.Conv for name, _ in product.inputs):
-        return False
-    factors = [tensor.array for ref in product.inputs if (tensor := plan.type_of(ref).value) and tensor.size]
-    return any(not np.isfinite(ops.Square.compute([abs(factor).max()], {})).all() for factor in factors)
 
 
 def _hides_nan(plan: Plan, relu: Node) -> bool:
