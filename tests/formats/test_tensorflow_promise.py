@@ -204,8 +204,8 @@ def test_a_bias_that_grappler_would_break_is_saved_as_a_plain_sum():
     def shifted(x):
         return tf.transpose(tf.transpose(tf.nn.bias_add(tf.sin(x), bias))) + np.ones((1, 1, 1, 1), np.float32)
 
-    for function in (grouped, shifted):
-        after = v1.GraphDef.FromString(serialize(optimized(function, X.reshape(1, 1, 2, 2)).after))
+    for function, shape in ((grouped, None), (grouped, [1, 1, 2, None]), (shifted, None)):
+        after = v1.GraphDef.FromString(serialize(optimized(function, X.reshape(1, 1, 2, 2), shape).after))
         assert "BiasAdd" not in {node.op for node in after.node}
 
 
