@@ -89,6 +89,11 @@ for dtype in INTEGERS:
     CASES[f"smallest {dtype}"] = lambda x: ops.TopK(x, k=3, largest=False).outputs, x
     CASES[f"wide power {dtype}"] = ops.Pow, np.array([0, 1], dtype), ints(2**32)
 
+CASES["Softmax of six axes"] = with_each(lambda x, axis: ops.Softmax(x, axis=axis), (1, 5)), ramp(*[2] * 6, scale=0.1)
+CASES["Pad of eight axes in six groups"] = (
+    lambda x: ops.Pad(x, pads=[(n, 0) for n in (1, 0, 0, 0, 1, 1, 0, 1)]),
+    ramp(*[2] * 8),
+)
 CASES["Erfc everywhere"] = ops.Erfc, np.linspace(-4, 9, 1000, dtype="float32")
 
 BOUNDS = (None, -5, -2, -1, 0, 1, 5, 2**31 - 1)

@@ -18,6 +18,7 @@ from vizopt.formats.spelling import Unspellable
 from vizopt.formats.tensorflow import paraphrased_images as images
 from vizopt.formats.tensorflow.custom import is_last_axis, need
 from vizopt.formats.tensorflow.paraphrased_images import along
+from vizopt.formats.tensorflow.runtime.abilities import MAX_RANKS
 from vizopt.ir import dtypes
 from vizopt.ops.kind import Kind
 from vizopt.ops.term import Expr, Term, constant
@@ -205,6 +206,15 @@ def _at_last_axis(expr: Expr, x: Term) -> tuple[Term, ...] | Term:
     return results if len(results) > 1 else results[0]
 
 
+def _softmax(expr: Expr, x: Term) -> tuple[Term, ...] | Term:
+    """One of too many axes works on a matrix."""
+    if not is_last_axis(expr) or _rank(x) <= MAX_RANKS["Softmax"]:
+        return _at_last_axis(expr, x)
+    sizes = ops.Shape(x)
+    rows = ops.Concat(ops.ReduceProd(sizes[:-1], keepdims=True), sizes[-1:], axis=0)
+    return ops.Reshape(ops.Softmax(ops.Reshape(x, rows)), sizes)
+
+
 def _top_k(expr: Expr, x: Term) -> tuple[Term, ...] | Term:
     if expr.largest:
         return _at_last_axis(expr, x)
@@ -329,7 +339,8 @@ def _spatial_axes(x: Term) -> tuple[int, ...]:
 
 _PARAPHRASES: dict[Kind, Callable[..., Any]] = {
     **dict.fromkeys([ops.Add, ops.Maximum, ops.Minimum], _in_pairs),
-    **dict.fromkeys([ops.Softmax, ops.LogSoftmax], _at_last_axis),
+    ops.Softmax: _softmax,
+    ops.LogSoftmax: _at_last_axis,
     **dict.fromkeys([ops.ArgMax, ops.ArgMin], _arg_reduction),
     **dict.fromkeys([ops.LayerNorm, ops.RMSNorm], _layer_norm),
     **dict.fromkeys([ops.DepthToSpace, ops.SpaceToDepth], _blocks),

@@ -25,6 +25,8 @@ _SLIDING = (ops.Conv, ops.MaxPool, ops.AveragePool)
 def takes_shapes(op: str, expr: Expr) -> bool:
     """Has the kernel of `op` room for the axes of these operands?"""
     rank = max([type.rank or 0 for type in (*(expr.types or ()), *(arg.type for arg in expr.args))], default=0)
+    if op in ("Pad", "PadV2") and rank <= MAX_RANK:  # it joins neighbouring axes that it does not pad
+        rank = sum(len(list(run)) if is_padded else 1 for is_padded, run in groupby(expr.pads, any))
     return rank <= MAX_RANKS.get(op, MAX_RANK) and _can_broadcast(expr)
 
 
