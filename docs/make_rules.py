@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from vizopt.engine.examples import graph_of, near_misses
 from vizopt.rules.passes import PASSES
+from vizopt.runs.examples import graph_of, near_misses
 
 PAGE = Path(__file__).with_name("rules.md")
 HEAD = """# Rules

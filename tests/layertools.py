@@ -5,8 +5,9 @@ import runtimes
 from graphtools import feed
 
 import vizopt
-from vizopt.engine.builder import translate
-from vizopt.formats.files import backend
+from vizopt.builder.building import translate
+from vizopt.formats.onnx import ONNX
+from vizopt.formats.tensorflow import TENSORFLOW
 
 
 def weights(*shape, seed=0):
@@ -14,11 +15,11 @@ def weights(*shape, seed=0):
 
 
 def in_onnx(*outputs, opset=18):
-    return translate(vizopt.build(*outputs), backend("onnx").dialect(opset))
+    return translate(vizopt.build(*outputs), ONNX.dialect(opset))
 
 
 def in_tensorflow(*outputs):
-    return translate(vizopt.build(*outputs), backend("tensorflow").dialect())
+    return translate(vizopt.build(*outputs), TENSORFLOW.dialect())
 
 
 def ops_left(graph, folder=None, **options):

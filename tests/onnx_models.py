@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from vizopt.formats.onnx import serialize
+from vizopt.formats.onnx.writer import serialize
 
 
 def parse(text, opset=18, ir_version=8):

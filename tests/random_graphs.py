@@ -1,4 +1,4 @@
-"""Seeded random graphs that are full of matches and near misses: the rules' own examples, varied and grafted."""
+"""Seeded random graphs that are full of matches and near misses: the rules' own examples, mutated and grafted."""
 
 from functools import cache
 
@@ -7,15 +7,15 @@ import numpy as np
 from vizopt import VizoptError, build, constant, ops, placeholder
 from vizopt.analysis.evaluate import trace
 from vizopt.check import inputs
-from vizopt.check.growing import COMMON, INVALID, KINDS, random_constant, random_op
 from vizopt.check.numerics import as_numbers, is_float
-from vizopt.check.varying import edited, is_editable, reshaped, resized, retyped, sources, varied
-from vizopt.engine.examples import graph_of
+from vizopt.check.rules.generation import COMMON, INVALID, KINDS, random_constant, random_op
+from vizopt.check.rules.mutation import edited, is_editable, mutated, reshaped, resized, retyped, sources
 from vizopt.engine.rule import UNSAFE
 from vizopt.ir import dims, dtypes
 from vizopt.ir.node import Ref
-from vizopt.ops.term import Expr
+from vizopt.ops.core.term import Expr
 from vizopt.rules.passes import PASSES
+from vizopt.runs.examples import graph_of
 
 SOUND = [rule for each in PASSES for rule in each.rules if rule.numerics != UNSAFE]
 _STEADY = [kind for kind in KINDS if not kind.is_random and kind is not ops.Bitcast]
@@ -87,10 +87,10 @@ def random_graph(rng, *, control_edges):
     try:
         for _ in range(rng.choice((1, 1, 2, 2, 3))):
             piece = _layers(rng) if rng.random() < 0.08 else rng.choice(rng.choice(_examples()))
-            grower.graft(varied(_stretched(piece, rng), rng, rng.choice((0, 0, 1, 2, 4))))
+            grower.graft(mutated(_stretched(piece, rng), rng, rng.choice((0, 0, 1, 2, 4))))
             for _ in range(rng.choice((0, 1, 1, 3))):
                 grower.add_op()
-        graph = varied(grower.finished(), rng, rng.choice((0, 0, 1, 2)))
+        graph = mutated(grower.finished(), rng, rng.choice((0, 0, 1, 2)))
     except (VizoptError, *INVALID):
         return None
     return None if _breaks_the_specification(graph) else graph

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import vizopt
-from vizopt.ops.kind import Kind
+from vizopt.ops.core.kind import Kind
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vizopt import examples, ops, teach
-    from vizopt.check.diff import diff
-    from vizopt.engine.builder import build, placeholder
+    from vizopt.builder.building import build, placeholder
     from vizopt.engine.pattern import rewrite, symbols
     from vizopt.engine.proposal import require
     from vizopt.engine.rule import Rule, rule
-    from vizopt.engine.run import Run
     from vizopt.engine.step import Step
     from vizopt.errors import VizoptError
     from vizopt.formats.files import load
     from vizopt.ir.graph import Graph
-    from vizopt.ops.broadcast import broadcast
-    from vizopt.ops.strided import strided_slice
-    from vizopt.ops.term import constant
-    from vizopt.optimizer import optimize
+    from vizopt.ops.core.term import constant
+    from vizopt.ops.inference.broadcast import broadcast
+    from vizopt.ops.inference.strided import strided_slice
+    from vizopt.runs.diff import diff
+    from vizopt.runs.optimizing import optimize
+    from vizopt.runs.run import Run
     from vizopt.widgets.explorer import explore
 
 __all__ = [
@@ -49,20 +49,20 @@ __all__ = [
 ]
 
 _HOMES = {
-    "check.diff": ["diff"],
-    "engine.builder": ["build", "placeholder"],
+    "runs.diff": ["diff"],
+    "builder.building": ["build", "placeholder"],
     "engine.pattern": ["rewrite", "symbols"],
     "engine.proposal": ["require"],
     "engine.rule": ["Rule", "rule"],
-    "engine.run": ["Run"],
+    "runs.run": ["Run"],
     "engine.step": ["Step"],
     "errors": ["VizoptError"],
     "formats.files": ["load"],
     "ir.graph": ["Graph"],
-    "ops.broadcast": ["broadcast"],
-    "ops.strided": ["strided_slice"],
-    "ops.term": ["constant"],
-    "optimizer": ["optimize"],
+    "ops.inference.broadcast": ["broadcast"],
+    "ops.inference.strided": ["strided_slice"],
+    "ops.core.term": ["constant"],
+    "runs.optimizing": ["optimize"],
     "widgets.explorer": ["explore"],
 }
 """Each name loads on first use. So the command line answers for Ctrl-C before numpy loads, and workers start fast."""

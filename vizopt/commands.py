@@ -14,14 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import vizopt
-from vizopt.analysis.cost import FIGURES, Cost, changes
-from vizopt.engine.pipeline import Options, select
-from vizopt.engine.run import stray_sites
+from vizopt.analysis.cost import METRICS, Cost, changes
 from vizopt.errors import VizoptError, as_path, printable, printable_lines
 from vizopt.formats.files import format_to_save
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
-from vizopt.optimizer import run_with
 from vizopt.progress import progress
+from vizopt.runs.optimizing import run_with, stray_sites
+from vizopt.runs.options import Options, pipeline_of
 
 if TYPE_CHECKING:
     from vizopt.check.report import Report
@@ -216,7 +215,7 @@ def _rules(args: argparse.Namespace) -> None:
     from vizopt.rules.passes import PASSES
 
     names = _commas(",".join(args.names)) or [each.name for each in PASSES]
-    wanted = select(PASSES, Options(only=tuple(names))).enabled
+    wanted = pipeline_of(Options(only=tuple(names))).enabled
     for each in PASSES:
         if rules := [rule for rule in each.rules if rule in wanted]:
             print(f"{each.name}: {each.description}")
@@ -257,4 +256,4 @@ def _findings(report: Report) -> dict[str, Any]:
 
 
 def _figures(cost: Cost) -> dict[str, Any]:
-    return {**{name: getattr(cost, name) for name in FIGURES}, "notes": cost.notes}
+    return {**{name: getattr(cost, name) for name in METRICS}, "notes": cost.notes}

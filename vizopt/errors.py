@@ -29,6 +29,16 @@ class WrongType(VizoptError, TypeError):
     """An argument is not the kind of thing that was expected."""
 
 
+class Decline(VizoptError):
+    """A near miss: the pattern is there, but the rewrite would be wrong or useless."""
+
+    def __init__(self, reason: str, culprit: object = None) -> None:
+        self.reason, self.culprit = reason, getattr(culprit, "name", None)
+
+    def __str__(self) -> str:
+        return self.reason
+
+
 class CannotEvaluate(VizoptError):
     """The numpy evaluator has no kernel for a node, or must not run it."""
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from vizopt import ops
-from vizopt.engine.builder import build, placeholder
+from vizopt.builder.building import build, placeholder
 from vizopt.errors import expect_count
 from vizopt.ir.graph import Graph
-from vizopt.ops.term import Expr, Term, constant
+from vizopt.ops.core.term import Expr, Term, constant
 
 __all__ = ["adjacent_transposes", "attention", "common_factor", "convnet", "identities", "transpose_chain"]
 

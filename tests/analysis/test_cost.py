@@ -11,7 +11,7 @@ from vizopt.ir.dims import symbol
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import UNKNOWN, f32
-from vizopt.ops.dialect import NEUTRAL
+from vizopt.ops.core.dialect import NEUTRAL
 
 
 def graph_of(*nodes, **fields):

@@ -171,7 +171,7 @@ def test_text_past_the_node_limit_is_refused_unparsed(tmp_path, monkeypatch, nam
 
 
 def test_an_unforeseen_error_names_the_file_and_keeps_its_cause(path, monkeypatch):
-    monkeypatch.setattr("vizopt.formats.files.backend", {}.__getitem__)
+    monkeypatch.setattr("vizopt.formats.files.format_of_file", {}.__getitem__)
     with pytest.raises(VizoptError, match=r"modèle.* cannot be read \(KeyError") as caught:
         vizopt.load(path)
     assert isinstance(caught.value.__cause__, KeyError)

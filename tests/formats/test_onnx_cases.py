@@ -10,8 +10,8 @@ from onnx.backend.test.case.node import collect_testcases
 
 import vizopt
 from vizopt import ops
-from vizopt.formats.onnx import serialize
 from vizopt.formats.onnx.spellings import FORMS
+from vizopt.formats.onnx.writer import serialize
 from vizopt.ir import dtypes
 
 

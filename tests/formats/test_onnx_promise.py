@@ -7,8 +7,8 @@ import pytest
 from onnx_models import assert_same, floats, parse, run, saved
 
 import vizopt
-from vizopt.engine.builder import translate
-from vizopt.formats.files import backend
+from vizopt.builder.building import translate
+from vizopt.formats.onnx import ONNX
 
 
 def optimized(text, feeds, opset=18, *, at_defaults=True):
@@ -192,7 +192,7 @@ def test_an_unknown_update_is_not_taken_for_false():
 
 def test_an_open_side_of_a_new_float16_clip_is_written_out():
     x = vizopt.placeholder("x", [2], "float16")
-    graph = translate(vizopt.build(y=vizopt.ops.Clip(x, low=1)), backend("onnx").dialect(18))
+    graph = translate(vizopt.build(y=vizopt.ops.Clip(x, low=1)), ONNX.dialect(18))
     assert graph["y"].params == {"low": 1, "high": None}
     assert run(saved(graph), {"x": np.array([np.inf, 0], np.float16)})[0].tolist() == [np.inf, 1]
 

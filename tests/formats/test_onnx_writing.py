@@ -6,8 +6,8 @@ from onnx_models import assert_same, floats, run, saved
 
 import vizopt
 from vizopt import VizoptError, ops, placeholder
-from vizopt.engine.builder import translate
-from vizopt.formats.onnx import dialect
+from vizopt.builder.building import translate
+from vizopt.formats.onnx import ONNX
 from vizopt.ir.tensor import Tensor
 
 FEEDS = {
@@ -133,7 +133,7 @@ def assert_runs_alike(graph, converted):
 @pytest.mark.parametrize("name", TERMS)
 def test_a_graph_built_in_python_saves_and_runs(name):
     graph = vizopt.build(out=TERMS[name])
-    assert_runs_alike(graph, translate(graph, dialect()))
+    assert_runs_alike(graph, translate(graph, ONNX.dialect()))
 
 
 @pytest.mark.parametrize(("opset", "at_least"), [(7, 0.4), (10, 0.6), (11, 0.75), (13, 0.8), (18, 0.9), (23, 1)])
@@ -142,7 +142,7 @@ def test_what_an_opset_can_write_is_right_in_it(opset, at_least):
     for name, term in TERMS.items():
         graph = vizopt.build(out=term)
         try:
-            converted = translate(graph, dialect(opset))
+            converted = translate(graph, ONNX.dialect(opset))
         except VizoptError:
             continue
         written += 1
@@ -156,7 +156,7 @@ def test_what_an_opset_can_write_is_right_in_it(opset, at_least):
 
 def test_random_tensors_are_drawn_by_the_runtime():
     graph = vizopt.build(out=ops.Random(ints(50, 40), distribution="normal"))
-    (drawn,) = run(saved(translate(graph, dialect())), {})
+    (drawn,) = run(saved(translate(graph, ONNX.dialect())), {})
     assert drawn.shape == (50, 40)
     assert 0.8 < drawn.std() < 1.2
 
@@ -176,4 +176,4 @@ def test_random_tensors_are_drawn_by_the_runtime():
     ids=str,
 )
 def test_it_declines_what_would_be_wrong(term, opset):
-    assert dialect(opset).write(term) is None
+    assert ONNX.dialect(opset).write(term) is None

@@ -14,7 +14,9 @@ from google.protobuf import text_format
 
 import vizopt
 from vizopt import VizoptError, ops
-from vizopt.formats.tensorflow import loading, serialize
+from vizopt.formats.files import in_format
+from vizopt.formats.tensorflow import TENSORFLOW, loading
+from vizopt.formats.tensorflow.saving import serialize
 from vizopt.ir.node import Ref
 
 v1 = tf.compat.v1
@@ -128,7 +130,7 @@ def test_constants_of_every_dtype_are_read_and_written_as_tensorflow_does(dtype)
 
 
 def saved_from_python(**outputs):
-    return saved(vizopt.formats.files.in_format(vizopt.build(**outputs), "tensorflow"))
+    return saved(in_format(vizopt.build(**outputs), TENSORFLOW))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import vizopt
 from vizopt import VizoptError, ops
-from vizopt.formats.tensorflow import companions, freezing, serialize
+from vizopt.formats.tensorflow import companions, freezing
+from vizopt.formats.tensorflow.saving import serialize
 from vizopt.worker import Worker
 
 v1 = tf.compat.v1

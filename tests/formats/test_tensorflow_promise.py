@@ -6,8 +6,8 @@ import runtimes
 import tensorflow as tf
 
 import vizopt
-from vizopt.formats.tensorflow import serialize
 from vizopt.formats.tensorflow.runtime.abilities import MAX_RANKS
+from vizopt.formats.tensorflow.saving import serialize
 
 v1 = tf.compat.v1
 X = np.array([[1, 2], [3, 4]], np.float32)

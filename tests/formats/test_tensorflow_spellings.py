@@ -1,4 +1,4 @@
-"""Every spelling and paraphrase against real TensorFlow ops, in both directions."""
+"""Every spelling and decomposition against real TensorFlow ops, in both directions."""
 
 from itertools import count
 
@@ -9,12 +9,12 @@ import tensorflow as tf
 
 import vizopt
 from vizopt import ops
-from vizopt.engine.builder import translate
-from vizopt.engine.emit import Emitter
-from vizopt.formats import tensorflow
+from vizopt.builder.building import translate
+from vizopt.builder.emit import Emitter
+from vizopt.formats.tensorflow import TENSORFLOW
 from vizopt.formats.tensorflow.spellings import TABLE
 from vizopt.ir.tensor import Tensor
-from vizopt.ops.term import Expr
+from vizopt.ops.core.term import Expr
 
 RNG = np.random.default_rng(0)
 
@@ -272,7 +272,7 @@ def stored(array, dtype=None):
 
 
 PLANES = f(2, 4, 7, 6)
-# Terms that need a paraphrase. Arrays are fed.
+# Terms that need a decomposition. Arrays are fed.
 TERMS = [
     case(ops.Add, f(2, 3), f(3), f(2, 1)),
     case(ops.Maximum, f(2, 3), f(3), f(2, 1)),
@@ -355,7 +355,7 @@ def test_a_graph_built_in_python_runs_in_tensorflow(kind, args, params, batch, t
 
     graph = vizopt.build(*kind(*(term(*pair) for pair in enumerate(args)), **params).outputs)
     runtimes.assert_same(graph.evaluate(feed).values(), results(graph, feed, tmp_path))
-    assert all(node.kind is not ops.Opaque for node in translate(graph, tensorflow.dialect()))
+    assert all(node.kind is not ops.Opaque for node in translate(graph, TENSORFLOW.dialect()))
 
 
 def test_a_sum_is_written_like_the_one_it_replaces_where_that_is_valid():
@@ -363,7 +363,7 @@ def test_a_sum_is_written_like_the_one_it_replaces_where_that_is_valid():
 
     def op_of(term, like=None):
         term.like = like and vizopt.load(made_by_tensorflow(*like)[0])["y"]
-        written = tensorflow.dialect().write(term)
+        written = TENSORFLOW.dialect().write(term)
         return written and written.op
 
     add_n, bias_add = ("AddN", {"inputs": [f(2), f(2)]}), ("BiasAdd", {"value": f(2, 3), "bias": f(3)})

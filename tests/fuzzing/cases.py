@@ -11,9 +11,11 @@ from random_graphs import may_convolve_to_nothing, random_feeds, random_graph, r
 
 import vizopt
 from fuzzing.drafts import is_float
-from vizopt.engine.builder import translate
-from vizopt.formats.files import backend
+from vizopt.builder.building import translate
+from vizopt.formats.onnx import ONNX
+from vizopt.formats.tensorflow import TENSORFLOW
 
+FORMATS = {"onnx": ONNX, "tensorflow": TENSORFLOW}
 OPSETS = (7, 8, 9, 10, 11, 12, 13, 13, 14, 15, 16, 17, 18, 18, 19, 20, 21, 21, 22, 23)
 NEWEST_OPSET = 24
 NARROW = {"float16", "bfloat16", "int8", "uint8", "int16", "uint16"}
@@ -127,7 +129,7 @@ def features_of(feed):
 
 
 def _spelled(framework, core, opsets):
-    format = backend(framework)
+    format = FORMATS[framework]
     for dialect in map(format.dialect, opsets) if framework == "onnx" else [format.dialect()]:
         with suppress(vizopt.VizoptError):
             return format.serialize(translate(core, dialect))

@@ -9,12 +9,11 @@ import numpy as np
 
 import vizopt
 from fuzzing import comparing, running
-from fuzzing.cases import Skip, case_for, features_of, part, recipe_for
+from fuzzing.cases import FORMATS, Skip, case_for, features_of, part, recipe_for
 from fuzzing.running import DEFAULT, OFF
-from vizopt.check.shrinking import smallest
-from vizopt.engine.pipeline import Options
-from vizopt.formats.files import backend
-from vizopt.optimizer import run_with
+from vizopt.check.rules.shrinking import smallest
+from vizopt.runs.optimizing import run_with
+from vizopt.runs.options import Options
 
 _STATEFUL = {"v1 variable", "in-place op"}
 
@@ -37,7 +36,7 @@ class Trial:
     def __init__(self, case, run=running.run, extra_rules=()):
         self.case, self.runtime, self.feeds = case, run, case.feeds
         self.options = Options(**case.options, enable=list(extra_rules))
-        self.serialize, self.outcome = backend(case.framework).serialize, Outcome()
+        self.serialize, self.outcome = FORMATS[case.framework].serialize, Outcome()
         self.steps, self.result, self.known = [], None, {}
 
     def results(self, data, setting):

@@ -13,7 +13,7 @@ from sizes import assignments, holds, seeded
 
 from vizopt.errors import ShapeError
 from vizopt.ir import dims
-from vizopt.ops.broadcast import broadcast, broadcast_shapes, stretches
+from vizopt.ops.inference.broadcast import broadcast, broadcast_shapes, stretches
 
 S, T = dims.symbol("S"), dims.symbol("T")
 shapes = st.lists(st.sampled_from([1, 1, 1, 2, 2, 3, 0]), max_size=5).map(tuple)

@@ -11,7 +11,7 @@ from vizopt.errors import ShapeError
 from vizopt.ir import dims
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import shape_text
-from vizopt.ops.term import constant
+from vizopt.ops.core.term import constant
 
 x = given_input("B", "S", 6)
 image = given_input("B", 4, "S", 2)

@@ -12,9 +12,9 @@ from sizes import assignments, given_input, holds, seeded
 from vizopt import ops
 from vizopt.errors import ShapeError
 from vizopt.ir import dims
+from vizopt.ops.core.term import constant
+from vizopt.ops.inference.strided import MASKS, strided_slice
 from vizopt.ops.slicing import index_text
-from vizopt.ops.strided import MASKS, strided_slice
-from vizopt.ops.term import constant
 
 S, T = dims.symbol("S"), dims.symbol("T")
 FLAGS = ("is_identity", "is_simple_slice", "slice_dim0")

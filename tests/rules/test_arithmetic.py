@@ -10,14 +10,15 @@ from graphtools import feed, structure
 
 import vizopt
 from vizopt import ops
-from vizopt.engine.builder import input_of, translate
-from vizopt.engine.examples import graph_of, run_alone
+from vizopt.builder.building import input_of, translate
 from vizopt.engine.rule import Example
-from vizopt.formats.files import backend
+from vizopt.formats.onnx import ONNX
+from vizopt.formats.tensorflow import TENSORFLOW
 from vizopt.ir.types import Type, f32, i32
 from vizopt.rules.passes import rules_in
+from vizopt.runs.examples import graph_of, run_alone
 
-SAFE = rules_in("neutral algebra factors logic functions reductions")
+SAFE = rules_in("identities sums products logic functions reductions")
 UNSAFE = {rule.name: rule for rule in rules_in("unsafe")}
 INF, NAN = np.inf, np.nan
 x, y, z, c = vizopt.symbols("x y z c")
@@ -160,7 +161,7 @@ def test_random_formulas_keep_their_values_and_settle(seed):
     ids=repr,
 )
 def test_merged_bounds_treat_nan_and_infinity_alike_in_the_real_runtimes(term, suffix, tmp_path):
-    dialect = backend("onnx").dialect(20) if suffix == ".onnx" else backend("tensorflow").dialect()
+    dialect = ONNX.dialect(20) if suffix == ".onnx" else TENSORFLOW.dialect()
     run = vizopt.optimize(translate(graph(term, f32(21)), dialect))
     assert run.after.ops.total() == 1 and run.steps
     inputs, results = {"x": np.float32([NAN, INF, -INF, -3, 0.5, 9, NAN] * 3)}, []

@@ -5,7 +5,7 @@ from layertools import in_onnx, in_tensorflow, ops_left, weights
 
 import vizopt
 from vizopt import ops
-from vizopt.engine.builder import input_of
+from vizopt.builder.building import input_of
 from vizopt.ir.types import f32
 
 MERGED = {"MatMul": 3, "Add": 1, "Reshape": 1, "Transpose": 2, "Split": 1, "Softmax": 1}

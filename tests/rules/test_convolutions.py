@@ -6,7 +6,7 @@ from layertools import in_onnx, in_tensorflow, ops_left, weights
 
 import vizopt
 from vizopt import ops
-from vizopt.engine.builder import input_of
+from vizopt.builder.building import input_of
 from vizopt.ir.types import Type, f32
 
 # Each takes 4 channels and makes 8.

@@ -8,8 +8,9 @@ import runtimes
 
 import vizopt
 from vizopt import VizoptError, ops
-from vizopt.engine.builder import translate
-from vizopt.formats.files import backend
+from vizopt.builder.building import translate
+from vizopt.formats.onnx import ONNX
+from vizopt.formats.tensorflow import TENSORFLOW
 
 RULES = ["shapes", "sizes", "constants", "duplicates", "cleanup", "prune"]
 SHAPES = [("B", "S", 4), ("B", 1, 6), (2, "S", 1), ("B", "S"), (2, 3, 4), (1, 6), ("B",)]
@@ -129,7 +130,7 @@ def test_numpy_agrees(seed):
 
 @pytest.mark.parametrize(("suffix", "opset"), [(".onnx", 11), (".onnx", 18), (".pb", None)])
 def test_the_real_runtimes_agree(suffix, opset, tmp_path):
-    dialect = backend("onnx").dialect(opset) if opset else backend("tensorflow").dialect()
+    dialect = ONNX.dialect(opset) if opset else TENSORFLOW.dialect()
     compared = 0
     for seed in range(1000, 1080):
         try:

@@ -5,11 +5,12 @@ import runtimes
 from graphtools import feed, structure
 
 from vizopt import VizoptError
-from vizopt.engine.builder import translate
-from vizopt.engine.examples import expected_of, graph_of, near_misses, run_alone
+from vizopt.builder.building import translate
 from vizopt.engine.rule import PRUNE
-from vizopt.formats.files import backend
+from vizopt.formats.onnx import ONNX
+from vizopt.formats.tensorflow import TENSORFLOW
 from vizopt.rules.passes import PASSES
+from vizopt.runs.examples import expected_of, graph_of, near_misses, run_alone
 
 RULES = [rule for each in PASSES for rule in each.rules if rule is not PRUNE]
 NEWEST_OPSET = 23
@@ -59,8 +60,8 @@ def test_the_real_runtimes_agree(rule, example, tmp_path):
     inputs = feed(neutral)
     runtimes.assert_same(neutral.evaluate(inputs).values(), run_alone(rule, neutral).after.evaluate(inputs).values())
     for suffix, dialect in (
-        (".onnx", backend("onnx").dialect(NEWEST_OPSET)),
-        (".pb", backend("tensorflow").dialect()),
+        (".onnx", ONNX.dialect(NEWEST_OPSET)),
+        (".pb", TENSORFLOW.dialect()),
     ):
         try:
             graph = translate(neutral, dialect)

@@ -8,7 +8,7 @@ from layertools import in_onnx, in_tensorflow, ops_left, weights
 
 import vizopt
 from vizopt import ops
-from vizopt.engine.builder import input_of
+from vizopt.builder.building import input_of
 from vizopt.ir.types import f32
 from vizopt.ops import Erf, Rsqrt, Sqrt, Square, Tanh
 

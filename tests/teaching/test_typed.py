@@ -7,9 +7,9 @@ import pytest
 from pictures import words
 
 from vizopt import VizoptError, broadcast, teach
-from vizopt.view.broadcasting import broadcast_figures, merged_axes
-from vizopt.view.slicing import slice_figures
-from vizopt.view.svg import svg
+from vizopt.view.diagrams.broadcasting import broadcast_figures, merged_axes
+from vizopt.view.diagrams.slicing import slice_figures
+from vizopt.view.writers.svg import svg
 from vizopt.widgets.teaching.typed import read_index
 
 ENTRIES = {

@@ -4,7 +4,7 @@ from pictures import drawn
 
 import vizopt
 from vizopt import examples, ops
-from vizopt.view.cards import example_sheet, rule_bundle, rule_html
+from vizopt.view.pages.cards import example_figure, rule_bundle, rule_html
 
 x, y = vizopt.symbols("x y")
 
@@ -31,9 +31,9 @@ def test_a_card():
 
 def test_the_culprit_is_highlighted():
     rule = double_negation()
-    verdict, _, sheet = example_sheet(rule, rule.examples[1])
+    verdict, _, figure = example_figure(rule, rule.examples[1])
     assert verdict == "Declines:"
-    assert [box.texts[0] for box in drawn(sheet.frame.before, "highlight")] == ["Sin"]
+    assert [box.texts[0] for box in drawn(figure.frame.before, "highlight")] == ["Sin"]
 
 
 def test_a_card_tells_the_truth_about_a_wrong_example():
@@ -46,6 +46,6 @@ def test_a_card_tells_the_truth_about_a_wrong_example():
 def test_every_built_in_example_is_drawn_as_it_is_declared():
     for rule in vizopt.optimize(examples.identities()).pipeline.rules:
         for example in rule.examples:
-            verdict, _, sheet = example_sheet(rule, example)
+            verdict, _, figure = example_figure(rule, example)
             assert verdict == ("Declines:" if example.declines else "Fires:"), rule.name
-            assert sheet.frame.new.boxes
+            assert figure.frame.new.boxes

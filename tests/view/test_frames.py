@@ -10,11 +10,11 @@ from pictures import SVG, drawn, edges, nodes, words
 
 import vizopt
 from vizopt import VizoptError, examples, ops
-from vizopt.view.frames import around_frame, graph_frame, step_frame
+from vizopt.view.content.frames import around_frame, graph_frame, step_frame
+from vizopt.view.content.textdiff import text_diff
+from vizopt.view.drawing.text import width
+from vizopt.view.drawing.themes import THEMES, stylesheet
 from vizopt.view.options import Style
-from vizopt.view.text import width
-from vizopt.view.textdiff import text_diff
-from vizopt.view.themes import THEMES, stylesheet
 
 GRAPHS = Path(__file__).parents[1] / "graphs"
 NEW_ADD = "ArithmeticOptimizer/HoistCommonFactor_Add_add"

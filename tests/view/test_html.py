@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 import vizopt
 from vizopt import VizoptError, examples
-from vizopt.view import html, slides
+from vizopt.view.pages import html, slides
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import pytest
 from pictures import nodes, words
 
 from vizopt import examples
-from vizopt.view import layout
-from vizopt.view.frames import graph_frame
-from vizopt.view.layout import WORKER, Edge, LayoutFailed, lay_out
+from vizopt.view.content.frames import graph_frame
+from vizopt.view.drawing import layout
+from vizopt.view.drawing.layout import WORKER, Edge, LayoutFailed, lay_out
 
 
 def pair(width):

@@ -7,7 +7,7 @@ from pictures import drawn, edges, nodes
 
 import vizopt
 from vizopt import VizoptError, examples, ops
-from vizopt.view.frames import overview_frame
+from vizopt.view.content.frames import overview_frame
 
 
 def groups(svg):

@@ -12,9 +12,9 @@ from PIL import Image
 
 import vizopt
 from vizopt import VizoptError, examples, ops
-from vizopt.view.export import png
-from vizopt.view.marks import Drawing, Text
-from vizopt.view.text import in_font, width
+from vizopt.view.drawing.marks import Drawing, Text
+from vizopt.view.drawing.text import in_font, width
+from vizopt.view.writers.export import png
 
 NAMES = ["<b>&amp;</b>", "\"a\" 'b'", "{a|b} -> c;", "a\\N\\G\\", "加法 é Ж", "]]></svg><script>", "a:b"]
 

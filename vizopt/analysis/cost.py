@@ -24,7 +24,7 @@ from vizopt.ir.node import EMPTY, Node, Ref
 from vizopt.ir.types import Type
 from vizopt.limits import MAX_NESTING
 
-FIGURES = {
+METRICS = {
     "ops": ("ops", ""),
     "flops": ("FLOPs", "count"),
     "weight_bytes": ("weights", "bytes"),
@@ -107,13 +107,13 @@ class Cost:
         return list(map(printable, notes))
 
     def __repr__(self) -> str:
-        figures = (f"{text} {label}" for text, (label, _) in zip(_amounts(self.at()), FIGURES.values()))
+        figures = (f"{text} {label}" for text, (label, _) in zip(_amounts(self.at()), METRICS.values()))
         return f"<Cost: {'; '.join([', '.join(figures), *self.notes])}>"
 
     def _repr_html_(self) -> str:
         total = self.at()
         dearest = sorted(total.nodes.items(), key=lambda item: (item[1].flops, item[1].bytes_moved), reverse=True)
-        rows = [["", *(label for label, _ in FIGURES.values())], ["total", *_amounts(total)]]
+        rows = [["", *(label for label, _ in METRICS.values())], ["total", *_amounts(total)]]
         rows += [[name, *_amounts(own)] for name, own in dearest[:SHOWN_NODES] if own.ops]
         html = [
             "".join(f"<th>{escape(cell)}</th>" if i < 2 else f"<td>{escape(cell)}</td>" for cell in row)
@@ -274,7 +274,7 @@ def amount(number: Dim, unit: str = "") -> str:
 
 
 def _amounts(figures: Any) -> list[str]:
-    return [amount(getattr(figures, name), unit) for name, (_, unit) in FIGURES.items()]
+    return [amount(getattr(figures, name), unit) for name, (_, unit) in METRICS.items()]
 
 
 def change(before: int, after: int, unit: str = "") -> str:
@@ -293,4 +293,4 @@ def change(before: int, after: int, unit: str = "") -> str:
 def changes(before: Cost, after: Cost) -> dict[str, str]:
     """The `change` of each figure, by its label. Sizes that are still symbols count as 1."""
     old, new = before.at(), after.at()
-    return {label: change(getattr(old, name), getattr(new, name), unit) for name, (label, unit) in FIGURES.items()}
+    return {label: change(getattr(old, name), getattr(new, name), unit) for name, (label, unit) in METRICS.items()}

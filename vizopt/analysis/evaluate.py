@@ -18,7 +18,7 @@ from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.limits import MAX_NESTING
 from vizopt.ops import Call, Capture, If, Input, Opaque
-from vizopt.ops.budget import EVALUATION, SAMPLING, Budget
+from vizopt.ops.core.budget import EVALUATION, SAMPLING, Budget
 
 MAX_RECURSION = 200
 """Calls within calls. Python's own stack holds little more."""

@@ -12,7 +12,7 @@ from vizopt.ir.order import topological
 from vizopt.ir.types import Type
 from vizopt.limits import MAX_RANK
 from vizopt.ops import Capture, Forward, Input
-from vizopt.ops.dialect import Dialect, Reading
+from vizopt.ops.core.dialect import Dialect, Reading
 
 
 def resolve(node: Node, types: Sequence[Type], dialect: Dialect) -> Node:

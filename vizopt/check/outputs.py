@@ -18,13 +18,14 @@ from vizopt.check.values import Values
 from vizopt.engine.history import History
 from vizopt.errors import CannotEvaluate, VizoptError
 from vizopt.formats.files import in_format
+from vizopt.formats.recognition import format_of_graph
+from vizopt.formats.runtime import Arrays, Outcome, Refusal
 from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
-from vizopt.ops.budget import SAMPLING
-from vizopt.ops.dialect import NEUTRAL
+from vizopt.ops.core.budget import SAMPLING
+from vizopt.ops.core.dialect import NEUTRAL
 from vizopt.progress import waiting
-from vizopt.runtime import Arrays, Outcome, Refusal
 from vizopt.worker import Failure
 
 Judgement = tuple[Verdict, Fault | None]
@@ -120,17 +121,17 @@ def _is_huge(node: Node) -> bool:
 
 
 def _in_runtime(a: Graph, b: Graph, feeds: Sequence[Feed], *, is_random: bool) -> Judgement:
-    format = next((graph.dialect.name for graph in (a, b) if graph.dialect is not NEUTRAL), "onnx")
+    format = format_of_graph(b if a.dialect is NEUTRAL else a)
     is_translated = NEUTRAL in (a.dialect, b.dialect)
     if is_translated and is_random:
         raise CannotEvaluate("Only numpy draws the same numbers for a graph that was built in Python.")
     a, b = (in_format(graph, format) if graph.dialect is NEUTRAL else graph for graph in (a, b))
-    name = " and ".join(dict.fromkeys(graph.dialect.runtime.name for graph in (a, b)))
+    name = " and ".join(dict.fromkeys(format_of_graph(graph).runtime().name for graph in (a, b)))
     return _compared(a, b, feeds, _in_own_runtime, name, may_fail=is_translated)
 
 
 def _in_own_runtime(graph: Graph, feeds: Sequence[Arrays]) -> list[Outcome]:
-    return graph.dialect.runtime.run(graph, feeds)
+    return format_of_graph(graph).runtime().run(graph, feeds)
 
 
 def _compared(

@@ -8,22 +8,22 @@ from dataclasses import replace
 from typing import Any
 
 from vizopt import ops
+from vizopt.builder.building import input_of
+from vizopt.builder.emit import Emitter
 from vizopt.check.change import change_of
 from vizopt.check.inputs import GIVEN, Feed
 from vizopt.check.report import Fault
 from vizopt.check.steps import Finding, Judge, Scopes, is_wrong
 from vizopt.check.values import Values
-from vizopt.engine.builder import input_of
-from vizopt.engine.emit import Emitter
-from vizopt.engine.examples import run_alone
 from vizopt.engine.step import Step
-from vizopt.engine.value import Placed
 from vizopt.errors import VizoptError
 from vizopt.ir import dims, dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.order import reachable
 from vizopt.ir.types import Type
+from vizopt.ops.core.term import Placed
+from vizopt.runs.examples import run_alone
 
 MAX_CUTS = 40
 

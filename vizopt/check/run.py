@@ -14,7 +14,7 @@ from vizopt.engine.step import Step
 from vizopt.progress import progress
 
 if TYPE_CHECKING:
-    from vizopt.engine.run import Run
+    from vizopt.runs.run import Run
 
 
 def check_run(run: Run, inputs: Given = None, *, seed: int = 0) -> Report:

@@ -17,7 +17,7 @@ from vizopt.ir import dims, dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.types import Type
-from vizopt.ops.budget import SAMPLING
+from vizopt.ops.core.budget import SAMPLING
 
 CACHE_BYTES = 1 << 28
 """Of values that no computation under way needs. Older ones are let go, and computed again if they are asked for."""

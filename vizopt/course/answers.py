@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from vizopt.builder.building import build
 from vizopt.course.exercise import Mistake, expect
-from vizopt.engine.builder import build
 from vizopt.engine.rule import Rule
 from vizopt.errors import counted
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Ref
-from vizopt.ops.term import Term, is_pattern
-from vizopt.optimizer import optimize
+from vizopt.ops.core.term import Term, is_pattern
+from vizopt.runs.optimizing import optimize
 
 TRIALS = 20
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from vizopt import examples, ops
+from vizopt.builder.building import build, placeholder
 from vizopt.course.answers import (
     as_graph,
     as_ints,
@@ -23,16 +24,15 @@ from vizopt.course.answers import (
     shown,
 )
 from vizopt.course.exercise import Exercise, Mistake, expect, task
-from vizopt.engine.builder import build, placeholder
 from vizopt.engine.pattern import rewrite, symbols
-from vizopt.engine.run import Run
 from vizopt.errors import VizoptError, counted, suggest
 from vizopt.ir.graph import Graph
-from vizopt.ops.broadcast import broadcast
-from vizopt.ops.strided import strided_slice
-from vizopt.ops.term import Term
-from vizopt.optimizer import optimize
-from vizopt.view.options import Options
+from vizopt.ops.core.term import Term
+from vizopt.ops.inference.broadcast import broadcast
+from vizopt.ops.inference.strided import strided_slice
+from vizopt.runs.optimizing import optimize
+from vizopt.runs.run import Run
+from vizopt.view.options import DrawOptions
 from vizopt.view.picture import Picture
 
 
@@ -289,7 +289,7 @@ def paper_figure(answer: Any) -> tuple[str, Picture]:
     """Choose the options of `draw` for a figure in a printed paper: `layer1/softmax` and its direct neighbours, in
     greyscale, from left to right, without a title."""
     expect_form(isinstance(answer, Mapping) and is_list_of(str, list(answer)), "a dict of options", answer)
-    picture, options = examples.attention().draw(**answer), Options.of(answer)
+    picture, options = examples.attention().draw(**answer), DrawOptions.of(answer)
     wishes = {
         "It is not centred on `layer1/softmax`: see `around`.": options.around == "layer1/softmax",
         "It should show the direct neighbours, and no more: see `radius`.": options.style.radius == 1,

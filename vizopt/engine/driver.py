@@ -9,21 +9,21 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from vizopt.engine.growth import Growth
-from vizopt.engine.history import History, Place, difference
-from vizopt.engine.pipeline import CUSTOM, Options, Pipeline
+from vizopt.engine.history import History, Place, Snapshot, difference
+from vizopt.engine.pipeline import CUSTOM, Pass, Pipeline
 from vizopt.engine.plan import Plan
-from vizopt.engine.proposal import Decline
-from vizopt.engine.rule import PRUNE, RAISE_OPSET, Pass, Rule
-from vizopt.engine.run import Run
-from vizopt.engine.site import Scope, Stop, applies_to
+from vizopt.engine.rewriter import Rewriter, Stop, applies_to
+from vizopt.engine.rule import PRUNE, RAISE_OPSET, Rule
 from vizopt.engine.step import Step, site_name
 from vizopt.engine.value import value_at
+from vizopt.errors import Decline
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
 from vizopt.ops import If
-from vizopt.ops.kind import Kind
+from vizopt.ops.core.kind import Kind
 
 MAX_AGE = 40
 """How often one site may be rewritten without the graph getting smaller."""
@@ -32,25 +32,35 @@ CROWD = 16
 """The users of a node with more users than this are left to the confirming sweep, as are wide nodes."""
 
 
-def drive(graph: Graph, pipeline: Pipeline, options: Options, on_step: Callable[[Step], object] | None = None) -> Run:
+class Trace(NamedTuple):
+    """All that the driver did to a graph."""
+
+    steps: tuple[Step, ...]
+    end: Snapshot
+    error: Stop | None
+    growth: Growth
+
+
+def drive(
+    graph: Graph, pipeline: Pipeline, opset: int | None = None, on_step: Callable[[Step], object] | None = None
+) -> Trace:
     """`on_step` sees each step as it is made, and may raise to cancel the run."""
     driver = _Driver(pipeline, on_step, FUEL_PER_NODE * (10 + sum(1 for _ in graph.walk())), Growth(graph))
-    start = graph if options.opset is None else graph.dialect.with_opset(graph, options.opset)
+    start = graph if opset is None else graph.dialect.with_opset(graph, opset)
     if start is not graph:
         history = History(graph)
         history.record(difference(graph, start), (), start)
-        note = f"Every node is spelled for opset {options.opset}."
+        note = f"Every node is spelled for opset {opset}."
         driver.steps.append(Step(0, RAISE_OPSET, RAISE_OPSET.name, "", history, 1, note=note))
     with paused_gc():
-        scope = Scope(start, driver.steps)
+        rewriter, error = Rewriter(start, driver.steps), None
         try:
-            driver.optimize(scope)
+            driver.optimize(rewriter)
         except Stop as stop:
-            end = driver.steps[-1].new if driver.steps else scope.history.now
-            return Run(graph, tuple(driver.steps), end, pipeline, options, stop, driver.growth)
-        run = Run(graph, tuple(driver.steps), scope.history.now, pipeline, options, None, driver.growth)
-        del scope  # so that the collector, once awake, need not walk the workspace
-    return run
+            error = stop
+        end = driver.steps[-1].new if error and driver.steps else rewriter.history.now
+        del rewriter  # so that the collector, once awake, need not walk the workspace
+    return Trace(tuple(driver.steps), end, error, driver.growth)
 
 
 @contextmanager
@@ -86,29 +96,29 @@ class _Driver:
         self.frozen_functions: set[str] = set()
         self.ages: dict[tuple[History, str], tuple[int, tuple[str, ...]]] = {}
 
-    def optimize(self, scope: Scope) -> None:
-        self.settle(scope)
-        while self.descend(scope):
-            self.settle(scope)
-        if PRUNE in self.pipeline.enabled and self.is_allowed(PRUNE, scope, ""):
-            step = scope.prune(self.pipeline.pass_of(PRUNE).name)
+    def optimize(self, rewriter: Rewriter) -> None:
+        self.settle(rewriter)
+        while self.descend(rewriter):
+            self.settle(rewriter)
+        if PRUNE in self.pipeline.enabled and self.is_allowed(PRUNE, rewriter, ""):
+            step = rewriter.prune(self.pipeline.pass_of(PRUNE).name)
             if step and self.on_step:
                 self.on_step(step)
-        scope.workspace.values.clear()  # they refer back to it, and the collector is paused
+        rewriter.workspace.values.clear()  # they refer back to it, and the collector is paused
 
-    def is_allowed(self, rule: Rule, scope: Scope, root: str) -> bool:
+    def is_allowed(self, rule: Rule, rewriter: Rewriter, root: str) -> bool:
         skipped = self.pipeline.skipped_sites
-        return not skipped or site_name(rule, scope.history.scope, root) not in skipped
+        return not skipped or site_name(rule, rewriter.history.scope, root) not in skipped
 
     # One graph
 
-    def settle(self, scope: Scope) -> None:
-        workspace = scope.workspace
+    def settle(self, rewriter: Rewriter) -> None:
+        workspace = rewriter.workspace
         while True:
             count = len(self.steps)
             nodes = workspace.live()
-            if scope.history.entries and workspace.upstream:
-                nodes = [node for node in scope.history.now.graph() if workspace.is_live(node.name)]
+            if rewriter.history.entries and workspace.upstream:
+                nodes = [node for node in rewriter.history.now.graph() if workspace.is_live(node.name)]
                 workspace.refresh_upstream(nodes)
             touched = [node.name for node in nodes]
             for worklist in self.worklists:
@@ -118,12 +128,12 @@ class _Driver:
                     touched = [name for name in dict.fromkeys(touched) if name not in workspace.dead]
                     for worklist in self.worklists:
                         worklist.seen = worklist.seen and len(touched)
-                self.run_pass(scope, due[0], touched)
+                self.run_pass(rewriter, due[0], touched)
             if len(self.steps) == count:
                 return
 
-    def run_pass(self, scope: Scope, worklist: _Worklist, touched: list[str]) -> None:
-        workspace = scope.workspace
+    def run_pass(self, rewriter: Rewriter, worklist: _Worklist, touched: list[str]) -> None:
+        workspace = rewriter.workspace
         nodes, dead = workspace.nodes, workspace.dead
         candidates = workspace.upstream if worklist.orders_only else nodes
         stack: dict[str, None] = {}
@@ -141,45 +151,45 @@ class _Driver:
             value = value_at(workspace, name)
             for rule in worklist[value.kind]:
                 try:
-                    plan = scope.plan(rule, worklist.name, value)
+                    plan = rewriter.plan(rule, worklist.name, value)
                     if plan and worklist.name != CUSTOM:  # a user's own rule may add what it likes
                         self.growth.require_room(plan)
                 except Decline:
                     continue
-                if plan and self.is_allowed(rule, scope, name):
-                    self.fire(scope, rule, worklist.name, plan, touched)
+                if plan and self.is_allowed(rule, rewriter, name):
+                    self.fire(rewriter, rule, worklist.name, plan, touched)
                     break
 
-    def fire(self, scope: Scope, rule: Rule, pass_name: str, plan: Plan, touched: list[str]) -> None:
-        nodes, readers, dead = scope.workspace.nodes, scope.workspace.readers, scope.workspace.dead
+    def fire(self, rewriter: Rewriter, rule: Rule, pass_name: str, plan: Plan, touched: list[str]) -> None:
+        nodes, readers, dead = rewriter.workspace.nodes, rewriter.workspace.readers, rewriter.workspace.dead
         edges = 0
         for name, node in plan.changes.items():
             edges += _weight(node) - _weight(nodes.get(name))
         self.growth.before_commit(plan)
-        step = scope.step(rule, pass_name, plan)
+        step = rewriter.step(rule, pass_name, plan)
         died = [nodes[name] for name in step.entry.died]
         self.growth.after_commit(died)
         edges -= sum(map(_weight, died))
         # A node that lost a reader may now be unshared, which is news for its other users.
-        for name in dict.fromkeys([plan.root.name, *plan.changes, *scope.loosened]):
+        for name in dict.fromkeys([plan.root.name, *plan.changes, *rewriter.loosened]):
             if name not in dead and name in nodes and not nodes[name].is_wide:
                 touched.append(name)
                 for users in readers[name].values() if name in readers else ():
                     if len(users) <= CROWD:
                         touched += [user for user in users if not nodes[user].is_wide]
-        self.age(scope, step, plan, shrank=edges < 0)
+        self.age(rewriter, step, plan, shrank=edges < 0)
         if self.on_step:
             self.on_step(step)
 
-    def age(self, scope: Scope, step: Step, plan: Plan, *, shrank: bool) -> None:
-        age, lineage = self.ages.get((scope.history, step.root), (0, ()))
+    def age(self, rewriter: Rewriter, step: Step, plan: Plan, *, shrank: bool) -> None:
+        age, lineage = self.ages.get((rewriter.history, step.root), (0, ()))
         if age or not shrank:
             age, lineage = age + (not shrank), (*lineage[-7:], step.rule.name)
             for name in (step.root, *plan.stems):
-                self.ages[scope.history, name] = age, lineage
+                self.ages[rewriter.history, name] = age, lineage
         if age > MAX_AGE:
             raise Stop(
-                f"{_named(lineage)} rewrote node {scope.workspace.stems.get(step.root, step.root)!r} over {MAX_AGE} "
+                f"{_named(lineage)} rewrote node {rewriter.workspace.stems.get(step.root, step.root)!r} over {MAX_AGE} "
                 "times without making the graph smaller. This looks like a loop, so the run stopped there."
             )
         if len(self.steps) > self.fuel:
@@ -188,37 +198,37 @@ class _Driver:
 
     # Subgraphs and functions
 
-    def descend(self, scope: Scope) -> bool:
+    def descend(self, rewriter: Rewriter) -> bool:
         """Optimizes each nested graph that is new. Did any change?"""
-        count, workspace = len(self.steps), scope.workspace
+        count, workspace = len(self.steps), rewriter.workspace
         # A rewrite inside these would reveal as much as one outside. Only an If's branches see all that it sees.
         frozen = workspace.before_fragile().union(n for n in workspace.fragile if workspace.nodes[n].kind is not If)
-        self.frozen_functions.update(scope.functions_behind(map(workspace.nodes.__getitem__, frozen)))
+        self.frozen_functions.update(rewriter.functions_behind(map(workspace.nodes.__getitem__, frozen)))
         for name in [node.name for node in workspace.live() if node.bodies and node.name not in frozen]:
             for key in workspace.nodes[name].bodies:
                 node = workspace.nodes[name]
-                if workspace.is_live(name) and (body := self.nested(scope, name, key, node.bodies[key])):
+                if workspace.is_live(name) and (body := self.nested(rewriter, name, key, node.bodies[key])):
                     plan = Plan(workspace, node)
                     plan.update(_with_body(node, key, body))
                     plan.propagate()
-                    scope.commit(plan)
+                    rewriter.commit(plan)
         functions = workspace.functions
-        for name in scope.called_functions():
+        for name in rewriter.called_functions():
             if name in self.frozen_functions:
                 continue
-            if (function := self.nested(scope, None, name, workspace.functions[name])) is not None:
-                scope.set_functions({**workspace.functions, name: function})
+            if (function := self.nested(rewriter, None, name, workspace.functions[name])) is not None:
+                rewriter.set_functions({**workspace.functions, name: function})
         if workspace.functions is not functions:  # a callee may have become small enough to inline
             self.finished = {graph for graph in self.finished if not any(node.calls for node in graph.walk())}
         return len(self.steps) > count
 
-    def nested(self, around: Scope, node: str | None, key: str, graph: Graph) -> Graph | None:
+    def nested(self, around: Rewriter, node: str | None, key: str, graph: Graph) -> Graph | None:
         """The optimized graph, if it differs."""
         if graph in self.finished:
             return None
-        scope = Scope(graph, self.steps, Place(around.history.now, node, key), around.workspace.functions)
-        self.optimize(scope)
-        result = scope.history.now.graph()
+        rewriter = Rewriter(graph, self.steps, Place(around.history.now, node, key), around.workspace.functions)
+        self.optimize(rewriter)
+        result = rewriter.history.now.graph()
         self.finished.add(result)
         return None if result is graph else result
 

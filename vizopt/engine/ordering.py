@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from vizopt.engine.proposal import Decline
 from vizopt.engine.workspace import FLOW, Workspace
+from vizopt.errors import Decline
 from vizopt.ir.node import Node, Ref
 from vizopt.ops import Const, Switch
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from vizopt.engine.proposal import Decline, require
+from vizopt.engine.proposal import require
 from vizopt.engine.rule import ROUNDING, Rule
 from vizopt.engine.value import Value
-from vizopt.errors import ShapeError, VizoptError, WrongType, brief, expect
+from vizopt.errors import Decline, ShapeError, VizoptError, WrongType, brief, expect
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import same_shape
 from vizopt.ops import BroadcastTo, Input, Shape
-from vizopt.ops.term import Expr, Port, Symbol, Term, constant, formula, is_pattern
+from vizopt.ops.core.term import Expr, Port, Symbol, Term, constant, formula, is_pattern
 
 Bindings = dict[str, Any]
 Condition = Callable[..., object]

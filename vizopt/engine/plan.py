@@ -11,18 +11,19 @@ from heapq import heapify, heappop, heappush
 from typing import Any
 
 from vizopt.analysis.infer import resolve
+from vizopt.builder.emit import Emitter, leaves_of
 from vizopt.engine import ordering
-from vizopt.engine.emit import Emitter, leaves_of
-from vizopt.engine.proposal import Decline, Edit, Proposal, require
-from vizopt.engine.value import Placed, Value, short_name
+from vizopt.engine.proposal import Edit, Proposal, require
+from vizopt.engine.value import Value
 from vizopt.engine.workspace import FLOW, Workspace
-from vizopt.errors import ShapeError, VizoptError
+from vizopt.errors import Decline, ShapeError, VizoptError
 from vizopt.ir import dims
 from vizopt.ir.graph import type_in
+from vizopt.ir.names import short_name
 from vizopt.ir.node import CONTROL, Node, Ref
 from vizopt.ir.types import Type
 from vizopt.ops import Call, Const, Forward, If, Input, Opaque, Switch
-from vizopt.ops.term import Expr, Term, constant
+from vizopt.ops.core.term import Expr, Placed, Term, constant
 
 
 class Plan:

@@ -6,21 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from vizopt.errors import VizoptError
-from vizopt.ops.term import Term
+from vizopt.errors import Decline
+from vizopt.ops.core.term import Term
 
 if TYPE_CHECKING:
     from vizopt.engine.value import Value
-
-
-class Decline(VizoptError):
-    """A near miss: the pattern is there, but the rewrite would be wrong or useless."""
-
-    def __init__(self, reason: str, culprit: Value | None = None) -> None:
-        self.reason, self.culprit = reason, getattr(culprit, "name", None)
-
-    def __str__(self) -> str:
-        return self.reason
 
 
 def require(condition: object, reason: str, culprit: Any = None) -> None:

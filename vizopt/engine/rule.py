@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from vizopt.errors import VizoptError, brief, expect
 from vizopt.ir.graph import Graph
 from vizopt.ir.types import Type, as_shape, f32
-from vizopt.ops.kind import Kind
-from vizopt.ops.term import Term, dtype_name
+from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.term import Term, dtype_name
 
 if TYPE_CHECKING:
-    from vizopt.check.search import RuleReport
+    from vizopt.check.rules.search import RuleReport
 
 EXACT, ROUNDING, UNSAFE = NUMERICS = ("exact", "rounding", "unsafe")
 
@@ -80,7 +80,7 @@ class Rule:
 
     def check(self, *, trials: int | None = None, seed: int = 0) -> RuleReport:
         """Searches dtypes, shapes and special values for a counterexample."""
-        from vizopt.check.search import check_rule
+        from vizopt.check.rules.search import check_rule
 
         return check_rule(self, trials=trials, seed=seed)
 
@@ -104,7 +104,7 @@ class Rule:
         return f"<Rule {self.name}: {self.equation} ({self.badges})>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
-        from vizopt.view.cards import rule_bundle
+        from vizopt.view.pages.cards import rule_bundle
 
         return rule_bundle(self)
 
@@ -135,17 +135,6 @@ def rule(
         return Rule(function.__name__, kinds, function, equation, explanation, numerics, aggressive, summary)
 
     return decorate
-
-
-@dataclass(frozen=True)
-class Pass:
-    """A named, ordered list of rules."""
-
-    name: str
-    rules: Sequence[Rule]
-    description: str = ""
-    orders_only: bool = False
-    """Its rules matter only at or below a control edge or a side effect, and most graphs have neither."""
 
 
 PRUNE = Rule(

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from vizopt.engine.history import Entry, History, Snapshot
 from vizopt.engine.rule import Rule
-from vizopt.engine.value import Placed, short_name
 from vizopt.errors import counted, printable
 from vizopt.ir.graph import Graph
+from vizopt.ir.names import short_name
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.shown import Shown
 from vizopt.ops import Const
-from vizopt.ops.term import Expr, Term, formula
+from vizopt.ops.core.term import Expr, Placed, Term, formula
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -10,38 +9,9 @@ from typing import Any
 from vizopt.engine.workspace import EFFECTS, FREE, Workspace
 from vizopt.ir.dims import Dim
 from vizopt.ir.graph import Graph
-from vizopt.ir.node import CONTROL, Node, Ref
-from vizopt.ir.types import UNKNOWN, Type
-from vizopt.ops.kind import Kind
-from vizopt.ops.term import Expr, Term
-
-_ENGINE_PREFIX = re.compile(r"[A-Z][A-Za-z]*/[A-Z][A-Za-z0-9]*_[A-Z][A-Za-z0-9]*_(?=.)")
-
-
-class Placed(Term):
-    """A term that already has a node. Two are equal when they are the same output of the same node."""
-
-    __slots__ = ("kind", "name", "node", "params", "port", "type")
-    kind: Kind
-    params: Mapping[str, Any]
-    type: Type
-
-    def __init__(self, node: Node, port: int = 0) -> None:
-        self.node, self.port, self.name, self.kind, self.params = node, port, node.name, node.kind, node.params
-        self.type = node.types[port] if port < len(node.types) else UNKNOWN
-
-    @property
-    def ref(self) -> Ref:
-        return Ref(self.node.name, self.port)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Placed) and self.node.name == other.node.name and self.port == other.port
-
-    def __hash__(self) -> int:
-        return hash(self.node.name) + self.port
-
-    def __repr__(self) -> str:
-        return short_name(self.node.name) + (f":{self.port}" if self.port else "")
+from vizopt.ir.node import CONTROL, Node
+from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.term import Expr, Placed, Term
 
 
 class Value(Placed):
@@ -196,13 +166,3 @@ def copy_of(node: Node, inputs: Sequence[Term | None]) -> Expr:
     expr = Expr(node.kind, tuple(inputs), node.params, node.types)
     expr.like, expr.verbatim = node, True
     return expr
-
-
-def short_name(name: str, limit: int = 32) -> str:
-    """The end of a long name, which tells it from its neighbours. A node that a rule made for `add` is "add′"."""
-    if made := _ENGINE_PREFIX.match(name):
-        name = name[made.end() :] + "′"
-    if len(name) <= limit:
-        return name
-    tail = name[1 - limit :]
-    return "…" + (tail[tail.index("/") :] if "/" in tail[:-8] else tail)

@@ -4,27 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from importlib import import_module
-from importlib.util import find_spec
-from inspect import isfunction
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from vizopt.engine.builder import build, translate
+from vizopt.builder.building import build, translate
+from vizopt.builder.interface import cut_down, pin_shapes
 from vizopt.engine.driver import paused_gc
-from vizopt.engine.interface import cut_down, pin_shapes
-from vizopt.engine.run import Run
-from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, as_path, concerning, expect, printable
-from vizopt.formats.recognition import FORMATS, format_of_file
+from vizopt.formats.format import Format
+from vizopt.formats.recognition import BY_SUFFIX, FORMATS, OF_FOLDERS, format_of_file, format_of_graph, format_of_object
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
-from vizopt.ops.dialect import NEUTRAL
-from vizopt.ops.term import Term
+from vizopt.ops.core.dialect import NEUTRAL
+from vizopt.ops.core.term import Term
 from vizopt.progress import waiting
-
-EXTRAS = {"onnx": ("onnx", "onnx"), "tensorflow": ("tensorboard", "tf")}
-"""Format -> the package that it needs, and the extra that installs it."""
 
 
 def load(
@@ -47,21 +40,14 @@ def load(
     is_path = isinstance(source, str | PathLike)
     if isinstance(source, str) and "://" in source:
         raise VizoptError(f"{source}: vizopt opens local files only. Download it first.")
-    source, format = (as_path(source), "") if is_path else (source, _format_of_object(source))
+    source, format = (as_path(source), None) if is_path else (source, format_of_object(source))
     with concerning(source if is_path else "The model", "cannot be read"), waiting("Loading"), paused_gc():
-        format = format or format_of_file(source)
-        module = backend(format)
-        if format == "tensorflow":
-            graph = module.load(source, freeze=freeze, signature=signature)
-        elif freeze or signature:
-            raise VizoptError("`freeze` and `signature` are for TensorFlow SavedModels.")
-        else:
-            graph = module.load(source)
+        format = (format or format_of_file(source)).installed()
+        graph = format.load(source, **_given(format, freeze=freeze, signature=signature))
         name = (source.resolve() if source.is_dir() else source).name if is_path else graph.name
         graph = replace(graph, name=printable(name), notes=tuple(map(printable, graph.notes)))
         if outputs is not None:
-            known = module.value_names(graph) if format == "onnx" else {}
-            graph = cut_down(graph, [outputs] if isinstance(outputs, str) else outputs, known)
+            graph = cut_down(graph, [outputs] if isinstance(outputs, str) else outputs, format.value_names(graph))
         return pin_shapes(graph, shapes) if shapes is not None and shapes != {} else graph
 
 
@@ -79,65 +65,45 @@ def save(graph: Graph, path: str | PathLike[str], *, external_data: bool = False
         if options:
             name = next(iter(options))
             raise VizoptError(f"Options such as `{name}` are for pictures. A model takes only `external_data`.")
-        own = {"external_data": True} if external_data else {}
-        backend(format).save(in_format(graph, format), path, **own)
+        format.save(in_format(graph, format), path, **_given(format, external_data=external_data))
 
 
-def format_to_save(graph: Graph, path: Path, *, external_data: bool = False) -> str:
+def format_to_save(graph: Graph, path: Path, *, external_data: bool = False) -> Format:
     """Raises VizoptError if this graph cannot be saved under such a name."""
-    suffix = path.suffix.lower()
+    suffix, own = path.suffix.lower(), None if graph.dialect is NEUTRAL else format_of_graph(graph)
     expect(external_data, bool, "`external_data` is True or False")
     with concerning(path, "cannot be written"):
-        if external_data and suffix != ".onnx":
-            raise VizoptError("Only an .onnx file can have external data.")
-        format = FORMATS.get(suffix) or ("tensorflow" if path.is_dir() or not suffix else None)
+        format = BY_SUFFIX.get(suffix) or (OF_FOLDERS if path.is_dir() or not suffix else None)
+        options = _given(format, external_data=external_data)
         if format is None:
-            hint = " For a SavedModel of this name, make the folder first." * (graph.dialect.name == "tensorflow")
-            raise VizoptError(f"The suffix must be one of {', '.join([*FORMATS, *PICTURE_SUFFIXES])}.{hint}")
-        if suffix not in FORMATS and graph.dialect.name == "onnx":
+            hint = f" For a {own.folder} of this name, make the folder first." if own and own.folder else ""
+            raise VizoptError(f"The suffix must be one of {', '.join([*BY_SUFFIX, *PICTURE_SUFFIXES])}.{hint}")
+        if own and own is not format and suffix not in BY_SUFFIX:
             raise VizoptError(
-                "A folder, or a name without a suffix, means a SavedModel, and vizopt does not convert between "
-                "frameworks. Give a file name that ends in .onnx."
+                f"A folder, or a name without a suffix, means a {format.folder}, and vizopt does not convert between "
+                f"frameworks. Give a file name that ends in {own.suffixes[0]}."
             )
-        if graph.dialect is not NEUTRAL:
+        if own:
             in_format(graph, format)
-        if format == "tensorflow":
-            backend(format).check_target(graph, path)
+        format.installed().check_target(graph, path, **options)
     return format
 
 
-def in_format(graph: Graph, format: str) -> Graph:
-    """The graph in the dialect of "onnx" or "tensorflow"."""
+def in_format(graph: Graph, format: Format) -> Graph:
+    """The graph in that format's dialect."""
     if graph.dialect is NEUTRAL:
-        return translate(graph, backend(format).dialect())
-    if graph.dialect.name != format:
-        own = " or ".join(suffix for suffix, name in FORMATS.items() if name == graph.dialect.name)
+        return translate(graph, format.installed().dialect())
+    if (own := format_of_graph(graph)) is not format:
         raise VizoptError(
-            f"vizopt does not convert between frameworks. Save this {graph.dialect.name} graph as {own}, "
+            f"vizopt does not convert between frameworks. Save this {own.name} graph as {' or '.join(own.suffixes)}, "
             "and use a converter such as tf2onnx if you need the other."
         )
     return graph
 
 
-def backend(format: str) -> Any:
-    package, extra = EXTRAS[format]
-    if find_spec(package) is None:
-        raise VizoptError(f"This format needs the `{extra}` extra. Install it with: pip install {package}")
-    return import_module(f"vizopt.formats.{format}")
-
-
-def _format_of_object(model: object) -> str:
-    packages = {cls.__module__.partition(".")[0] for cls in type(model).__mro__}
-    if type(model).__name__ == "ModelProto":
-        return "onnx"
-    if packages & {"torch", "keras"}:
-        how = "torch.onnx.export(...)" if "torch" in packages else "model.export('folder')"
-        raise VizoptError(f"A {type(model).__name__} has no graph yet. Export it with {how}, and load the result.")
-    if packages & {"tensorflow", "tensorboard"}:
-        return "tensorflow"
-    if isinstance(model, Graph):
-        raise VizoptError(f"{model.name} is loaded already. `load` takes a path or a framework's model.")
-    if isinstance(model, Run | Step):
-        raise VizoptError(f"A {type(model).__name__} is not a graph. Pass its `.before` or its `.after`.")
-    what = f"the function {model.__name__} itself: call it" if isfunction(model) else type(model).__name__
-    raise VizoptError(f"Expected a path, a ModelProto, a GraphDef or a concrete function, not {what}.")
+def _given(format: Format | None, **options: Any) -> dict[str, Any]:
+    """Those that are set. Raises VizoptError for one that only another format takes."""
+    given = {name: value for name, value in options.items() if value}
+    for name in given.keys() - (format.options if format else ()):
+        raise VizoptError(next(other.options[name] for other in FORMATS if name in other.options))
+    return given

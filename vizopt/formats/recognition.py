@@ -1,18 +1,20 @@
-"""Tells what a file holds, so that a refusal names the real cause."""
+"""Tells what a file or an object holds, so that a refusal names the real cause."""
 
 import re
+from inspect import isfunction
 from pathlib import Path
 
 from vizopt.errors import VizoptError
+from vizopt.formats.format import LFS_POINTER, Format, packages_of
+from vizopt.formats.onnx import ONNX
+from vizopt.formats.tensorflow import TENSORFLOW
+from vizopt.ir.graph import Graph
+from vizopt.ir.shown import Shown
 
-FORMATS = {
-    ".onnx": "onnx",
-    ".onnxtxt": "onnx",
-    ".pb": "tensorflow",
-    ".pbtxt": "tensorflow",
-    ".meta": "tensorflow",
-}
-LFS_POINTER = b"version https://git-lfs"
+FORMATS: tuple[Format, ...] = (ONNX, TENSORFLOW)
+"""A new framework is listed here. A graph that was built in Python is checked in the first."""
+BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes}
+OF_FOLDERS = next(format for format in FORMATS if format.folder)
 
 _KERAS = "is a Keras file. Export it first: keras.models.load_model(path).export('folder'), and load that folder."
 _TORCH = "is a PyTorch file. Export it first: torch.onnx.export(model, example_inputs, 'model.onnx')."
@@ -20,7 +22,7 @@ _LITE = (
     "is a TensorFlow Lite file. Load the SavedModel that it came from, or convert it first: "
     "python -m tf2onnx.convert --tflite model.tflite --output model.onnx"
 )
-_BY_SUFFIX = {
+_FOREIGN_SUFFIXES = {
     ".h5": _KERAS,
     ".hdf5": _KERAS,
     ".keras": _KERAS,
@@ -30,7 +32,7 @@ _BY_SUFFIX = {
     ".safetensors": "holds weights but no graph. Build the model in its framework, and export it to ONNX.",
     ".tflite": _LITE,
 }
-_BY_START = {
+_FOREIGN_STARTS = {
     rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|(?:[\t-~]\0){4}|(?:\0[\t-~]){4}": "is UTF-16 or UTF-32 text. Save it as UTF-8.",
     rb"(?i)\s*<(?:!doctype|html)": "is a web page, not a model. Download the raw file.",
     rb"\x1f\x8b": "is compressed with gzip. Unpack it first.",
@@ -38,26 +40,31 @@ _BY_START = {
     rb"\x89HDF": _KERAS,
     rb"(?s)..\0\0TFL3": _LITE,
 }
-_MISNAMED = {
-    "onnx": {
-        rb"\s*(?:node|meta_graphs|meta_info_def) \{": "looks like TensorFlow's text. Name it *.pbtxt.",
-    },
-    "tensorflow": {
-        rb"\x08[\x03-\x1f]": "looks like an ONNX model. Name it *.onnx.",  # a SavedModel's version is 1
-        rb"\s*<\s*ir_version": "looks like ONNX's text. Name it *.onnxtxt.",
-    },
-}
-"""By the format that the suffix names."""
 
 
-def format_of_file(path: Path) -> str:
+def format_of_graph(graph: Graph) -> Format:
+    return next((format for format in FORMATS if format.name == graph.dialect.name), FORMATS[0])
+
+
+def format_of_object(model: object) -> Format:
+    if format := next((format for format in FORMATS if format.owns(model)), None):
+        return format
+    name, packages = type(model).__name__, packages_of(model)
+    if packages & {"torch", "keras"}:
+        how = "torch.onnx.export(...)" if "torch" in packages else "model.export('folder')"
+        raise VizoptError(f"A {name} has no graph yet. Export it with {how}, and load the result.")
+    if isinstance(model, Graph):
+        raise VizoptError(f"{model.name} is loaded already. `load` takes a path or a framework's model.")
+    if isinstance(model, Shown):
+        raise VizoptError("A run or a step is not a graph. Pass its `.before` or its `.after`.")
+    what = f"the function {model.__name__} itself: call it" if isfunction(model) else name
+    raise VizoptError(f"Expected a path, a ModelProto, a GraphDef or a concrete function, not {what}.")
+
+
+def format_of_file(path: Path) -> Format:
     """Raises VizoptError for what is plainly not a model of the format that its name suggests."""
     if path.is_dir():
-        models = sorted(file for file in path.iterdir() if file.suffix.lower() in FORMATS)
-        if models and not any(file.stem == "saved_model" for file in models):
-            raise VizoptError(f"This folder is not a SavedModel: it has no saved_model.pb. Did you mean {models[0]}?")
-        saved = [file for file in models if file.stem == "saved_model"]
-        return format_of_file(saved[0]) if saved and saved[0].is_file() else "tensorflow"
+        return _format_of_folder(path)
     if path.exists() and not path.is_file():
         raise VizoptError("This is a pipe or a device, not a file.")
     with path.open("rb") as file:
@@ -67,11 +74,21 @@ def format_of_file(path: Path) -> str:
         raise VizoptError("The file is empty.")
     if LFS_POINTER in head:
         raise VizoptError("This is a Git LFS pointer, not the model. Fetch the real file with `git lfs pull`.")
-    if suffix in _BY_SUFFIX:
-        raise VizoptError(f"{path} {_BY_SUFFIX[suffix]}")
-    if suffix not in FORMATS:
-        raise VizoptError(f"vizopt opens {', '.join(FORMATS)} files and SavedModel folders.")
-    for pattern, what in (_BY_START | _MISNAMED[FORMATS[suffix]]).items():
+    if suffix in _FOREIGN_SUFFIXES:
+        raise VizoptError(f"{path} {_FOREIGN_SUFFIXES[suffix]}")
+    if suffix not in BY_SUFFIX:
+        raise VizoptError(f"vizopt opens {', '.join(BY_SUFFIX)} files and {OF_FOLDERS.folder} folders.")
+    others = [format.starts for format in FORMATS if format is not BY_SUFFIX[suffix]]
+    for pattern, what in (pair for starts in (_FOREIGN_STARTS, *others) for pair in starts.items()):
         if re.match(pattern, head):
             raise VizoptError(f"{path} {what}")
-    return FORMATS[suffix]
+    return BY_SUFFIX[suffix]
+
+
+def _format_of_folder(path: Path) -> Format:
+    models = sorted(file for file in path.iterdir() if file.suffix.lower() in BY_SUFFIX)
+    main = next((file for file in models if file.stem == OF_FOLDERS.folder_stem), None)
+    if models and not main:
+        missing = OF_FOLDERS.folder_stem + OF_FOLDERS.suffixes[0]
+        raise VizoptError(f"This folder is not a {OF_FOLDERS.folder}: it has no {missing}. Did you mean {models[0]}?")
+    return format_of_file(main) if main and main.is_file() else OF_FOLDERS

@@ -12,9 +12,9 @@ from typing import Any
 from vizopt.ir.node import Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import Type
-from vizopt.ops.dialect import Reading, Written
-from vizopt.ops.kind import Kind
-from vizopt.ops.term import Expr
+from vizopt.ops.core.dialect import Reading, Written
+from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.term import Expr
 
 REQUIRED: Any = object()
 """As a default: without this parameter, the node cannot be read."""

@@ -17,9 +17,12 @@ from vizopt.ir.types import UNKNOWN, Type
 if TYPE_CHECKING:
     from vizopt.analysis.cost import Cost
     from vizopt.ir.tensor import Array
-    from vizopt.ops.dialect import Dialect
+    from vizopt.ops.core.dialect import Dialect
 
 PICTURE_SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".gif", ".html")
+
+Scope = tuple[str, ...]
+"""The way down to a nested graph: a node and its attribute for a subgraph, a name for a function. Empty at the top."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,12 +77,16 @@ class Graph(Shown):
 
     def walk(self) -> Iterator[Node]:
         """Every node, those of subgraphs and functions too."""
+        return (node for _, graph in self.scopes() for node in graph)
+
+    def scopes(self, outer: Scope = ()) -> Iterator[tuple[Scope, Graph]]:
+        """This graph, and then each subgraph and function inside it, however deep."""
+        yield outer, self
         for node in self:
-            yield node
-            for body in node.bodies.values():
-                yield from body.walk()
-        for function in self.functions.values():
-            yield from function.walk()
+            for key, body in node.bodies.items():
+                yield from body.scopes((*outer, node.name, key))
+        for name, function in self.functions.items():
+            yield from function.scopes((*outer, name))
 
     @property
     def ops(self) -> Counter[str]:

@@ -12,7 +12,7 @@ from vizopt.limits import WIDE
 
 if TYPE_CHECKING:
     from vizopt.ir.graph import Graph
-    from vizopt.ops.kind import Kind
+    from vizopt.ops.core.kind import Kind
 
 EMPTY: Mapping[str, Any] = MappingProxyType({})
 CONTROL = -1

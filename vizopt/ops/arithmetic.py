@@ -10,8 +10,7 @@ from vizopt.ir import dims, dtypes
 from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
-from vizopt.ops.broadcast import broadcast_shapes
-from vizopt.ops.elementwise import (
+from vizopt.ops.core.elementwise import (
     INDICES,
     INEXACT,
     INTEGERS,
@@ -27,9 +26,10 @@ from vizopt.ops.elementwise import (
     rounded,
     unary,
 )
-from vizopt.ops.kind import Kind, check, kind
-from vizopt.ops.operands import shared_dim, shared_shape
-from vizopt.ops.support import nan_in, overflow_in
+from vizopt.ops.core.kind import Kind, check, kind
+from vizopt.ops.core.support import nan_in, overflow_in
+from vizopt.ops.inference.broadcast import broadcast_shapes
+from vizopt.ops.inference.operands import shared_dim, shared_shape
 
 __all__ = [
     "Abs", "Add", "Bitcast", "Cast", "CastLike", "Conj", "Div", "FMod", "FloorDiv", "Invert", "Maximum",
@@ -172,7 +172,7 @@ def Pow(x: Type, exponent: Type) -> Type:
     return Type(NUMBERS.dtype_of((x,)), broadcast_shapes(x.shape, exponent.shape))
 
 
-Pow.disputed(lambda x, y: overflow_in(np.power(x.astype(np.float64), y), x) if x.dtype.kind in "iu" else None)
+Pow.unspecified(lambda x, y: overflow_in(np.power(x.astype(np.float64), y), x) if x.dtype.kind in "iu" else None)
 
 
 def _absolute_dim(x: Dim) -> Dim | None:
@@ -184,7 +184,7 @@ Neg = unary(
     sign="-", involution=True, slope=-1, run_symbolic=on_sizes(operator.neg),
 )  # fmt: skip
 Abs = unary("Abs", "|x|.", "arithmetic", REALS, np.abs, idempotent=True, run_symbolic=on_sizes(_absolute_dim))
-Sign = unary("Sign", "-1, 0 or 1.", "arithmetic", REALS, np.sign, idempotent=True, slope=1, find_dispute=nan_in)
+Sign = unary("Sign", "-1, 0 or 1.", "arithmetic", REALS, np.sign, idempotent=True, slope=1, find_unspecified=nan_in)
 Square = unary("Square", "x * x.", "arithmetic", NUMBERS, np.square, run_symbolic=on_sizes(lambda x: x * x))
 Sqrt = unary("Sqrt", "The square root.", "arithmetic", INEXACT, np.sqrt)
 Rsqrt = unary("Rsqrt", "1 / sqrt(x).", "arithmetic", INEXACT, lambda x: 1 / np.sqrt(x))
@@ -213,7 +213,7 @@ def _cast(x: Array, *, to: str) -> Array:
     return (x.real if x.dtype.kind == "c" and target.kind not in "cb" else x).astype(target, copy=False)
 
 
-@Cast.disputed
+@Cast.unspecified
 def _misfit(x: Array, *, to: str) -> str | None:
     if to not in dtypes.INTEGERS or x.dtype.kind in "iub":
         return None
@@ -237,7 +237,7 @@ def _cast_elements(x: Type, *, to: str | None) -> list[Any] | None:
 @kind(
     "arithmetic",
     run=lambda x, like: _cast(x, to=dtypes.from_numpy(like.dtype)),
-    find_dispute=lambda x, like: _misfit(x, to=dtypes.from_numpy(like.dtype)),
+    find_unspecified=lambda x, like: _misfit(x, to=dtypes.from_numpy(like.dtype)),
     run_symbolic=lambda x, like: _cast_elements(x, to=like.dtype),
     count_flops=lambda result, *_: result.size,
 )

@@ -11,10 +11,10 @@ from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
 from vizopt.limits import MAX_PORTS
-from vizopt.ops import operands
-from vizopt.ops.broadcast import size_of
-from vizopt.ops.kind import Kind, check, kind
-from vizopt.ops.operands import axes_in, axis_in, shared_dim, shared_dtype, shared_shape, with_dim
+from vizopt.ops.core.kind import Kind, check, kind
+from vizopt.ops.inference import operands
+from vizopt.ops.inference.broadcast import size_of
+from vizopt.ops.inference.operands import axes_in, axis_in, shared_dim, shared_dtype, shared_shape, with_dim
 
 __all__ = [
     "Concat", "DepthToSpace", "Pad", "Reverse", "SpaceToDepth", "Split", "Stack", "Tile", "Trilu", "Unstack",

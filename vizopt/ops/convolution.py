@@ -14,11 +14,11 @@ from vizopt.ir import dims
 from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
-from vizopt.ops import windows
-from vizopt.ops.kind import check, kind
-from vizopt.ops.support import along, check_vector, dtype_of, narrowed, same_size, widened
-from vizopt.ops.windows import Pads, Sizes, Slide
-from vizopt.ops.windows import channel_axis as channel_axis
+from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.support import along, check_vector, dtype_of, narrowed, same_size, widened
+from vizopt.ops.inference import windows
+from vizopt.ops.inference.windows import Pads, Sizes, Slide
+from vizopt.ops.inference.windows import channel_axis as channel_axis
 
 __all__ = ["Conv", "ConvTranspose"]
 

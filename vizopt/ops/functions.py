@@ -7,8 +7,8 @@ import numpy as np
 
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
-from vizopt.ops.elementwise import FLOATS, INEXACT, REALS, Formula, joined, rounded, unary
-from vizopt.ops.kind import Kind, kind
+from vizopt.ops.core.elementwise import FLOATS, INEXACT, REALS, Formula, joined, rounded, unary
+from vizopt.ops.core.kind import Kind, kind
 
 __all__ = [
     "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Clip", "Cos", "Cosh", "Elu", "Erf", "Erfc",

@@ -7,10 +7,9 @@ import numpy as np
 from vizopt.ir import dims, dtypes
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
-from vizopt.ops.budget import elements_of
-from vizopt.ops.kind import check, kind
-from vizopt.ops.operands import axis_in
-from vizopt.ops.support import (
+from vizopt.ops.core.budget import elements_of
+from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.support import (
     along,
     canonical_axis,
     check_indices,
@@ -20,6 +19,7 @@ from vizopt.ops.support import (
     same_size,
     widened,
 )
+from vizopt.ops.inference.operands import axis_in
 
 __all__ = ["Gather", "GatherElements", "GatherND", "NonZero", "OneHot", "ScatterND", "TopK"]
 
@@ -144,7 +144,7 @@ def _(indices: Array, on: Array, off: Array, *, depth: int, axis: int, wraps: bo
     return np.where(marked == along(np.arange(depth), axis, marked.ndim), on, off)
 
 
-@kind("reduce", normalize=canonical_axis, find_dispute=nan_in, count_flops=per_input_element(1))
+@kind("reduce", normalize=canonical_axis, find_unspecified=nan_in, count_flops=per_input_element(1))
 def TopK(x: Type, *, k: int, axis: int = -1, largest: bool = True, to: str = "int64") -> list[Type]:
     """The `k` largest or smallest elements along `axis`, sorted, and their indices. Ties keep their order."""
     check(isinstance(k, int) and k >= 0, f"k must be 0 or more, not {k}")
@@ -179,7 +179,7 @@ def _(result: Type, x: Type) -> int:
     return (x.rank or 1) * elements_of(x)
 
 
-@NonZero.disputed
+@NonZero.unspecified
 def _(x: Array) -> str | None:
     return None if x.ndim else "runtimes disagree on the coordinates in a scalar"
 

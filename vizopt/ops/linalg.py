@@ -9,9 +9,9 @@ from vizopt.ir import dims
 from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
-from vizopt.ops.broadcast import broadcast_shapes
-from vizopt.ops.kind import check, kind
-from vizopt.ops.support import check_broadcasts_to, dtype_of, narrowed, same_size, widened
+from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.support import check_broadcasts_to, dtype_of, narrowed, same_size, widened
+from vizopt.ops.inference.broadcast import broadcast_shapes
 
 __all__ = ["Einsum", "Gemm", "MatMul"]
 

@@ -8,8 +8,7 @@ from vizopt.ir import dims
 from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
-from vizopt.ops.broadcast import broadcast_shapes
-from vizopt.ops.elementwise import (
+from vizopt.ops.core.elementwise import (
     BOOLEANS,
     COMPARABLE,
     FLOATS,
@@ -22,8 +21,9 @@ from vizopt.ops.elementwise import (
     on_sizes,
     unary,
 )
-from vizopt.ops.kind import Kind, check, kind
-from vizopt.ops.operands import shared_dtype
+from vizopt.ops.core.kind import Kind, check, kind
+from vizopt.ops.inference.broadcast import broadcast_shapes
+from vizopt.ops.inference.operands import shared_dtype
 
 __all__ = [
     "And", "Equal", "Greater", "GreaterEqual", "IsFinite", "IsInf", "IsNaN", "Less", "LessEqual", "Not",

@@ -7,9 +7,8 @@ import numpy as np
 from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
-from vizopt.ops.kind import check, kind
-from vizopt.ops.operands import axis_in
-from vizopt.ops.support import (
+from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.support import (
     along,
     canonical_axis,
     check_broadcasts_to,
@@ -20,6 +19,7 @@ from vizopt.ops.support import (
     per_input_element,
     widened,
 )
+from vizopt.ops.inference.operands import axis_in
 
 __all__ = ["BatchNorm", "InstanceNorm", "LayerNorm", "LogSoftmax", "RMSNorm", "Softmax"]
 

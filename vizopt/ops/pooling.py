@@ -8,11 +8,11 @@ from vizopt.ir import dims
 from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
-from vizopt.ops import windows
-from vizopt.ops.kind import Kind, check, kind
+from vizopt.ops.core.kind import Kind, check, kind
+from vizopt.ops.core.support import along, check_float, lowest, nan_in, narrowed, per_input_element, widened
+from vizopt.ops.inference import windows
+from vizopt.ops.inference.windows import Pads, Sizes, Slide
 from vizopt.ops.reduce import ReduceMax, ReduceMean
-from vizopt.ops.support import along, check_float, lowest, nan_in, narrowed, per_input_element, widened
-from vizopt.ops.windows import Pads, Sizes, Slide
 
 __all__ = ["AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"]
 
@@ -71,7 +71,7 @@ def _(x: Array, *, window: Sizes, ceil_mode: bool, channels_last: bool, **slide:
     return narrowed(windows.from_channels_first(largest, channels_last), x)
 
 
-@MaxPool.disputed
+@MaxPool.unspecified
 def _(x: Array, **params: Any) -> str | None:
     is_bottomless = x.dtype.kind not in "iu" and (x == -np.inf).any()
     return "runtimes start from the lowest finite number, or from minus infinity" if is_bottomless else nan_in(x)
@@ -130,8 +130,8 @@ def _global_pool(name: str, doc: str, reduction: Kind) -> Kind:
     def over_space(method: Any) -> Any:
         return lambda x: method([x], {"axes": tuple(range(2, x.ndim)), "keepdims": True})
 
-    run, find_dispute = over_space(reduction.compute), over_space(reduction.dispute)
-    return Kind(name, infer, doc, "reduce", run=run, find_dispute=find_dispute, count_flops=per_input_element(1))
+    run, unspecified = over_space(reduction.compute), over_space(reduction.why_unspecified)
+    return Kind(name, infer, doc, "reduce", run=run, find_unspecified=unspecified, count_flops=per_input_element(1))
 
 
 GlobalAveragePool = _global_pool("GlobalAveragePool", "The mean of each channel. Spatial axes become 1.", ReduceMean)

@@ -7,9 +7,8 @@ import numpy as np
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
-from vizopt.ops.kind import check, kind
-from vizopt.ops.operands import axis_in
-from vizopt.ops.support import (
+from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.support import (
     along,
     check_float,
     check_vector,
@@ -19,6 +18,7 @@ from vizopt.ops.support import (
     per_input_element,
     widened,
 )
+from vizopt.ops.inference.operands import axis_in
 
 __all__ = ["Dequantize", "Quantize"]
 
@@ -60,7 +60,7 @@ def Quantize(x: Type, scale: Type, zero: Type | None = None, *, axis: int | None
     return Type(stored, x.shape)
 
 
-@Quantize.disputed
+@Quantize.unspecified
 def _(x: Array, scale: Array, zero: Array | None = None, *, axis: int | None) -> str | None:
     return nan_in(x) or (None if scale.all() else "runtimes disagree on a scale of 0")
 

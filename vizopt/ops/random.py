@@ -7,9 +7,9 @@ import numpy as np
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
-from vizopt.ops.kind import check, kind
-from vizopt.ops.operands import sizes
-from vizopt.ops.support import check_float
+from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.support import check_float
+from vizopt.ops.inference.operands import sizes
 
 __all__ = ["Random", "RandomLike"]
 

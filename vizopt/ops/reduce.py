@@ -8,9 +8,8 @@ import numpy as np
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
-from vizopt.ops.kind import Kind, check, kind
-from vizopt.ops.operands import axes_in
-from vizopt.ops.support import (
+from vizopt.ops.core.kind import Kind, check, kind
+from vizopt.ops.core.support import (
     canonical_axis,
     highest,
     lowest,
@@ -20,6 +19,7 @@ from vizopt.ops.support import (
     per_input_element,
     widened,
 )
+from vizopt.ops.inference.operands import axes_in
 
 __all__ = [
     "ArgMax", "ArgMin", "CumSum", "ReduceAll", "ReduceAny", "ReduceL1", "ReduceL2", "ReduceLogSumExp",
@@ -62,7 +62,7 @@ def _reduction(name: str, doc: str, reduce: Callable[..., Any], *, flops: int = 
     def run(x: Array, *, axes: Axes | None, keepdims: bool) -> Array:
         return narrowed(reduce(widened(x), axis=axes, keepdims=keepdims), x)
 
-    def find_dispute(x: Array, *, axes: Axes | None, keepdims: bool) -> str | None:
+    def find_unspecified(x: Array, *, axes: Axes | None, keepdims: bool) -> str | None:
         if takes != "numbers":
             return nan_in(x)
         if reduce is _mean and not x.size:
@@ -74,7 +74,7 @@ def _reduction(name: str, doc: str, reduce: Callable[..., Any], *, flops: int = 
 
     doc += " `axes=None` means every axis, and `axes=()` none."
     traits: dict[str, Any] = {"normalize": _canonical_axes, "count_flops": per_input_element(flops)}
-    return Kind(name, infer, doc, "reduce", run=run, find_dispute=find_dispute, **traits)
+    return Kind(name, infer, doc, "reduce", run=run, find_unspecified=find_unspecified, **traits)
 
 
 def _mean(x: Array, **where: Any) -> Any:
@@ -151,7 +151,7 @@ def _arg_reduction(name: str, doc: str, find: Callable[..., Any]) -> Kind:
 
     doc += " Of several that are equal it is the first, unless `last` is set."
     traits: dict[str, Any] = {"normalize": canonical_axis, "count_flops": per_input_element(1)}
-    return Kind(name, infer, doc, "reduce", run=run, find_dispute=nan_in, **traits)
+    return Kind(name, infer, doc, "reduce", run=run, find_unspecified=nan_in, **traits)
 
 
 ArgMax = _arg_reduction("ArgMax", "The index of the largest element along `axis`.", np.argmax)

@@ -10,8 +10,8 @@ from vizopt.ir import dims
 from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
-from vizopt.ops.kind import check, kind
-from vizopt.ops.support import along, narrowed, widened
+from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.support import along, narrowed, widened
 
 __all__ = ["Resize"]
 
@@ -110,7 +110,7 @@ def _(x: Array, *, sizes: Sizes, scales: Scales, mode: str, coordinates: str, ne
     return narrowed(result, x)
 
 
-@Resize.disputed
+@Resize.unspecified
 def _(x: Array, *, sizes: Sizes, scales: Scales, mode: str, coordinates: str, nearest: str) -> str | None:
     shape: Any = _resized(x.shape, sizes, scales)
     for old, new, scale in zip(x.shape, shape, scales or [None] * x.ndim):

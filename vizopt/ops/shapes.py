@@ -11,10 +11,10 @@ from vizopt.ir import dims, dtypes, types
 from vizopt.ir.dims import Dim, Poly
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import Type, shape_text
-from vizopt.ops.broadcast import broadcast_dims, broadcast_shapes, size_of
-from vizopt.ops.elementwise import INDICES, REALS
-from vizopt.ops.kind import check, kind
-from vizopt.ops.operands import axes_in, shared_dim, sizes, vector, with_dim
+from vizopt.ops.core.elementwise import INDICES, REALS
+from vizopt.ops.core.kind import check, kind
+from vizopt.ops.inference.broadcast import broadcast_dims, broadcast_shapes, size_of
+from vizopt.ops.inference.operands import axes_in, shared_dim, sizes, vector, with_dim
 
 __all__ = [
     "BroadcastTo", "ConstantOfShape", "Fill", "FillLike", "Flatten", "Range", "Rank", "Reshape", "Shape",

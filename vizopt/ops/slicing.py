@@ -11,10 +11,10 @@ from vizopt.ir import dims
 from vizopt.ir.dims import Dim
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
-from vizopt.ops.kind import check, kind
-from vizopt.ops.operands import axes_in, vector
-from vizopt.ops.strided import MASKS, Pick, Span, entries, span_length, strided_slice
-from vizopt.ops.term import Term
+from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.term import Term
+from vizopt.ops.inference.operands import axes_in, vector
+from vizopt.ops.inference.strided import MASKS, Pick, Span, entries, span_length, strided_slice
 
 __all__ = ["Crop", "Slice", "StridedSlice"]
 

@@ -2,7 +2,7 @@
 
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import UNKNOWN, Type
-from vizopt.ops.kind import Kind, kind
+from vizopt.ops.core.kind import Kind, kind
 
 __all__ = [
     "Call", "Capture", "CheckNumerics", "Const", "Dropout", "Flow", "Forward", "Identity", "If", "Input", "NoOp",

@@ -4,7 +4,7 @@ from typing import Any
 
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
-from vizopt.ops.kind import check, kind
+from vizopt.ops.core.kind import check, kind
 
 __all__ = ["Transpose"]
 

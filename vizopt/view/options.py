@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from vizopt.engine.rule import Rule
-from vizopt.engine.run import Run
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, expect, suggest
-from vizopt.view.themes import THEMES
+from vizopt.runs.run import Run
+from vizopt.view.drawing.themes import THEMES
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Style:
 
 
 @dataclass(frozen=True)
-class Options:
+class DrawOptions:
     style: Style = field(default_factory=Style)
     theme: str = "light"
     title: str | bool = True
@@ -64,16 +64,16 @@ class Options:
             object.__setattr__(self, "toggles", tuple(names))
 
     @staticmethod
-    def of(given: Mapping[str, Any]) -> Options:
+    def of(given: Mapping[str, Any]) -> DrawOptions:
         """From the keywords of `draw`."""
         of_style = [option.name for option in fields(Style)]
-        known = [*of_style, *(option.name for option in fields(Options) if option.name != "style")]
+        known = [*of_style, *(option.name for option in fields(DrawOptions) if option.name != "style")]
         for name in given:
             if name not in known:
                 hint = suggest(name, known) or f" There are: {', '.join(sorted(known))}."
                 raise VizoptError(f"A picture has no option {name!r}.{hint}")
         style = Style(**{name: value for name, value in given.items() if name in of_style})
-        return Options(style, **{name: value for name, value in given.items() if name not in of_style})
+        return DrawOptions(style, **{name: value for name, value in given.items() if name not in of_style})
 
     def chosen_steps(self, run: Run) -> list[Step]:
         """Those that `steps` names, or all."""

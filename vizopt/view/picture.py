@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 from vizopt.engine.driver import paused_gc
 from vizopt.engine.history import History, Snapshot
-from vizopt.engine.run import Run
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, as_path, concerning, counted, suggest
 from vizopt.formats.atomic import replacing
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
 from vizopt.progress import progress, waiting
-from vizopt.view import export, frames
-from vizopt.view.marks import Drawing, Text
-from vizopt.view.options import Options
-from vizopt.view.sheets import BORDER, Sheet, compose, stacked
-from vizopt.view.svg import svg
-from vizopt.view.text import in_font
+from vizopt.runs.run import Run
+from vizopt.view.content import frames
+from vizopt.view.drawing.figures import BORDER, Figure, compose, stacked
+from vizopt.view.drawing.marks import Drawing, Text
+from vizopt.view.drawing.text import in_font
+from vizopt.view.options import DrawOptions
+from vizopt.view.writers import export
+from vizopt.view.writers.svg import svg
 
 if TYPE_CHECKING:
     from graphviz import Digraph
@@ -50,25 +51,25 @@ class Picture:
         if not isinstance(shown, Graph | Step | Run):
             raise VizoptError(f"A picture is of a graph, a step or a run, not of a {type(shown).__name__}.")
         self._shown, self._given, self._group = shown, given, _group
-        self._options = _fitted(Options.of(given), shown)
+        self._options = _fitted(DrawOptions.of(given), shown)
         self._steps: list[Step] = []
         if isinstance(shown, Run) and self._options.steps is not None:
             self._steps = self._options.chosen_steps(shown)
 
     @cached_property
     def svg(self) -> str:
-        return svg(self._one_image(self._sheets), self._options.theme)
+        return svg(self._one_image(self._figures), self._options.theme)
 
     @cached_property
     def png(self) -> bytes:
-        return export.png(self._one_image(self._sheets, in_font), self._options.theme)
+        return export.png(self._one_image(self._figures, in_font), self._options.theme)
 
     @property
     def digraph(self) -> Digraph:
         """A new `graphviz.Digraph` with the same boxes and edges."""
-        from vizopt.view.dot import digraph
+        from vizopt.view.writers.dot import digraph
 
-        return digraph([*map(self._step_sheet, self._steps)] or self._sheets, self._options.theme)
+        return digraph([*map(self._step_figure, self._steps)] or self._figures, self._options.theme)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes .svg, .png, .pdf, .dot, .gif or .html, as the suffix says."""
@@ -89,12 +90,12 @@ class Picture:
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
         """An untrusted notebook shows only the PNG."""
-        sheets, shown, theme = self._sheets, self._shown, self._options.theme
+        figures, shown, theme = self._figures, self._shown, self._options.theme
         if isinstance(shown, Run) and not self._steps and self._options.title is True:
-            sheets = [sheets[0]._replace(remarks=[*sheets[0].remarks, *_summary(shown)])]
-        drawing = self._one_image(sheets, in_font)
+            figures = [figures[0]._replace(remarks=[*figures[0].remarks, *_summary(shown)])]
+        drawing = self._one_image(figures, in_font)
         bundle = {
-            "image/svg+xml": svg(self._one_image(sheets), theme, fluid=CELL_WIDTH < drawing.width < 1.6 * CELL_WIDTH),
+            "image/svg+xml": svg(self._one_image(figures), theme, fluid=CELL_WIDTH < drawing.width < 1.6 * CELL_WIDTH),
             "image/png": b64encode(export.small_png(drawing, theme)).decode(),
             "text/plain": str(shown) if isinstance(shown, Run) else repr(shown),
         }
@@ -103,70 +104,70 @@ class Picture:
     def _content(self, suffix: str) -> str | bytes:
         theme = self._options.theme
         if suffix == ".html":
-            from vizopt.view.html import page
+            from vizopt.view.pages.html import page
 
             return page(self._shown, **{**self._given, "toggles": self._options.toggles})
         if suffix == ".pdf":
             with progress("Drawing", "steps", len(self._paged_steps)) as advance:
-                return export.pdf((compose(sheet.respelled(in_font)) for sheet in self._pages(advance)), theme)
+                return export.pdf((compose(figure.respelled(in_font)) for figure in self._pages(advance)), theme)
         if suffix == ".gif":
-            sheets, drawings = self._animation(), []
-            with progress("Drawing", "frames", len(sheets)) as advance:
-                for sheet in sheets:
-                    drawings.append(compose(sheet.respelled(in_font), 4))
+            figures, drawings = self._animation(), []
+            with progress("Drawing", "frames", len(figures)) as advance:
+                for figure in figures:
+                    drawings.append(compose(figure.respelled(in_font), 4))
                     advance()
             return export.gif(drawings, theme)
         return self.svg if suffix == ".svg" else self.png if suffix == ".png" else self.digraph.source
 
-    def _one_image(self, sheets: Sequence[Sheet], spell: Callable[[str], str] | None = None) -> Drawing:
-        drawings = [compose(sheet.respelled(spell) if spell else sheet) for sheet in sheets]
-        if (hidden := len(self._steps) - len(sheets)) > 0:
+    def _one_image(self, figures: Sequence[Figure], spell: Callable[[str], str] | None = None) -> Drawing:
+        drawings = [compose(figure.respelled(spell) if spell else figure) for figure in figures]
+        if (hidden := len(self._steps) - len(figures)) > 0:
             note = f"{counted(hidden, 'more step')}. A PDF has a page for each."
             drawings.append(Drawing(320, 30, [Text(BORDER, 14, note, 12, "muted")]))
         return stacked(drawings)
 
     @cached_property
     @paused_gc()
-    def _sheets(self) -> list[Sheet]:
+    def _figures(self) -> list[Figure]:
         shown, style, around = self._shown, self._options.style, self._options.around
         if isinstance(shown, Step) or self._steps:
             steps = [shown] if isinstance(shown, Step) else self._steps[:STEPS_IN_ONE_IMAGE]
-            return [*map(self._step_sheet, steps)]
+            return [*map(self._step_figure, steps)]
         whole = partial(frames.overview_frame, shown, self._group, style)
         if isinstance(shown, Graph):
             frame = frames.around_frame(shown, around, style) if around else whole()
-            return [self._sheet(frame, (), f"{shown.name}: {counted(shown.ops.total(), 'op')}")]
+            return [self._figure(frame, (), f"{shown.name}: {counted(shown.ops.total(), 'op')}")]
         frame = frames.compared_around(shown, around, style) if around else whole()
         sides = (("Before", shown.before), ("After", shown.after))
         headings = [f"{word}: {counted(graph.ops.total(), 'op')}" for word, graph in sides]
         remarks = [f"Stopped early. {shown.error}"] if shown.error else []
-        return [self._sheet(frame, headings, shown.headline, remarks)]
+        return [self._figure(frame, headings, shown.headline, remarks)]
 
-    def _step_sheet(self, step: Step) -> Sheet:
+    def _step_figure(self, step: Step) -> Figure:
         frame = frames.step_frame(step, self._options.style)
         where = f"In {' > '.join(step.scope)}: " if step.scope else ""
         title = f"Step {step.index}: {step.rule.name}"
-        return self._sheet(frame, ("Before", "After"), title, [step.rule.equation, where + step.explanation])
+        return self._figure(frame, ("Before", "After"), title, [step.rule.equation, where + step.explanation])
 
-    def _sheet(self, frame: frames.Frame, headings: Sequence[str], title: str, remarks: Sequence[str] = ()) -> Sheet:
+    def _figure(self, frame: frames.Frame, headings: Sequence[str], title: str, remarks: Sequence[str] = ()) -> Figure:
         options = self._options
         if options.title is not True:
             title, remarks = options.title or "", ()
-        return Sheet(frame, headings, title, remarks, options.layout == "compact", options.legend)
+        return Figure(frame, headings, title, remarks, options.layout == "compact", options.legend)
 
     @property
     def _paged_steps(self) -> Sequence[Step]:
         return self._steps or self._shown.steps if isinstance(self._shown, Run) and not self._options.around else ()
 
-    def _pages(self, advance: Callable[[], None]) -> Iterator[Sheet]:
+    def _pages(self, advance: Callable[[], None]) -> Iterator[Figure]:
         """For a run: the whole of it, and then each step."""
         if not self._steps:
-            yield from self._sheets
+            yield from self._figures
         for step in self._paged_steps:
-            yield self._step_sheet(step)
+            yield self._step_figure(step)
             advance()
 
-    def _animation(self) -> list[Sheet]:
+    def _animation(self) -> list[Figure]:
         shown = self._shown
         if isinstance(shown, Graph):
             raise VizoptError("A GIF is of a run or a step. Save a graph as .svg or .png.")
@@ -176,19 +177,19 @@ class Picture:
                 f"A GIF holds at most {STEPS_IN_A_GIF} steps, and this has {len(steps):,}. "
                 "Choose some, as in steps=range(20), or save it as .html."
             )
-        sheets = [*map(self._step_sheet, steps)]
-        scenes = [scene for sheet in sheets for scene in sheet.scenes]
+        figures = [*map(self._step_figure, steps)]
+        scenes = [scene for figure in figures for scene in figure.scenes]
         keys = {key for scene in scenes for key in scene.boxes}
-        if len(keys) > STEADY_BOXES or not sheets:
-            return sheets or self._sheets
+        if len(keys) > STEADY_BOXES or not figures:
+            return figures or self._figures
         return [
-            sheet._replace(frame=frames.Frame(scene, scene, sheet.frame.direction, company=scenes), headings=())
-            for sheet in sheets
-            for scene in sheet.scenes
+            figure._replace(frame=frames.Frame(scene, scene, figure.frame.direction, company=scenes), headings=())
+            for figure in figures
+            for scene in figure.scenes
         ]
 
 
-def _fitted(options: Options, shown: Graph | Step | Run) -> Options:
+def _fitted(options: DrawOptions, shown: Graph | Step | Run) -> DrawOptions:
     """Refuses options that mean nothing for this subject, and names that it does not have."""
     if options.steps is not None and not isinstance(shown, Run):
         raise VizoptError("`steps` chooses among the steps of a run, as in run.draw(steps=range(2, 5)).")

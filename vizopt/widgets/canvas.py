@@ -9,8 +9,8 @@ from typing import Any
 import traitlets
 from anywidget import AnyWidget
 
-from vizopt.view import slides
-from vizopt.view.slides import Json
+from vizopt.view.pages import slides
+from vizopt.view.pages.slides import Json
 
 VIEWS = ("side", "overlay", "text")
 STRIDES = ("rewrite", "rule", "pass")

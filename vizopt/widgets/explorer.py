@@ -12,22 +12,23 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.display import display
 
-from vizopt.engine.pipeline import Choice, Options
 from vizopt.engine.rule import Rule
-from vizopt.engine.run import Run
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
-from vizopt.optimizer import run_with
 from vizopt.progress import progress
-from vizopt.view import html, switches
-from vizopt.view.layout import WORKER
-from vizopt.view.slides import Json
+from vizopt.runs import toggles
+from vizopt.runs.optimizing import run_with
+from vizopt.runs.options import Choice, Options, pipeline_of
+from vizopt.runs.provenance import Provenance
+from vizopt.runs.run import Run
+from vizopt.view.drawing.layout import WORKER
+from vizopt.view.pages import html
+from vizopt.view.pages.slides import Json
 from vizopt.widgets.canvas import STRIDES, VIEWS
 from vizopt.widgets.latest import Latest
 from vizopt.widgets.screen import Screen
 from vizopt.widgets.session import Detour, Session, Survey
-from vizopt.widgets.story import Story
 from vizopt.widgets.teaching.by_hand import take_over
 
 if TYPE_CHECKING:
@@ -135,14 +136,14 @@ class Explorer:
             self._find(text)
             return [found.name for found in self._session.survey.catalogue.find(text)]
 
-    def select(self, node: str) -> Story:
+    def select(self, node: str) -> Provenance:
         """Shows a node among its neighbours. Gives its `node`, `history`, `origins` and `why_not`."""
         with self._calling():
             self._session.select(node, focus=True)
             self._screen.open("Node")
-            story = self._session.story
-            assert story is not None
-            return story
+            provenance = self._session.provenance
+            assert provenance is not None
+            return provenance
 
     def toggle(self, what: str | Rule | Step, on: bool | None = None) -> None:
         """Flips or sets a pass, a rule, a step's site, "aggressive" or "exact", and runs again."""
@@ -152,8 +153,8 @@ class Explorer:
         with self._calling():
             if isinstance(what, Rule) and what not in self.run.pipeline.rules:
                 self._options = replace(self._options, disable=(*self._options.disable, what))
-            on = not switches.is_on(self._options, name) if on is None else on
-            self._adopt(self._rerun(switches.switched(self._options, name, on))(_carry_on))
+            on = not toggles.is_on(self._options, name) if on is None else on
+            self._adopt(self._rerun(toggles.switched(self._options, name, on))(_carry_on))
 
     def reorder(self, *passes: str) -> None:
         """These passes trade places so as to run in this order. With none, the usual order returns."""
@@ -242,11 +243,11 @@ class Explorer:
     def _ordered(self, passes: Iterable[str]) -> Options:
         """Names only the passes that are out of their usual place."""
         usual = replace(self._options, order=())
-        current = [each.name for each in switches.pipeline_of(self._options).passes]
-        switches.pipeline_of(replace(usual, order=(passes := tuple(passes))))
+        current = [each.name for each in pipeline_of(self._options).passes]
+        pipeline_of(replace(usual, order=(passes := tuple(passes))))
         moved = iter(dict.fromkeys(passes))
         wanted = [next(moved) if name in passes else name for name in current] if passes else []
-        pairs = zip(wanted, switches.pipeline_of(usual).passes)
+        pairs = zip(wanted, pipeline_of(usual).passes)
         return replace(usual, order=tuple(name for name, each in pairs if name != each.name))
 
     def _rerun(self, options: Options, recheck: bool = False) -> Callable[..., tuple[Survey, Report | None]]:
@@ -334,7 +335,7 @@ class Explorer:
                     self._screen.open("" if canvas.panel == title else title)
                 case {"do": "toggle", "name": name, "on": on}:
                     recheck = action.get("recheck", False)
-                    work = self._rerun(switches.switched(self._options, name, on), recheck)
+                    work = self._rerun(toggles.switched(self._options, name, on), recheck)
                     self._in_background("checking" if recheck else "running", work)
                 case {"do": "reorder", "names": names}:
                     self._in_background("running", self._rerun(self._ordered(names)))

@@ -8,7 +8,7 @@ from html import escape
 from math import ceil, floor, isfinite, log10
 
 from vizopt.check.report import IDENTICAL, NOT_CHECKED, ROUNDING, WRONG, Report, Verdict
-from vizopt.view.slides import Json
+from vizopt.view.pages.slides import Json
 from vizopt.widgets.markup import action, button, step_link
 
 KINDS = {IDENTICAL: "identical", ROUNDING: "rounding", WRONG: "wrong", NOT_CHECKED: "unchecked"}

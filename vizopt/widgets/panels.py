@@ -10,40 +10,42 @@ from textwrap import shorten
 
 from vizopt.analysis.cost import changes
 from vizopt.engine.pipeline import Pipeline
-from vizopt.engine.run import Run
-from vizopt.engine.value import short_name
-from vizopt.engine.why import Reason
+from vizopt.formats.recognition import format_of_graph
+from vizopt.ir.graph import Scope
+from vizopt.ir.names import short_name
 from vizopt.ir.tensor import Tensor
+from vizopt.runs.provenance import Found, Provenance, summary_of
+from vizopt.runs.run import Run
+from vizopt.runs.why import Reason
 from vizopt.widgets.markup import action, button, columns, file_form, items, link, quiet, section, step_link, table
-from vizopt.widgets.story import Found, Story, Way, summary_of
 
 MAX_LISTED = 60
 
 
-def node(story: Story, pipeline: Pipeline) -> str:
+def node(provenance: Provenance, pipeline: Pipeline) -> str:
     """A node's details, its history, and why no rule changes it further."""
-    facts = "".join(f"<dt>{escape(name)}</dt><dd>{html}</dd>" for name, html in _facts(story))
-    events = [f"{verb.capitalize()} by {step_link(step)}" for verb, step in story.history]
-    if not story.history or story.history[0].verb != "made":
+    facts = "".join(f"<dt>{escape(name)}</dt><dd>{html}</dd>" for name, html in _facts(provenance))
+    events = [f"{verb.capitalize()} by {step_link(step)}" for verb, step in provenance.history]
+    if not provenance.history or provenance.history[0].verb != "made":
         events.insert(0, "In the original graph" + ("" if events else ", and no step touches it."))
-    if story.origins:
-        events.append(f"Took over from {_node_links(story.origins, story.scope)}")
-    parts = [section(story.node.name, f"<dl>{facts}</dl>"), section("History", items(events))]
-    if story.why_not is not None:
-        reasons = [_reason(reason, story.scope, pipeline) for reason in story.why_not.reasons[:MAX_LISTED]]
-        parts.append(section("Why not?", escape(story.why_not.remark), items(reasons)))
+    if provenance.origins:
+        events.append(f"Took over from {_node_links(provenance.origins, provenance.scope)}")
+    parts = [section(provenance.node.name, f"<dl>{facts}</dl>"), section("History", items(events))]
+    if provenance.why_not is not None:
+        reasons = [_reason(reason, provenance.scope, pipeline) for reason in provenance.why_not.reasons[:MAX_LISTED]]
+        parts.append(section("Why not?", escape(provenance.why_not.remark), items(reasons)))
     return columns(*parts)
 
 
-def _facts(story: Story) -> Iterator[tuple[str, str]]:
-    node = story.node
+def _facts(provenance: Provenance) -> Iterator[tuple[str, str]]:
+    node = provenance.node
     yield "op", escape(node.op)
     if node.types:
         yield "type", escape(", ".join(map(repr, node.types[:MAX_LISTED])))
     if inputs := [ref.node for ref in node.inputs if ref.node]:
-        yield "inputs", _node_links(inputs, story.scope)
+        yield "inputs", _node_links(inputs, provenance.scope)
     if node.controls:
-        yield "waits for", _node_links(node.controls, story.scope)
+        yield "waits for", _node_links(node.controls, provenance.scope)
     if isinstance(tensor := node.params.get("tensor"), Tensor):
         yield "value", escape(summary_of(tensor))
     for name, value in {**node.params, **node.attrs}.items():
@@ -54,12 +56,12 @@ def _facts(story: Story) -> Iterator[tuple[str, str]]:
         yield "device", escape(node.device)
 
 
-def _node_links(names: Sequence[str], scope: Way, most: int = 12) -> str:
+def _node_links(names: Sequence[str], scope: Scope, most: int = 12) -> str:
     links = [link(short_name(name), "select", node=name, scope=scope, focus=True) for name in names[:most]]
     return ", ".join(links) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _reason(reason: Reason, scope: Way, pipeline: Pipeline) -> str:
+def _reason(reason: Reason, scope: Scope, pipeline: Pipeline) -> str:
     rule = reason.rule
     text, remedy = escape(reason.text.partition(": try enable=")[0]), ""
     if reason.would_fire:
@@ -123,7 +125,7 @@ def _differing(pinned: Counter[str], current: Counter[str]) -> str:
 def export(run: Run, call: str) -> str:
     """`call` is empty for a diff."""
     stem = PurePath(run.before.name).stem
-    suffix = ".pb" if run.after.dialect.name == "tensorflow" else ".onnx"
+    suffix = format_of_graph(run.after).suffixes[0]
     files = [
         file_form("Save model", f"{stem}.optimized{suffix}", "save"),
         file_form("Export picture", f"{stem}.svg", "save"),

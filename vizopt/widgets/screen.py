@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import ipywidgets as w
 
-from vizopt.engine.pipeline import Options
-from vizopt.view.slides import Json
+from vizopt.runs.options import Options
+from vizopt.view.pages.slides import Json
 from vizopt.widgets import numerics, panels
 from vizopt.widgets.canvas import STRIDES, Canvas
 from vizopt.widgets.session import Session
@@ -152,11 +152,11 @@ class Screen:
         return shown
 
     def _node_panel(self) -> str:
-        story = self.session.story
-        assert story is not None
-        blockers = [reason.culprit for reason in story.why_not or () if reason.culprit]
-        self.canvas.marks = {"selected": [story.node.name], "blocker": blockers}
-        return panels.node(story, self.session.run.pipeline)
+        provenance = self.session.provenance
+        assert provenance is not None
+        blockers = [reason.culprit for reason in provenance.why_not or () if reason.culprit]
+        self.canvas.marks = {"selected": [provenance.node.name], "blocker": blockers}
+        return panels.node(provenance, self.session.run.pipeline)
 
     def close(self) -> None:
         """ipywidgets keeps every widget alive until it is closed."""

@@ -10,16 +10,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from vizopt.engine.rule import Rule
-from vizopt.engine.run import Run
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError
-from vizopt.ir.graph import Graph
-from vizopt.view import slides, switches
-from vizopt.view.frames import around_frame
+from vizopt.ir.graph import Graph, Scope
+from vizopt.runs import toggles
+from vizopt.runs.provenance import Catalogue, Provenance
+from vizopt.runs.run import Run
+from vizopt.view.content.frames import around_frame
 from vizopt.view.options import Style
+from vizopt.view.pages import slides
+from vizopt.view.pages.slides import Json
 from vizopt.view.picture import Picture
-from vizopt.view.slides import Json
-from vizopt.widgets.story import Catalogue, Story, Way
 
 if TYPE_CHECKING:
     from vizopt.check.report import Report
@@ -35,7 +36,7 @@ class Survey:
 
     @staticmethod
     def of(run: Run) -> Survey:
-        return Survey(run, switches.would_fire(run), slides.header(run))
+        return Survey(run, toggles.would_fire(run), slides.header(run))
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -48,7 +49,7 @@ class Detour:
 
     kind: str
     """ "overview", "comparison" or "node"."""
-    path: Way = ()
+    path: Scope = ()
     """The groups that are opened, or the node's scope."""
     node: str = ""
 
@@ -61,7 +62,7 @@ class Session:
         self.position = 0
         self.radius: int | None = None
         self.detour: Detour | None = None
-        self.selected: tuple[Way, str] | None = None
+        self.selected: tuple[Scope, str] | None = None
         self.query = ""
         self.report: Report | None = None
         self.pinned: Survey | None = None
@@ -78,8 +79,8 @@ class Session:
         return self.run.steps[self.position - 1] if self.position else None
 
     @property
-    def story(self) -> Story | None:
-        return self.survey.catalogue.story(*self.selected, self.step) if self.selected else None
+    def provenance(self) -> Provenance | None:
+        return self.survey.catalogue.provenance(*self.selected, self.step) if self.selected else None
 
     def adopt(self, survey: Survey) -> None:
         """Moves to another run of the same graph, and stays at the same site or else at the last one before it."""
@@ -111,13 +112,13 @@ class Session:
         self.radius = Style(radius=radius).radius
         self.epoch += 1
 
-    def select(self, name: str, scope: Way | None = None, *, focus: bool) -> None:
+    def select(self, name: str, scope: Scope | None = None, *, focus: bool) -> None:
         """With `focus`, the picture turns to the node's neighbourhood."""
         self.selected = self.survey.catalogue.locate(name, scope)
         if focus:
             self.detour = Detour("node", *self.selected)
 
-    def open(self, path: Way) -> None:
+    def open(self, path: Scope) -> None:
         """Shows a group of the overview, or of the comparison if that is on screen."""
         kind = "comparison" if self.detour and self.detour.kind == "comparison" else "overview"
         slides.overview_slide(self._whole(kind), Style(), path)  # a path that leads nowhere changes nothing
@@ -130,7 +131,7 @@ class Session:
 
     def difference(self) -> Run:
         """From the pinned run's result to the current one's."""
-        from vizopt.check.diff import diff
+        from vizopt.runs.diff import diff
 
         if self.pinned is None:
             raise VizoptError("No run is pinned. Call pin(), change some toggles, and then compare.")

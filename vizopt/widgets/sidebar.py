@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import ipywidgets as w
 
-from vizopt.engine.pipeline import CUSTOM, Options
+from vizopt.engine.pipeline import CUSTOM
 from vizopt.engine.rule import UNSAFE, Rule
-from vizopt.engine.value import short_name
-from vizopt.view import slides, switches
+from vizopt.ir.names import short_name
+from vizopt.runs import toggles
+from vizopt.runs.options import Options, pipeline_of
+from vizopt.view.pages import slides
 from vizopt.widgets.session import Survey
 
 FLAGS = {
@@ -76,7 +78,7 @@ class Sidebar:
         self.show(*self._shown)
 
     def _rows(self, survey: Survey, options: Options) -> Iterator[Row]:
-        pipeline, offers = switches.pipeline_of(options), survey.offers
+        pipeline, offers = pipeline_of(options), survey.offers
         fired, colours = Counter(step.rule for step in survey.run.steps), slides.colours(survey.run)
         choices = (*options.enable, *options.disable, *(options.only or ()))
         named = {choice.partition("@")[0] if isinstance(choice, str) else choice.name for choice in choices}
@@ -105,7 +107,7 @@ class Sidebar:
 
 
 def _rule_row(rule: Rule, is_on: bool, fired: int, offered: int) -> Row:
-    warnings = [badge for badge in switches.badges(rule) if badge != "rounding"]
+    warnings = [badge for badge in toggles.badges(rule) if badge != "rounding"]
     badges = "".join(f' <span class="vz-badge vz-{badge}">{badge}</span>' for badge in warnings)
     html = _label("vz-of-pass" if fired or offered else "vz-of-pass vz-idle", rule.name + badges, fired, offered)
     return Row(rule.name, is_on, html, f"{rule.equation}\n{rule.explanation} ({rule.numerics})")

@@ -1,49 +1,68 @@
 """ONNX models: loading, saving, and the dialect that spells the kinds as ONNX ops."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar
 
-from onnx import ModelProto
-
-from vizopt.formats.onnx import schemas, storage
-from vizopt.formats.onnx.dialects import OnnxDialect
-from vizopt.formats.onnx.reader import read_function, read_model
-from vizopt.formats.onnx.weights import Weights, lighten
-from vizopt.formats.onnx.writer import write_model
+from vizopt.errors import VizoptError
+from vizopt.formats.format import Format
+from vizopt.formats.runtime import Runtime
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Ref
+from vizopt.ops.core.dialect import Dialect
 
-__all__ = ["dialect", "load", "save", "serialize", "value_names"]
-
-
-def load(source: Path | ModelProto) -> Graph:
-    """Reads an .onnx or .onnxtxt file, or a message, which is copied."""
-    if isinstance(source, ModelProto):
-        model, weights = ModelProto(), Weights()
-        model.CopyFrom(source)
-    else:
-        model, weights = storage.read_file(source), Weights(source.absolute())
-    model = lighten(model, weights)
-    return read_model(model, weights)
+_ONLY_BINARY = "Only an .onnx file can have external data."
 
 
-def save(graph: Graph, path: Path, *, external_data: bool = False) -> None:
-    """Writes text or binary, as the suffix says. On request or over 2 GB, the weights go to a second file."""
-    storage.write_file(*write_model(graph), path, external_data=external_data)
+class Onnx(Format):
+    name = package = extra = "onnx"
+    suffixes = (".onnx", ".onnxtxt")
+    starts: ClassVar = {
+        rb"\x08[\x03-\x1f]": "looks like an ONNX model. Name it *.onnx.",  # a SavedModel's version is 1
+        rb"\s*<\s*ir_version": "looks like ONNX's text. Name it *.onnxtxt.",
+    }
+    options: ClassVar = {"external_data": _ONLY_BINARY}
+
+    def owns(self, model: object) -> bool:
+        return type(model).__name__ == "ModelProto"
+
+    def load(self, source: Any, **options: Any) -> Graph:
+        from vizopt.formats.onnx.reader import load
+
+        return load(source)
+
+    def save(self, graph: Graph, path: Path, **options: Any) -> None:
+        from vizopt.formats.onnx import storage, writer
+
+        storage.write_file(*writer.write_model(graph), path, **options)
+
+    def serialize(self, graph: Graph) -> bytes:
+        from vizopt.formats.onnx.writer import serialize
+
+        return serialize(graph)
+
+    def dialect(self, opset: int | None = None) -> Dialect:
+        from vizopt.formats.onnx import dialect, reader, schemas, weights
+
+        opset = schemas.DEFAULT_OPSET if opset is None else opset
+        schemas.check_opset(opset)
+        return dialect.OnnxDialect({"": opset}, weights.Weights(), reader.read_function)
+
+    def runtime(self) -> Runtime:
+        from vizopt.formats.onnx.runtime.session import OnnxRuntime
+
+        return OnnxRuntime()
+
+    def check_target(self, graph: Graph, path: Path, **options: Any) -> None:
+        if options and path.suffix.lower() != ".onnx":
+            raise VizoptError(_ONLY_BINARY)
+
+    def value_names(self, graph: Graph) -> Mapping[str, Ref]:
+        loaded = graph.source.values if graph.source else {}
+        present = {name: ref for name, ref in loaded.items() if ref.node in graph and ref.port < graph[ref.node].ports}
+        return {**present, **graph.outputs}
 
 
-def serialize(graph: Graph) -> bytes:
-    """The whole model as one message."""
-    return storage.as_bytes(*write_model(graph))
-
-
-def value_names(graph: Graph) -> dict[str, Ref]:
-    """The values that the file names and that the graph still has."""
-    loaded = graph.source.values if graph.source else {}
-    present = {name: ref for name, ref in loaded.items() if ref.node in graph and ref.port < graph[ref.node].ports}
-    return {**present, **graph.outputs}
-
-
-def dialect(opset: int = schemas.DEFAULT_OPSET) -> OnnxDialect:
-    """The dialect for a graph that was not loaded from ONNX."""
-    schemas.check_opset(opset)
-    return OnnxDialect({"": opset}, Weights(), read_function)
+ONNX = Onnx()

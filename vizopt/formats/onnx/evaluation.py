@@ -18,15 +18,15 @@ from vizopt.formats.onnx import functions, schemas
 from vizopt.formats.onnx.records import domain_of, nested_nodes
 from vizopt.formats.onnx.storage import as_bytes
 from vizopt.formats.onnx.writer import write_model
+from vizopt.formats.runtime import PATIENCE
 from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import ABSENT, Node, Ref
-from vizopt.ops.budget import Budget, elements_of
-from vizopt.runtime import PATIENCE
+from vizopt.ops.core.budget import Budget, elements_of
 from vizopt.worker import Failure, Worker
 
 if TYPE_CHECKING:
-    from vizopt.formats.onnx.dialects import OnnxDialect
+    from vizopt.formats.onnx.dialect import OnnxDialect
 
 
 _REFERENCE = Worker(Path(__file__).with_name("reference_process.py"))

@@ -10,7 +10,7 @@ from weakref import WeakSet
 import numpy as np
 
 from vizopt.errors import FileChanged, VizoptError
-from vizopt.formats.recognition import LFS_POINTER
+from vizopt.formats.format import LFS_POINTER
 from vizopt.ir.mapping import MappedFile, stamp_of
 from vizopt.ir.tensor import Array
 

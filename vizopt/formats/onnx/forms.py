@@ -9,9 +9,9 @@ import numpy as np
 from vizopt.formats.spelling import Attr, Spelling, Unspellable, constant_of
 from vizopt.ir.node import Node
 from vizopt.ir.types import Type
-from vizopt.ops.dialect import Reading, Written
-from vizopt.ops.kind import Kind
-from vizopt.ops.term import Expr
+from vizopt.ops.core.dialect import Reading, Written
+from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.term import Expr
 
 
 class Form(Spelling):

@@ -14,7 +14,7 @@ from vizopt.ir.node import Node
 from vizopt.ir.types import UNKNOWN, Type
 
 if TYPE_CHECKING:
-    from vizopt.formats.onnx.dialects import OnnxDialect
+    from vizopt.formats.onnx.dialect import OnnxDialect
 
 
 def is_generic(name: str, dialect: OnnxDialect) -> bool:

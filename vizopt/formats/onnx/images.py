@@ -8,8 +8,8 @@ from vizopt.formats.onnx.forms import Custom, Form, given, need, paired, unpaire
 from vizopt.ir.node import Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import Type
-from vizopt.ops import windows
-from vizopt.ops.term import Expr
+from vizopt.ops.core.term import Expr
+from vizopt.ops.inference import windows
 
 Types = Sequence[Type]
 Params = Mapping[str, Any]

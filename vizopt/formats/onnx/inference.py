@@ -8,8 +8,9 @@ from typing import Any
 from onnx import NodeProto, TensorProto, checker, defs, helper, numpy_helper, shape_inference
 
 from vizopt.analysis.infer import infer
-from vizopt.formats.onnx import disputes, schemas
+from vizopt.formats.onnx import schemas
 from vizopt.formats.onnx.records import domain_of, has_references
+from vizopt.formats.onnx.runtime import shapes
 from vizopt.formats.onnx.types import outline, read_type, write_type
 from vizopt.ir import dims, dtypes
 from vizopt.ir.dims import Dim, Poly
@@ -248,7 +249,7 @@ def opaque_types(node: Node, types: Types, opsets: Mapping[str, int]) -> tuple[T
         found = _old_slice_types(node, types)
     else:
         found = _sized_by_inputs(node, types) if node.op in ("Resize", "Pad") and len(types) > 1 else []
-        found = found or disputes.agreed_types(node, types) or _confirmed_types(proto, types, opsets)
+        found = found or shapes.agreed_types(node, types) or _confirmed_types(proto, types, opsets)
     results = []
     for name, type in zip(proto.output[: node.ports], [*found, *[UNKNOWN] * node.ports]):
         if type.shape is None and name in node.source.declared:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from onnx import NodeProto
 
 from vizopt.errors import VizoptError
-from vizopt.formats.onnx.records import Scope, unused
+from vizopt.formats.onnx.records import GraphRecord, unused
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import ABSENT, Node, Ref
 from vizopt.ops import Capture
@@ -33,7 +33,7 @@ class Names:
         is_read_by_name: bool = False,
         is_moved: bool = False,
     ) -> None:
-        scope: Scope | None = graph.source
+        scope: GraphRecord | None = graph.source
         self.untouched = _untouched(graph)
         self.of: dict[Ref, str] = {ABSENT: "", **{Ref(n): value for n, value in (captured or {}).items()}}
         self.outputs: dict[str, str] = {}

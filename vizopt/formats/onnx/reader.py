@@ -6,6 +6,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 from typing import Any
 
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, SparseTensorProto, helper
@@ -13,12 +14,12 @@ from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto, SparseTen
 from vizopt import limits
 from vizopt.analysis.infer import assemble, capture
 from vizopt.errors import VizoptError, counted, suggest
-from vizopt.formats.onnx import schemas
-from vizopt.formats.onnx.dialects import OnnxDialect
+from vizopt.formats.onnx import schemas, storage
+from vizopt.formats.onnx.dialect import OnnxDialect
 from vizopt.formats.onnx.records import (
+    GraphRecord,
     Origin,
     Reference,
-    Scope,
     domain_of,
     nested_nodes,
     op_name,
@@ -27,7 +28,7 @@ from vizopt.formats.onnx.records import (
     unused,
 )
 from vizopt.formats.onnx.types import DTYPES, read_type
-from vizopt.formats.onnx.weights import Weights, read_text
+from vizopt.formats.onnx.weights import Weights, lighten, read_text
 from vizopt.ir import dims
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import ABSENT, EMPTY, Node, Ref
@@ -36,6 +37,16 @@ from vizopt.ops import Capture
 
 _SIDE_OUTPUTS = {"Dropout", "LayerNormalization", "MaxPool"}
 """Ops whose later outputs are by-products. Where nothing reads those, the node has one port."""
+
+
+def load(source: Path | ModelProto) -> Graph:
+    """Reads an .onnx or .onnxtxt file, or a message, which is copied."""
+    if isinstance(source, ModelProto):
+        model, weights = ModelProto(), Weights()
+        model.CopyFrom(source)
+    else:
+        model, weights = storage.read_file(source), Weights(source.absolute())
+    return read_model(lighten(model, weights), weights)
 
 
 def read_model(model: ModelProto, weights: Weights) -> Graph:
@@ -173,7 +184,7 @@ class _Reader:
             listed[unused(value, listed)] = value
         outputs = {key: self._find(value, None) for key, value in listed.items()}
         self._drop_side_outputs(outputs)
-        scope = Scope(self.model, self.proto, self.nodes, self.values, listed)
+        scope = GraphRecord(self.model, self.proto, self.nodes, self.values, listed)
         name = op_name(self.proto) if self.is_function else str(self.proto.name) or "graph"
         return assemble(self.nodes.values(), outputs, self.dialect, inputs=inputs, name=name, source=scope)
 

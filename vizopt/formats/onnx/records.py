@@ -23,7 +23,7 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
-class Scope:
+class GraphRecord:
     """The `source` of a graph, a subgraph or a function."""
 
     model: ModelProto

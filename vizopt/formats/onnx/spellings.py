@@ -7,16 +7,16 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.formats.onnx import images
-from vizopt.formats.onnx.disputes import ends_past_the_front
 from vizopt.formats.onnx.forms import Custom, Form, flag, given, need, number, paired, scalar, unpaired, vector
+from vizopt.formats.onnx.runtime.shapes import ends_past_the_front
 from vizopt.formats.onnx.types import CODES, DTYPES
 from vizopt.formats.spelling import REQUIRED, Attr, Fixed, Operand
 from vizopt.ir import dims, dtypes
 from vizopt.ir.node import Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import Type, same_shape
-from vizopt.ops.kind import Kind
-from vizopt.ops.term import Expr
+from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.term import Expr
 
 Types = Sequence[Type]
 Params = Mapping[str, Any]

@@ -9,9 +9,9 @@ from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorPro
 
 from vizopt import ops
 from vizopt.errors import VizoptError
-from vizopt.formats.onnx import schemas
+from vizopt.formats.onnx import schemas, storage
 from vizopt.formats.onnx.naming import Names, results
-from vizopt.formats.onnx.records import Scope, domain_of, graphs_in, subgraphs
+from vizopt.formats.onnx.records import GraphRecord, domain_of, graphs_in, subgraphs
 from vizopt.formats.onnx.types import read_type, write_type
 from vizopt.formats.onnx.weights import Weights
 from vizopt.ir.graph import Graph
@@ -102,7 +102,7 @@ class _Writer:
         _import_domains(proto, self.domains, opsets)
 
     def write_graph(self, graph: Graph, names: Names, proto: GraphProto, *, is_main: bool = False) -> None:
-        scope: Scope | None = graph.source
+        scope: GraphRecord | None = graph.source
         if scope:
             _copy_the_rest(scope.proto, proto)
         else:
@@ -226,7 +226,7 @@ class _Writer:
 
 
 def _write_outputs(graph: Graph, names: Names, proto: GraphProto) -> None:
-    scope: Scope | None = graph.source
+    scope: GraphRecord | None = graph.source
     declared = dict(zip(scope.outputs, scope.proto.output)) if scope else {}
     is_pinned = any(graph.nodes[name].source is None for name in graph.inputs)
     for key, ref in graph.outputs.items():
@@ -280,3 +280,8 @@ def _order_like(protos: Any, loaded: Any) -> None:
     """Sorts by name as in `loaded`, with new names last."""
     position = {proto.name: i for i, proto in enumerate(loaded)}
     protos.sort(key=lambda proto: position.get(proto.name, len(position)))
+
+
+def serialize(graph: Graph) -> bytes:
+    """The whole model as one message."""
+    return storage.as_bytes(*write_model(graph))

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from vizopt import ops
 from vizopt.engine.plan import Plan
-from vizopt.engine.value import short_name
 from vizopt.formats.tensorflow.calls import CallGraph, calls_of
 from vizopt.formats.tensorflow.nodes import parse_edges
 from vizopt.formats.tensorflow.signatures import registered
 from vizopt.formats.tensorflow.spellings import TABLE
 from vizopt.formats.tensorflow.tensors import REF
+from vizopt.ir.names import short_name
 
 _IN_PLACE = frozenset({"InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate"})
 _FED = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")

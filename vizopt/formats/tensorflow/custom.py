@@ -8,9 +8,9 @@ from vizopt.formats.tensorflow.attrs import DType
 from vizopt.ir.node import Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import Type
-from vizopt.ops.dialect import Reading, Written
-from vizopt.ops.kind import Kind
-from vizopt.ops.term import Expr
+from vizopt.ops.core.dialect import Reading, Written
+from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.term import Expr
 
 Read = tuple[Sequence[int], Mapping[str, Any]]
 """Which inputs are operands, and the parameters."""

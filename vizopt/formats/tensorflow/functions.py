@@ -9,7 +9,7 @@ from vizopt.errors import VizoptError
 from vizopt.formats.tensorflow import attrs, nodes
 from vizopt.formats.tensorflow.attrs import Dims, DType, Stored
 from vizopt.formats.tensorflow.calls import CallGraph
-from vizopt.formats.tensorflow.meaning import TensorFlow
+from vizopt.formats.tensorflow.dialect import TensorFlowDialect
 from vizopt.formats.tensorflow.protos import FunctionDef
 from vizopt.formats.tensorflow.runtime.biases import with_safe_biases
 from vizopt.formats.tensorflow.signatures import Output
@@ -30,7 +30,7 @@ class FunctionOrigin:
     loaded: Mapping[str, Node]
 
 
-def read_library(library: Any, call_graph: CallGraph, dialect: TensorFlow) -> set[str]:
+def read_library(library: Any, call_graph: CallGraph, dialect: TensorFlowDialect) -> set[str]:
     """Fills `dialect.functions`, and gives those that must stay even if no node calls them.
 
     A function that cannot be mapped is left out. It is saved as it is, and what it calls stays too.
@@ -51,7 +51,7 @@ def read_library(library: Any, call_graph: CallGraph, dialect: TensorFlow) -> se
     return keep & dialect.functions.keys()
 
 
-def _read_function(proto: Any, calls: list[tuple[str, ...]], dialect: TensorFlow) -> Graph:
+def _read_function(proto: Any, calls: list[tuple[str, ...]], dialect: TensorFlowDialect) -> Graph:
     signature = proto.signature
     if signature.attr or any(arg.type not in DTYPE_NAMES or arg.is_ref for arg in signature.input_arg):
         raise _Unmappable
@@ -95,7 +95,7 @@ def _read_function(proto: Any, calls: list[tuple[str, ...]], dialect: TensorFlow
     return replace(graph, keep=keep, source=FunctionOrigin(proto, graph.nodes))
 
 
-def _ports(op: str, node_attrs: Mapping[str, Any], dialect: TensorFlow) -> list[Output]:
+def _ports(op: str, node_attrs: Mapping[str, Any], dialect: TensorFlowDialect) -> list[Output]:
     signature = dialect.signature(op)
     ports = signature.ports(node_attrs) if signature else None
     if ports is None:
@@ -119,7 +119,7 @@ def function_def(function: Graph) -> Any:
     """The FunctionDef that it was loaded from, with the body that it has now."""
     origin: FunctionOrigin = function.source
     dialect = function.dialect
-    assert isinstance(dialect, TensorFlow)
+    assert isinstance(dialect, TensorFlowDialect)
     function, arguments = with_safe_biases(function, origin.loaded), set(function.inputs)
     renamed = nodes.legal_names(function, origin.loaded, ())
 

@@ -9,8 +9,8 @@ from vizopt.formats.spelling import Spelling, constant_of
 from vizopt.formats.tensorflow.custom import Custom, Read, Write, int32, need
 from vizopt.ir.node import Node
 from vizopt.ir.types import Type
-from vizopt.ops.term import Expr
-from vizopt.ops.windows import slides
+from vizopt.ops.core.term import Expr
+from vizopt.ops.inference.windows import slides
 
 Types = Sequence[Type]
 

@@ -12,7 +12,7 @@ from vizopt.formats.tensorflow.aliasing import find_mutable
 from vizopt.formats.tensorflow.attrs import Stored
 from vizopt.formats.tensorflow.calls import CallGraph, calls_of
 from vizopt.formats.tensorflow.companions import Companions
-from vizopt.formats.tensorflow.meaning import TensorFlow
+from vizopt.formats.tensorflow.dialect import TensorFlowDialect
 from vizopt.formats.tensorflow.metagraph import Origin
 from vizopt.formats.tensorflow.tensors import REFS, read_tensor
 from vizopt.formats.text import read_model_file
@@ -104,7 +104,7 @@ def _read(
     op_defs += [function.signature for function in graph_def.library.function]
     call_graph = CallGraph(graph_def.library)
     call_graph.check_limits(graph_def.node)
-    dialect = TensorFlow(graph_def.versions.producer, op_defs)
+    dialect = TensorFlowDialect(graph_def.versions.producer, op_defs)
     dialect.mutable, dialect.compiled = find_mutable(graph_def.node, call_graph), call_graph.compiled(graph_def.node)
     keep = functions.read_library(graph_def.library, call_graph, dialect)
     by_name = _read_nodes(graph_def, weights, dialect)
@@ -142,7 +142,7 @@ def _read(
     )
 
 
-def _read_nodes(graph_def: Any, weights: Mapping[str, bytes], dialect: TensorFlow) -> dict[str, Node]:
+def _read_nodes(graph_def: Any, weights: Mapping[str, bytes], dialect: TensorFlowDialect) -> dict[str, Node]:
     by_name: dict[str, Node] = {}
     ops: dict[str, str] = {}  # one string for each op
     for index, proto in enumerate(graph_def.node):
@@ -163,7 +163,7 @@ def _read_nodes(graph_def: Any, weights: Mapping[str, bytes], dialect: TensorFlo
     return by_name
 
 
-def _count_ports(by_name: dict[str, Node], dialect: TensorFlow, fetched: Iterable[Ref]) -> list[str]:
+def _count_ports(by_name: dict[str, Node], dialect: TensorFlowDialect, fetched: Iterable[Ref]) -> list[str]:
     """Sets each node's number of outputs, and gives the nodes that nothing consumes."""
     consumed: set[str] = set()
     highest: dict[str, tuple[int, str]] = {}
@@ -185,7 +185,7 @@ def _count_ports(by_name: dict[str, Node], dialect: TensorFlow, fetched: Iterabl
     return [name for name in by_name if name not in consumed]
 
 
-def _notes(graph: Graph, graph_def: Any, dialect: TensorFlow) -> tuple[str, ...]:
+def _notes(graph: Graph, graph_def: Any, dialect: TensorFlowDialect) -> tuple[str, ...]:
     variables = [node.name for node in graph if node.op in metagraph.VARIABLE_OPS]
     undecoded = [n.name for n in graph if n.op == "Const" and not isinstance(n.attrs.get("value"), Tensor)]
     names = (function.signature.name for function in graph_def.library.function)

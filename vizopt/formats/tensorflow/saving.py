@@ -9,7 +9,7 @@ from vizopt.errors import VizoptError
 from vizopt.formats.atomic import destination, replacing, replacing_all
 from vizopt.formats.tensorflow import functions, metagraph, nodes, protos, tensors
 from vizopt.formats.tensorflow.companions import EXTRAS, Companions
-from vizopt.formats.tensorflow.meaning import PRODUCER
+from vizopt.formats.tensorflow.dialect import PRODUCER
 from vizopt.formats.tensorflow.metagraph import Origin
 from vizopt.formats.tensorflow.protos import GraphDef, MetaGraphDef, SavedModel
 from vizopt.formats.tensorflow.runtime.biases import with_safe_biases

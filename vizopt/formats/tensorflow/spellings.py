@@ -26,7 +26,7 @@ from vizopt.ir import dims, dtypes
 from vizopt.ir.node import Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import Type, same_shape
-from vizopt.ops.term import Expr
+from vizopt.ops.core.term import Expr
 
 Types = Sequence[Type]
 Params = Mapping[str, Any]

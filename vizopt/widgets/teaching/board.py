@@ -16,10 +16,11 @@ from IPython.display import display
 from vizopt.engine.rule import Rule
 from vizopt.errors import VizoptError
 from vizopt.ir.graph import Graph
-from vizopt.view import export, slides
-from vizopt.view.cards import PROMISES
-from vizopt.view.marks import Drawing
-from vizopt.view.slides import Json
+from vizopt.view.drawing.marks import Drawing
+from vizopt.view.pages import slides
+from vizopt.view.pages.cards import PROMISES
+from vizopt.view.pages.slides import Json
+from vizopt.view.writers import export
 from vizopt.widgets.markup import action
 
 NOTICE = '<div class="vz-notices" role="status" data-part="notice"></div>'

@@ -9,23 +9,24 @@ from typing import Any
 
 import ipywidgets
 
-from vizopt.analysis.cost import FIGURES, amount
+from vizopt.analysis.cost import METRICS, amount
 from vizopt.engine.history import History
-from vizopt.engine.pipeline import Choice, Options
 from vizopt.engine.rule import PRUNE, RAISE_OPSET, Rule
-from vizopt.engine.run import Run
 from vizopt.engine.step import Step
-from vizopt.engine.value import short_name
 from vizopt.errors import VizoptError, counted, suggest
 from vizopt.ir.graph import Graph
-from vizopt.view import slides, switches
-from vizopt.view.frames import graph_frame, step_frame
+from vizopt.ir.names import short_name
+from vizopt.runs import toggles
+from vizopt.runs.moves import Move, Position
+from vizopt.runs.options import Choice, Options, pipeline_of
+from vizopt.runs.run import Run
+from vizopt.view.content.frames import graph_frame, step_frame
 from vizopt.view.options import Style
-from vizopt.view.slides import Json
+from vizopt.view.pages import slides
+from vizopt.view.pages.slides import Json
 from vizopt.widgets import markup
 from vizopt.widgets.teaching import board
 from vizopt.widgets.teaching.board import NOTICE, STAGE, command, part
-from vizopt.widgets.teaching.moves import Move, Position
 from vizopt.widgets.teaching.runs import RunTool, run_of
 
 LISTED = 200
@@ -78,7 +79,7 @@ class ByHand(RunTool):
         self._rival = rival
         offered = replace(rival.options, aggressive=True, enable=(*rival.options.enable, PRUNE))
         given = tuple(step for step in rival.steps[:1] if step.rule is RAISE_OPSET)
-        self._positions = [Position(given[0].after if given else rival.before, switches.pipeline_of(offered), given)]
+        self._positions = [Position(given[0].after if given else rival.before, pipeline_of(offered), given)]
         self._chosen = 0
         """An index into the moves that are listed."""
         self._start_figures, self._rival_figures = _figures(rival.before), _figures(rival.after)
@@ -196,7 +197,7 @@ class ByHand(RunTool):
             ("<b>You</b>", f"{len(self._positions[-1].steps):,}", _figures(self.graph)),
             ("The pipeline", f"{len(self._rival.steps):,}", self._rival_figures),
         ]
-        heads = "".join(f"<th>{head}</th>" for head in ("", "steps", *(label for label, _ in FIGURES.values())))
+        heads = "".join(f"<th>{head}</th>" for head in ("", "steps", *(label for label, _ in METRICS.values())))
         lines = ("".join(f"<td>{cell}</td>" for cell in (who, steps, *figures)) for who, steps, figures in rows)
         return f"<table>{''.join(f'<tr>{line}</tr>' for line in (heads, *lines))}</table>"
 
@@ -225,10 +226,10 @@ class ByHand(RunTool):
 
 def _figures(graph: Graph) -> list[str]:
     cost = graph.cost.at()
-    return [amount(getattr(cost, name), unit) for name, (_, unit) in FIGURES.items()]
+    return [amount(getattr(cost, name), unit) for name, (_, unit) in METRICS.items()]
 
 
 def _label(move: Move) -> str:
     where = [f"at {short_name(move.root)}" if move.root else "all dead nodes"]
     where += [f"in {' > '.join(map(short_name, move.scope))}"] if move.scope else []
-    return f"{escape(move.rule.name)}{board.badges(switches.badges(move.rule))}<br>{markup.quiet(' '.join(where))}"
+    return f"{escape(move.rule.name)}{board.badges(toggles.badges(move.rule))}<br>{markup.quiet(' '.join(where))}"

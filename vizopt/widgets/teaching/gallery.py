@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from itertools import groupby
 
-from vizopt.engine.examples import graph_of, near_misses
-from vizopt.engine.pipeline import CUSTOM, Options
+from vizopt.engine.pipeline import CUSTOM
 from vizopt.engine.rule import Example, Rule
 from vizopt.errors import VizoptError, counted, suggest
-from vizopt.view import switches
-from vizopt.view.cards import example_sheet, examples_of, rule_html
-from vizopt.view.sheets import compose
-from vizopt.view.slides import Json
-from vizopt.view.svg import svg
+from vizopt.runs.examples import graph_of, near_misses
+from vizopt.runs.options import Options, pipeline_of
+from vizopt.view.drawing.figures import compose
+from vizopt.view.pages.cards import example_figure, examples_of, rule_html
+from vizopt.view.pages.slides import Json
+from vizopt.view.writers.svg import svg
 from vizopt.widgets import markup
 from vizopt.widgets.explorer import Explorer, explore
 from vizopt.widgets.teaching import board
@@ -27,7 +27,7 @@ SHORTCUTS: dict[str, Json] = {"ArrowUp": {"do": "move", "by": -1}, "ArrowDown": 
 
 def gallery(*names: str | Rule) -> Gallery:
     """A widget with a card for every rule, or for the named rules and passes. Your own rules may be among them."""
-    pipeline = switches.pipeline_of(Options(enable=names))
+    pipeline = pipeline_of(Options(enable=names))
     known = {each.name: list(each.rules) for each in pipeline.passes} | {rule.name: [rule] for rule in pipeline.rules}
     chosen = [rule for name in names for rule in known[name.name if isinstance(name, Rule) else name]]
     return Gallery({rule: pipeline.pass_of(rule).name for rule in chosen or pipeline.rules})
@@ -140,10 +140,10 @@ def _card(rule: Rule) -> str:
 
 def _figure(rule: Rule, index: int, example: Example) -> str:
     try:
-        verdict, reason, sheet = example_sheet(rule, example)
+        verdict, reason, figure = example_figure(rule, example)
     except VizoptError as error:
         return f"<p><b>An example is broken.</b> {escape(str(error))}</p>"
-    drawing, css = compose(sheet), "vz-fires" if len(sheet.scenes) == 2 else "vz-declines"
+    drawing, css = compose(figure), "vz-fires" if len(figure.scenes) == 2 else "vz-declines"
     caption = f'<figcaption><b class="{css}">{verdict}</b> {escape(reason)}</figcaption>'
     opener = markup.button("Open in the explorer", "open", rule=rule.name, example=index)
     return f'<figure class="vz-example">{caption}{svg(drawing, None)}{opener}</figure>'

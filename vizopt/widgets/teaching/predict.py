@@ -8,17 +8,17 @@ from html import escape
 from typing import Any
 
 from vizopt.engine.history import Snapshot
-from vizopt.engine.pipeline import Choice, Options
-from vizopt.engine.run import Run
 from vizopt.engine.step import Step
-from vizopt.engine.value import short_name
-from vizopt.view import slides
-from vizopt.view.frames import Frame, graph_frame, step_frame
+from vizopt.ir.names import short_name
+from vizopt.runs.options import Choice, Options
+from vizopt.runs.run import Run
+from vizopt.view.content.frames import Frame, graph_frame, step_frame
+from vizopt.view.content.scene import DEAD, NODE, SIGNS, Line, Scene
+from vizopt.view.drawing.figures import Figure, compose
+from vizopt.view.drawing.text import in_font
 from vizopt.view.options import Style
-from vizopt.view.scene import DEAD, NODE, SIGNS, Line, Scene
-from vizopt.view.sheets import Sheet, compose
-from vizopt.view.slides import Json
-from vizopt.view.text import in_font
+from vizopt.view.pages import slides
+from vizopt.view.pages.slides import Json
 from vizopt.widgets import markup
 from vizopt.widgets.teaching import board
 from vizopt.widgets.teaching.board import FULL_SCREEN, NOTICE, STAGE, command, part
@@ -166,8 +166,8 @@ class Predict(RunTool):
                 ["Before", "After"],
                 [f"{step.rule.name}: {step.explanation}" if step else self._ending()],
             )
-        sheet = Sheet(self._frame(Style()), headings, self._question(), remarks)
-        return board.still(compose(sheet.respelled(in_font)), " ".join([self._question(), *remarks]))
+        figure = Figure(self._frame(Style()), headings, self._question(), remarks)
+        return board.still(compose(figure.respelled(in_font)), " ".join([self._question(), *remarks]))
 
 
 def _unmarked(scene: Scene, graph: Snapshot, hinted: str | None) -> Scene:

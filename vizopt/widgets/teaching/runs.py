@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from vizopt.engine.pipeline import Options
-from vizopt.engine.run import Run
 from vizopt.errors import VizoptError
-from vizopt.optimizer import optimize
+from vizopt.runs.optimizing import optimize
+from vizopt.runs.options import Options
+from vizopt.runs.run import Run
 from vizopt.view.options import Style
-from vizopt.view.slides import Json
+from vizopt.view.pages.slides import Json
 from vizopt.widgets.teaching.board import Tool
 
 

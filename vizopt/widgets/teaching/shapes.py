@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from vizopt.ir.types import Shape
-from vizopt.ops.broadcast import Broadcast, broadcast
-from vizopt.ops.strided import MASKS, SlicePlan
-from vizopt.view.broadcasting import broadcast_figures
-from vizopt.view.cells import Figure, flowed
-from vizopt.view.slicing import BOUNDS, Encoded, slice_figures
-from vizopt.view.slides import Json
-from vizopt.view.svg import svg
-from vizopt.view.text import xml
+from vizopt.ops.inference.broadcast import Broadcast, broadcast
+from vizopt.ops.inference.strided import MASKS, SlicePlan
+from vizopt.view.diagrams.broadcasting import broadcast_figures
+from vizopt.view.diagrams.cells import Diagram, flowed
+from vizopt.view.diagrams.slicing import BOUNDS, Encoded, slice_figures
+from vizopt.view.drawing.text import xml
+from vizopt.view.pages.slides import Json
+from vizopt.view.writers.svg import svg
 from vizopt.widgets.teaching.board import NOTICE, Tool, part, still, switch, text_field
 from vizopt.widgets.teaching.typed import as_text, read_encoded, read_index, read_shape, unbracketed
 
@@ -31,7 +31,7 @@ def slicing(shape: str | Iterable[Any] = "4, 6", index: str = "1:, None, ::-2, .
 class _Drawn(Tool):
     """Fields, and figures that follow them."""
 
-    def _figures(self) -> list[Figure]:
+    def _figures(self) -> list[Diagram]:
         raise NotImplementedError
 
     def _parts(self) -> dict[str, str]:
@@ -58,7 +58,7 @@ class Broadcasting(_Drawn):
         fields = self._fields
         return read_shape(fields["x"], "x"), read_shape(fields["y"], "y"), fields["fewer_dims"]
 
-    def _figures(self) -> list[Figure]:
+    def _figures(self) -> list[Diagram]:
         return broadcast_figures(*self._arguments())
 
     def __repr__(self) -> str:
@@ -100,7 +100,7 @@ class Slicing(_Drawn):
             self._fields["index"] = ", ".join(encoded.written())
         return super()._parts()
 
-    def _figures(self) -> list[Figure]:
+    def _figures(self) -> list[Diagram]:
         return slice_figures(self._shape(), self._encoded())
 
     def __repr__(self) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 
 from vizopt.errors import ShapeError
 from vizopt.ir.types import Shape, as_shape
-from vizopt.ops.strided import MASKS
-from vizopt.view.slicing import BOUNDS, Encoded
-from vizopt.view.text import clip
+from vizopt.ops.inference.strided import MASKS
+from vizopt.view.diagrams.slicing import BOUNDS, Encoded
+from vizopt.view.drawing.text import clip
 
 MOST_AXES = 8
 MOST_CHARACTERS = 200

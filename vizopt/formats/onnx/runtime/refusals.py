@@ -19,7 +19,7 @@ from vizopt.ir.types import Type
 
 if TYPE_CHECKING:
     from vizopt.engine.plan import Plan
-    from vizopt.formats.onnx.dialects import OnnxDialect
+    from vizopt.formats.onnx.dialect import OnnxDialect
 
 _HOLDS_MISFIT: WeakKeyDictionary[Graph, bool] = WeakKeyDictionary()
 

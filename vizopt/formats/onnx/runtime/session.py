@@ -6,10 +6,10 @@ from typing import Any
 
 from onnx import ModelProto, helper
 
-from vizopt.formats.onnx import serialize
 from vizopt.formats.onnx.runtime import allowed
+from vizopt.formats.onnx.writer import serialize
+from vizopt.formats.runtime import Arrays, Runtime, refuse, seed_of
 from vizopt.ir.graph import Graph
-from vizopt.runtime import Arrays, Runtime, refuse, seed_of
 from vizopt.worker import Worker
 
 

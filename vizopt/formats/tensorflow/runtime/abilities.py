@@ -9,9 +9,9 @@ from typing import Any
 
 from vizopt import ops
 from vizopt.ir.types import Type
-from vizopt.ops.kind import Kind, check
-from vizopt.ops.term import Expr
-from vizopt.ops.windows import split_image
+from vizopt.ops.core.kind import Kind, check
+from vizopt.ops.core.term import Expr
+from vizopt.ops.inference.windows import split_image
 
 MAX_RANK = 12
 """oneDNN's limit. Past it, some kernels crash."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.engine.plan import Plan
-from vizopt.engine.value import short_name
 from vizopt.ir import dims, dtypes
+from vizopt.ir.names import short_name
 from vizopt.ir.node import Node
 
 _FUSED_AWAY = ("Mul", "Sigmoid", "Softplus", "Tanh")

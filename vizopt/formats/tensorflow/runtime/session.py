@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from vizopt.formats.runtime import Arrays, Outcome, Refusal, Runtime, refuse, seed_of
 from vizopt.formats.tensorflow.calls import recursive_function
 from vizopt.formats.tensorflow.protos import GraphDef
 from vizopt.formats.tensorflow.runtime import allowed
 from vizopt.formats.tensorflow.saving import serialize
 from vizopt.ir.graph import Graph
-from vizopt.runtime import Arrays, Outcome, Refusal, Runtime, refuse, seed_of
 from vizopt.worker import Failure, Worker
 
 

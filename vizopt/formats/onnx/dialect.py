@@ -1,0 +1,199 @@
+"""The dialect of one ONNX model: its opsets, its functions and its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from onnx import AttributeProto, NodeProto
+
+from vizopt import ops
+from vizopt.analysis.evaluate import Evaluation
+from vizopt.engine.plan import Plan
+from vizopt.formats.onnx import evaluation, functions, inference, schemas
+from vizopt.formats.onnx.decompositions import decomposition, needs_decomposition
+from vizopt.formats.onnx.forms import single
+from vizopt.formats.onnx.records import has_references
+from vizopt.formats.onnx.runtime import abilities, faults, refusals, shapes
+from vizopt.formats.onnx.spellings import FORMS
+from vizopt.formats.onnx.types import CODES
+from vizopt.formats.onnx.weights import Weights
+from vizopt.formats.spelling import Spellings, Unspellable
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import EMPTY, Node
+from vizopt.ir.tensor import Tensor
+from vizopt.ir.types import Type
+from vizopt.ops.core.dialect import Dialect, Reading, Written
+from vizopt.ops.core.term import Expr, Term
+
+MAX_SPLAT_BYTES = 1 << 20
+"""ONNX stores every element, so a larger constant of one repeated value stays a ConstantOfShape."""
+
+_LITERALS = {"value_float": "float32", "value_int": "int64", "value_string": "string"}
+_SEVERAL_OUTPUTS = (ops.Split, ops.TopK)
+_BRANCHES = ("then_branch", "else_branch")
+
+
+@cache
+def _table(opset: int) -> Spellings:
+    return Spellings(form for form in FORMS if opset in form.opsets)
+
+
+@dataclass(eq=False, repr=False)
+class OnnxDialect(Dialect):
+    """Reads and writes the standard ops of one opset."""
+
+    opsets: Mapping[str, int]
+    """By domain. The standard one is ""."""
+    weights: Weights
+    read_function: Callable[..., Graph]
+    functions: dict[str, Graph] = field(default_factory=dict)
+    """As they were loaded. Rewriting one does not change what it computes."""
+    memo: dict[Any, Any] = field(default_factory=dict)
+    """What has been worked out about calls."""
+
+    name = "onnx"
+    has_control_edges = False
+
+    @property
+    def opset(self) -> int:
+        return self.opsets[""]
+
+    def __repr__(self) -> str:
+        return f"<ONNX opset {self.opset}>"
+
+    def read(self, node: Node, types: Sequence[Type]) -> Reading:
+        if node.op == "Input" and not _is_op(node):
+            return Reading(ops.Input, (), node.attrs)
+        if node.op == "Constant" and (tensor := _constant(node.attrs)) is not None:
+            return Reading(ops.Const, (), {"tensor": tensor})
+        if node.attrs and has_references(node):
+            return self.opaque(node, types)
+        if node.calls and functions.is_inlinable(node, self):
+            results = functions.call_types(node, types, self)
+            return Reading(ops.Call, tuple(range(len(types))), {"function": node.op}, results)
+        signature = schemas.signature(node.op, self.opset)
+        if signature is None or node.calls or len(types) - len(node.captures) not in signature.counts:
+            return self.opaque(node, types)
+        if node.op == "If" and _has_branches(node):
+            return Reading(ops.If, (0,), {"branches": _BRANCHES}, inference.if_types(node, types))
+        if not _is_well_formed(node, signature) or shapes.has_mismatch(node, types):
+            return self.opaque(node, types)
+        try:
+            reading = _table(self.opset).read(node, types)
+        except TypeError:  # a parameter input has the wrong rank
+            reading = None
+        if reading is None or (node.ports != 1 and reading.kind not in _SEVERAL_OUTPUTS):
+            return self.opaque(node, types)
+        return reading
+
+    def opaque(self, node: Node, types: Sequence[Type]) -> Reading:
+        if node.calls:
+            results = functions.call_types(node, types, self)
+        else:
+            results = inference.opaque_types(node, types, self.opsets)
+        return Reading(ops.Opaque, tuple(range(len(types))), EMPTY, results)
+
+    def called(self, node: Node, function: Graph) -> Graph:
+        return functions.bound(node, self) if functions.is_generic(node.op, self) else function
+
+    def write(self, expr: Expr) -> Written | None:
+        if expr.kind is ops.Input:
+            return None if expr.args else Written("Input", (), expr.params)
+        if expr.kind is ops.Const:
+            tensor = expr.params["tensor"]
+            is_bloated = tensor.is_splat and tensor.nbytes > MAX_SPLAT_BYTES
+            return None if is_bloated or tensor.dtype not in CODES else Written("Constant", (), {"value": tensor})
+        wanted = expr.like.op if expr.like else None
+        for form in sorted(_table(self.opset).by_kind.get(expr.kind, ()), key=lambda form: form.op != wanted):
+            try:
+                return self._checked(form.write(expr), expr)
+            except (Unspellable, OverflowError):
+                continue
+        return None
+
+    def _checked(self, written: Written, expr: Expr) -> Written:
+        """`written` with float32 attributes, if the opset allows it and onnxruntime runs it."""
+        op, inputs, attrs = written
+        held = [expr.args[item] if isinstance(item, int) else item for item in inputs]
+        dtypes = [None if item is None else item.dtype for item in held]
+        signature = schemas.signature(op, self.opset)
+        if not (signature and attrs.keys() <= signature.attributes.keys() and schemas.accepts(op, self.opset, dtypes)):
+            raise Unspellable
+        dtype = dtypes[op == "Where"]
+        like = expr.like
+        is_proven = like is not None and like.op == op and like.types[0].dtype == expr.dtype == dtype
+        if not (is_proven or abilities.is_runnable(op, self.opset, dtype)):
+            raise Unspellable
+        rounded = {name: single(value) for name, value in attrs.items()}
+        if dtype == "float64" and rounded != attrs and "epsilon" not in attrs:
+            raise Unspellable
+        return Written(op, inputs, rounded)
+
+    def objection(self, plan: Plan) -> str | None:
+        return refusals.objection(plan, self) or faults.objection(plan, self.opset)
+
+    def is_fragile(self, node: Node, types: Sequence[Type], *, is_nested: bool) -> bool:
+        return refusals.is_fragile(node, types, self, is_nested=is_nested)
+
+    def recipe(self, node: Node) -> Hashable:
+        """No standard op has state, and the random ones have a seed."""
+        signature = schemas.signature(node.op, self.opset)
+        if not (signature and _is_op(node)) or node.calls or "seed" in signature.attributes:
+            return None
+        is_plain = _is_well_formed(node, signature) and all(node.source.proto.output[: node.ports])
+        return (node.op, frozenset(node.attrs.items())) if is_plain else None
+
+    def stored_bytes(self, tensor: Tensor) -> int:
+        return tensor.nbytes
+
+    def needs_decomposition(self, expr: Expr) -> bool:
+        return needs_decomposition(expr)
+
+    def decomposition(self, expr: Expr) -> Term | tuple[Term, ...] | None:
+        return decomposition(expr)
+
+    def run(self, node: Node, arrays: Sequence[Any], within: Evaluation) -> list[Any]:
+        return evaluation.run(node, arrays, self, within)
+
+    def with_opset(self, graph: Graph, opset: int) -> Graph:
+        from vizopt.formats.onnx.upgrade import with_opset  # it reads a model, which needs this module
+
+        return with_opset(graph, opset)
+
+
+def _is_op(node: Node) -> bool:
+    return node.source is not None and isinstance(node.source.proto, NodeProto)
+
+
+def _constant(attrs: Mapping[str, Any]) -> Tensor | None:
+    for name, value in attrs.items():
+        if isinstance(value, Tensor):
+            return value
+        if name.removesuffix("s") in _LITERALS and isinstance(value, int | float | str | tuple):
+            try:
+                return Tensor.of(value, _LITERALS[name.removesuffix("s")])
+            except (TypeError, ValueError):
+                return None
+    return None
+
+
+def _has_branches(node: Node) -> bool:
+    bodies = [node.bodies.get(key) for key in _BRANCHES]
+    return all(body is not None and len(body.outputs) == node.ports and not body.inputs for body in bodies)
+
+
+_PYTHON_TYPES = {
+    AttributeProto.FLOAT: float, AttributeProto.INT: int, AttributeProto.STRING: str,
+    AttributeProto.TENSOR: Tensor, AttributeProto.FLOATS: tuple, AttributeProto.INTS: tuple,
+}  # fmt: skip
+
+
+def _is_well_formed(node: Node, signature: schemas.Signature) -> bool:
+    """An attribute that the opset lacks may mean anything."""
+    for name, value in node.attrs.items():
+        if not isinstance(value, _PYTHON_TYPES.get(signature.attributes.get(name, 0), ())):
+            return False
+    return not node.bodies and all(ref.node for ref in node.inputs[: min(signature.counts.start, 1)])

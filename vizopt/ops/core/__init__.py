@@ -1,0 +1,1 @@
+"""What kinds are made of, and what is said with them: terms and dialects."""

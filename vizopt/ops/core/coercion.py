@@ -1,0 +1,51 @@
+"""Turns Python values into operands, and says what is wrong when a term is handed to numpy."""
+
+from typing import Any
+
+import numpy as np
+
+from vizopt import ops
+from vizopt.errors import ShapeError, WrongType, brief
+from vizopt.ir import dtypes
+
+EQUALITY = "If it comes from `==` or `!=` on terms, use ops.Equal or ops.NotEqual."
+
+_RENAMED = {
+    "absolute": "Abs", "arccos": "Acos", "arcsin": "Asin", "arctan": "Atan", "concatenate": "Concat", "dot": "MatMul",
+    "expanddims": "Unsqueeze", "flip": "Reverse", "negative": "Neg", "rint": "Round", "take": "Gather",
+}  # fmt: skip
+
+
+def not_for_numpy(function: str) -> WrongType:
+    kinds = {name.lower(): name for name in vars(ops) if name[0].isupper()} | _RENAMED
+    key = function.replace("_", "").removeprefix("logical")
+    kind = kinds.get(key) or kinds.get(f"reduce{key}")
+    instead = f"ops.{getattr(ops, kind).usage}" if kind else "the kinds in vizopt.ops"
+    return WrongType(f"np.{function} computes on arrays, and a term has no values yet. Use {instead}.")
+
+
+def as_array(value: Any) -> Any:
+    """A new array of numbers or strings."""
+    try:
+        array = np.array(value)
+    except WrongType:
+        hint = "Pass terms one by one, as in ops.Concat(a, b, axis=0)" if isinstance(value, list | tuple) else ""
+        raise ShapeError(f"{brief(value)} is not a constant. {hint or 'It is a term already'}.") from None
+    except ValueError:
+        raise ShapeError(f"{brief(value)} is neither a term nor an array with rows of equal length.") from None
+    if array.dtype == object and not all(isinstance(item, str | bytes) for item in array.flat):
+        raise ShapeError(f"{brief(value)} is neither a term nor a number.")
+    return array
+
+
+def beside(value: Any, dtype: str | None) -> Any:
+    """An operator's other operand. A plain number takes `dtype`, so it must fit."""
+    if type(value) in (np.float64, np.int64):  # what np.sqrt(2) and np.prod(shape) give
+        value = value.item()
+    if type(value) is bool and dtype not in (None, "bool"):
+        raise ShapeError(f"{value} is not a {dtype}. {EQUALITY}")
+    if type(value) is int and (dtype in dtypes.INTEGERS or dtype == "bool"):
+        low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not low <= value <= high:
+            raise ShapeError(f"{value} does not fit in {dtype}. Convert the term with `.astype` first.")
+    return value

@@ -1,0 +1,103 @@
+"""Dialects: how a framework spells the kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from vizopt import ops
+from vizopt.errors import CannotEvaluate, VizoptError
+from vizopt.ir.graph import Graph
+from vizopt.ir.node import EMPTY, Node
+from vizopt.ir.tensor import Tensor
+from vizopt.ir.types import UNKNOWN, Type
+from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.term import Expr, Term
+
+if TYPE_CHECKING:
+    from vizopt.analysis.evaluate import Evaluation
+    from vizopt.engine.plan import Plan
+
+
+class Reading(NamedTuple):
+    """What a node means."""
+
+    kind: Kind
+    operands: tuple[int, ...]
+    """Indices into the node's inputs."""
+    params: Mapping[str, Any] = EMPTY
+    types: tuple[Type, ...] | None = None
+    """The result types, where the dialect knows them and the kind cannot."""
+
+
+class Written(NamedTuple):
+    """How to spell a new node."""
+
+    op: str
+    inputs: tuple[int | Tensor | None, ...]
+    """For each input: the index of an operand, a constant to make, or None to leave it empty."""
+    attrs: Mapping[str, Any] = EMPTY
+
+
+class Dialect:
+    """The neutral dialect, whose ops are the kinds themselves. Each framework subclasses it."""
+
+    name = "neutral"
+    has_control_edges = True
+    names_values = True
+    """Has a value a name of its own? Otherwise an output is known by the name of its node."""
+
+    def read(self, node: Node, types: Sequence[Type]) -> Reading:
+        """The meaning of a node whose inputs have these types. When unsure, `self.opaque(...)`."""
+        kind = node.kind if node.kind and node.kind.name == node.op else getattr(ops, node.op)
+        return Reading(kind, tuple(range(len(types))), node.attrs)
+
+    def opaque(self, node: Node, types: Sequence[Type]) -> Reading:
+        """A node that is kept and never rewritten, with what can still be said of its types."""
+        return Reading(ops.Opaque, tuple(range(len(types))), EMPTY, (UNKNOWN,) * node.ports)
+
+    def called(self, node: Node, function: Graph) -> Graph:
+        """The function as this call sees it. ONNX's functions can take attributes from their calls."""
+        return function
+
+    def write(self, expr: Expr) -> Written | None:
+        """One node that means `expr`, or None if the dialect has no such op for these types."""
+        return Written(expr.kind.name, tuple(range(len(expr.args))), expr.params)
+
+    def objection(self, plan: Plan) -> str | None:
+        """Why the runtime would refuse the rewritten graph or get it wrong, although it runs each new node."""
+        return None
+
+    def is_fragile(self, node: Node, types: Sequence[Type], *, is_nested: bool) -> bool:
+        """Would the runtime refuse the whole model if it knew of this node's inputs what we know?"""
+        return False
+
+    def recipe(self, node: Node) -> Hashable:
+        """For an opaque node that only computes its results from its inputs: all else that they depend on."""
+        return None
+
+    def stored_bytes(self, tensor: Tensor) -> int:
+        """What a constant adds to the saved file."""
+        return 0 if tensor.is_splat else tensor.nbytes
+
+    def lacks(self, kind: Kind) -> bool:
+        """Has no version of the format an op of this kind?"""
+        return False
+
+    def needs_decomposition(self, expr: Expr) -> bool:
+        """Would the op that `write` gives fail for some of the sizes or values that `expr` takes?"""
+        return False
+
+    def decomposition(self, expr: Expr) -> Term | tuple[Term, ...] | None:
+        """`expr` in other kinds, for saving a graph that was built in Python when `write` has no op for it."""
+        return None
+
+    def run(self, node: Node, arrays: Sequence[Any], within: Evaluation) -> list[Any]:
+        """Evaluates a node that has no kernel of ours, if that has no outside effects."""
+        raise CannotEvaluate(f"There is no numpy kernel for {node.op} (node {node.name!r}).")
+
+    def with_opset(self, graph: Graph, opset: int) -> Graph:
+        raise VizoptError(f"`opset` is for ONNX models, and {graph.name} is a {self.name} graph.")
+
+
+NEUTRAL = Dialect()

@@ -1,0 +1,244 @@
+"""Kinds: what an op means, whichever framework spells it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from inspect import CO_VARARGS, CO_VARKEYWORDS, cleandoc
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vizopt.errors import CannotEvaluate, ShapeError
+from vizopt.ir import dtypes
+from vizopt.ir.tensor import Array, Tensor
+from vizopt.ir.types import Type
+from vizopt.limits import MAX_NODES
+from vizopt.ops.core.budget import INFERENCE, elements_of
+from vizopt.ops.core.term import Expr, Term
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(eq=False, repr=False)
+class Kind:
+    """An operation's traits, shape function and numpy kernel. Calling it builds a term: `Relu(x)`.
+
+    Operands are positional and parameters are keywords, in the shape function and in the kernel alike.
+    Parameters are hashable: tuples, not lists.
+    """
+
+    name: str
+    infer: Callable[..., Any]
+    """Types of the operands -> a Type, or a list of them. Raises ShapeError."""
+    doc: str = ""
+    family: str = "other"
+    """Chooses the tint in pictures."""
+    sign: str = ""
+    """Its Python operator, if it has one."""
+
+    is_source: bool = False
+    """A constant or an input, which does not count as an op."""
+    has_effects: bool = False
+    """May read or write state, or fail on purpose. Never folded, merged or dropped."""
+    is_random: bool = False
+    """Never folded or merged, but dropped when nothing needs it."""
+    is_flow: bool = False
+    """TensorFlow's v1 control flow, which decides where and how often the nodes after it run."""
+    elementwise: bool = False
+    """Each output element depends on the same element of each broadcast operand, and on no axis."""
+    commutative: bool = False
+    passes_through: bool = False
+    """The output is the first operand: same values, order and shape."""
+    reshapes: bool = False
+    """The output is the first operand's elements in the same order."""
+    moves_data: bool = False
+    """Only selects and arranges elements, so its kernel also works on arrays of symbolic dimensions."""
+    involution: bool = False
+    """f(f(x)) = x."""
+    idempotent: bool = False
+    """f(f(x)) = f(x)."""
+    slope: int = 0
+    """1 if it never falls and -1 if it never rises, over all numbers."""
+
+    run: Callable[..., Any] | None = None
+    run_symbolic: Callable[..., Any] | None = None
+    find_unspecified: Callable[..., str | None] | None = None
+    count_flops: Callable[..., Any] | None = None
+    count_scratch: Callable[..., int] | None = None
+    normalize: Callable[..., Mapping[str, Any]] | None = None
+    describe: Callable[..., str] | None = None
+    defaults: Mapping[str, Any] = field(init=False)
+    parameters: tuple[str, ...] = field(init=False)
+    arity: range = field(init=False)
+    """The numbers of operands that the shape function takes."""
+
+    def __post_init__(self) -> None:
+        self.defaults = getattr(self.infer, "__kwdefaults__", None) or {}
+        code = self.infer.__code__
+        most = MAX_NODES if code.co_flags & CO_VARARGS else code.co_argcount
+        self.arity = range(code.co_argcount - len(self.infer.__defaults__ or ()), most + 1)
+        self.parameters = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        self.__doc__ = self.doc = f"{self.usage}\n\n{cleandoc(self.doc)}"
+        for parameter in self.parameters:
+            Term.expose(parameter)
+
+    @property
+    def usage(self) -> str:
+        """How to call it: "Softmax(x, axis=-1)"."""
+        code = self.infer.__code__
+        operands = [name if i < self.arity.start else f"[{name}]" for i, name in enumerate(code.co_varnames)]
+        more = [f"*{code.co_varnames[code.co_argcount + len(self.parameters)]}"] if code.co_flags & CO_VARARGS else []
+        keywords = [
+            f"{key}={self.defaults[key]!r}" if key in self.defaults else f"{key}=..." for key in self.parameters
+        ]
+        return f"{self.name}({', '.join([*operands[: code.co_argcount], *more, *keywords])})"
+
+    def misuse(self, count: int, params: Mapping[str, Any]) -> str:
+        """What is wrong with a call on `count` operands, whatever their types. Empty if nothing is."""
+        unknown = [key for key in params if key not in self.parameters]
+        missing = [key for key in self.parameters if key not in params and key not in self.defaults]
+        if unknown and not self.infer.__code__.co_flags & CO_VARKEYWORDS:
+            problem = f"it has no parameter {unknown[0]!r}"
+        elif count not in self.arity:
+            problem = self._miscount(count)
+        elif missing:
+            problem = f"it needs the parameter {missing[0]!r}"
+        else:
+            return ""
+        return f"{problem}. Call it as ops.{self.usage}."
+
+    def _miscount(self, count: int) -> str:
+        more = " or more" if len(self.arity) > 1 and count < self.arity.start else ""
+        wanted = self.arity.start if more else self.arity[-1]
+        return f"it takes {wanted}{more} operand{'s' * (wanted != 1 or bool(more))}, not {count}"
+
+    def kernel(self, function: F) -> F:
+        """Decorates the numpy kernel: arrays -> an array, or a list of them."""
+        self.run = function
+        return function
+
+    def symbolic(self, function: F) -> F:
+        """Decorates a function from operand types to the flat elements of a small integer result, or None."""
+        self.run_symbolic = function
+        return function
+
+    def unspecified(self, function: F) -> F:
+        """Decorates a function from arrays to the reason why the result is unspecified, so that runtimes differ on
+        it, or None. Such a result is never folded."""
+        self.find_unspecified = function
+        return function
+
+    def flops(self, function: F) -> F:
+        """Decorates a function from (result type, *operand types) to the number of arithmetic operations."""
+        self.count_flops = function
+        return function
+
+    def scratch(self, function: F) -> F:
+        """Decorates a function from (result type, *operand types) to the elements of the largest array that the
+        kernel makes, where that may be much larger than the result."""
+        self.count_scratch = function
+        return function
+
+    def canonical(self, function: F) -> F:
+        """Decorates a function from operand types to the parameters that it respells, as axis -1 to 2."""
+        self.normalize = function
+        return function
+
+    def captioned(self, function: F) -> F:
+        """Decorates a function from parameters to the few words that pictures show of them."""
+        self.describe = function
+        return function
+
+    @property
+    def is_pure(self) -> bool:
+        return not (self.has_effects or self.is_random)
+
+    def bind(self, types: Sequence[Type], params: Mapping[str, Any]) -> Mapping[str, Any]:
+        """All the parameters, in canonical form."""
+        if len(types) not in self.arity:
+            raise ShapeError(self._miscount(len(types)))
+        if self.defaults:
+            params = {**self.defaults, **params}
+        return {**params, **self.normalize(*types, **params)} if self.normalize else params
+
+    def result_types(self, types: Sequence[Type], params: Mapping[str, Any]) -> tuple[Type, ...]:
+        """The shape function's answer, with the elements of a small result where they can be known."""
+        result = self.infer(*types, **params)
+        if not isinstance(result, Type):
+            return tuple(result)
+        if result.value is None and result.contents is None and self.is_pure and result.is_small:
+            return (self._with_elements(result, types, params),)
+        return (result,)
+
+    def _with_elements(self, result: Type, types: Sequence[Type], params: Mapping[str, Any]) -> Type:
+        try:
+            if self.run and all(t.value is not None and t.is_small and t.dtype in dtypes.PLAIN for t in types):
+                arrays = [t.value.array for t in types if t.value is not None]
+                if not INFERENCE.allows(self, types, (result,), params) or self.why_unspecified(arrays, params):
+                    return result
+                return Type.of(Tensor.of(*self.compute(arrays, params)))
+            if result.dtype not in dtypes.INTEGERS and result.dtype != "bool":
+                return result
+            if elements_of(result) > INFERENCE.elements:  # it is empty, but has a long axis
+                return result
+            if self.run_symbolic:
+                elements = self.run_symbolic(*types, **params)
+                return result if elements is None else result.holding(elements)
+            is_small = all(t.is_small for t in types)
+            if self.run and self.moves_data and is_small and INFERENCE.allows(self, types, (result,), params):
+                return result.holding(np.asarray(self.run(*map(_symbolic_array, types), **params), object))
+        except (ArithmeticError, CannotEvaluate, LookupError, TypeError, ValueError):
+            pass  # an index is symbolic, or the op fails on these values: the elements stay unknown
+        return result
+
+    def compute(self, arrays: Sequence[Any], params: Mapping[str, Any]) -> list[Any]:
+        """Runs the kernel. Gives one value per port: an array, or a tuple of arrays for a sequence."""
+        assert self.run is not None
+        with np.errstate(all="ignore"):
+            result = self.run(*arrays, **params)
+        results = result if isinstance(result, list) else [result]
+        return [value if isinstance(value, tuple) else np.asarray(value) for value in results]
+
+    def why_unspecified(self, arrays: Sequence[Any], params: Mapping[str, Any]) -> str | None:
+        """Why a runtime may compute something else than the kernel does for these operands, if it may."""
+        if self.find_unspecified is None:
+            return None
+        with np.errstate(all="ignore"):
+            return self.find_unspecified(*arrays, **params)
+
+    def caption(self, params: Mapping[str, Any]) -> str:
+        """The parameters that matter to a reader: by default, those that are not at their default."""
+        if self.describe:
+            return self.describe(**params)
+        shown = {k: v for k, v in params.items() if k not in self.defaults or v != self.defaults[k]}
+        return ", ".join(f"{key}={_plain(value)}" for key, value in shown.items())
+
+    def __call__(self, *args: Any, **params: Any) -> Expr:
+        return Expr.of(self, args, params)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def kind(family: str, **traits: Any) -> Callable[[Callable[..., Any]], Kind]:
+    """Makes a kind of its shape function, which gives it its name, parameters, defaults and description."""
+    return lambda infer: Kind(infer.__name__, infer, infer.__doc__ or "", family, **traits)
+
+
+def check(condition: object, message: str) -> None:
+    """For shape functions."""
+    if not condition:
+        raise ShapeError(message)
+
+
+def _symbolic_array(type: Type) -> Array:
+    if type.value is not None:
+        return type.value.array
+    return np.array(type.elements, object).reshape(type.shape or ())
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_plain, value))}]"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

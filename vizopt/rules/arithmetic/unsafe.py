@@ -1,0 +1,164 @@
+"""Rewrites that look right on paper and are wrong for some floats. Each says which. They run only when named."""
+
+from functools import partial
+
+import numpy as np
+
+from vizopt import ops
+from vizopt.engine.pattern import rewrite, symbols
+from vizopt.engine.proposal import Proposal
+from vizopt.engine.rule import UNSAFE, rule
+from vizopt.engine.value import Value
+from vizopt.ops import (
+    Add,
+    ArgMax,
+    ArgMin,
+    Exp,
+    Log,
+    LogSoftmax,
+    Not,
+    Relu,
+    Sigmoid,
+    Softmax,
+    Sqrt,
+    Square,
+    Sub,
+)
+from vizopt.ops.core.term import constant
+from vizopt.rules.helpers.facts import OPPOSITES, require_unshared, with_constants_regrouped
+from vizopt.rules.helpers.idioms import centered, is_mean, squared
+
+x, y = symbols("x y")
+
+_ZEROS = np.zeros((2, 3), np.float32)
+
+fold_zero_product = rewrite(
+    "fold_zero_product", x * 0, 0, numerics=UNSAFE, explanation="Wrong where x is infinite or NaN: inf * 0 is NaN."
+)
+fold_zero_product.example(y + x * 0, becomes=y + _ZEROS)
+
+fold_zero_quotient = rewrite(
+    "fold_zero_quotient", 0 / x, 0, numerics=UNSAFE, explanation="Wrong where x is 0 or NaN: 0 / 0 is NaN."
+)
+fold_zero_quotient.example(y + 0 / x, becomes=y + _ZEROS)
+
+fold_self_difference = rewrite(
+    "fold_self_difference", x - x, 0, numerics=UNSAFE, explanation="Wrong where x is infinite or NaN: inf - inf is NaN."
+)
+fold_self_difference.example(y + (x - x), becomes=y + _ZEROS)
+
+fold_self_quotient = rewrite(
+    "fold_self_quotient", x / x, 1, numerics=UNSAFE, explanation="Wrong where x is 0, infinite or NaN: 0 / 0 is NaN."
+)
+fold_self_quotient.example(y + x / x, becomes=y + (_ZEROS + 1))
+
+cancel_added_term = rewrite(
+    "cancel_added_term",
+    (x + y) - y,
+    x,
+    numerics=UNSAFE,
+    explanation="Wrong where y is much larger than x: in float32, (1 + 1e8) - 1e8 is 0. Code that rounds, or that "
+    "measures a rounding error, relies on that.",
+)
+cancel_added_term.example(Relu((x + y) - y), becomes=Relu(x))
+
+cancel_exp_of_log = rewrite(
+    "cancel_exp_of_log", Exp(Log(x)), x, numerics=UNSAFE, explanation="Wrong where x is negative: Log(-1) is NaN."
+)
+cancel_exp_of_log.example(Relu(Exp(Log(x))), becomes=Relu(x))
+
+cancel_log_of_exp = rewrite(
+    "cancel_log_of_exp",
+    Log(Exp(x)),
+    x,
+    numerics=UNSAFE,
+    explanation="Wrong where x is far from 0: in float32, Exp(-200) is 0 and Exp(200) is inf, whose Logs are infinite.",
+)
+cancel_log_of_exp.example(Relu(Log(Exp(x))), becomes=Relu(x))
+
+cancel_squared_root = rewrite(
+    "cancel_squared_root",
+    Square(Sqrt(x)),
+    x,
+    numerics=UNSAFE,
+    explanation="Wrong where x is negative: Sqrt(-1) is NaN.",
+)
+cancel_squared_root.example(Relu(Square(Sqrt(x))), becomes=Relu(x))
+
+assume_square_root = rewrite(
+    "assume_square_root",
+    x**0.5,
+    Sqrt(x),
+    when={"integers have no square roots": lambda x: x.is_float},
+    numerics=UNSAFE,
+    explanation="Wrong where x is -inf: IEEE 754 makes the power inf, and the square root NaN.",
+)
+assume_square_root.example(x**0.5, becomes=Sqrt(x))
+
+
+@rule(Log, numerics=UNSAFE)
+def fuse_log_softmax(log: Value) -> Proposal:
+    """Log(Softmax(x)) -> LogSoftmax(x): differs where Softmax underflows to 0. For x = [0, -200] in float32, the
+    second element is -inf before and -200 after. The new answer is the better one, but it is not the model's."""
+    (softmax,) = log.args
+    if softmax.kind is not Softmax:
+        return None
+    require_unshared(softmax)
+    return LogSoftmax(*softmax.args, **softmax.params)
+
+
+_softmax = Softmax(x)
+fuse_log_softmax.example(Log(Softmax(x)), becomes=LogSoftmax(x))
+fuse_log_softmax.example((Log(_softmax), _softmax), declines="needed elsewhere")
+
+
+@rule(Not, numerics=UNSAFE)
+def invert_comparison(negation: Value) -> Proposal:
+    """~(x < y) -> x >= y: wrong where x or y is NaN. Every such comparison is false, so the left side is true."""
+    (test,) = negation.args
+    return OPPOSITES[test.kind](*test.args) if test.kind in OPPOSITES else None
+
+
+invert_comparison.example(~(x < y), becomes=x >= y)
+
+
+@rule(Add, Sub, numerics=UNSAFE, summary="constants regrouped")
+def regroup_constants(total: Value) -> Proposal:
+    """(1 - p) + eps -> (1 + eps) - p: wrong where p is 1. In float32, 1 + 1e-8 is 1, so the result is 0 instead of
+    1e-8, and the Log that the epsilon was there to protect gives -inf."""
+    return with_constants_regrouped(total)
+
+
+regroup_constants.example(Log((1 - x / 4) + 1e-8), becomes=Log((constant(1.0) + 1e-8) - x / 4))
+
+_RISING = {Exp, ops.Expm1, Sigmoid, ops.Tanh, ops.Softplus, ops.Erf, ops.Atan, ops.Sinh, ops.Asinh}
+
+
+@rule(ArgMax, ArgMin, numerics=UNSAFE)
+def search_before_monotone(search: Value) -> Proposal:
+    """ArgMax(f(x)) -> ArgMax(x): wrong where a rising f rounds two numbers to the same. In float32, Sigmoid makes
+    [20, 30] into [1, 1], so the index is 0 before and 1 after. Softmax can do the same."""
+    (function,) = search.args
+    along_axis = function.kind in (Softmax, LogSoftmax) and function.axis == search.axis
+    return search.op(*function.args) if along_axis or function.kind in _RISING else None
+
+
+search_before_monotone.example(ArgMax(Sigmoid(x), axis=1), becomes=ArgMax(x, axis=1))
+search_before_monotone.example(ArgMax(Softmax(x), axis=1), becomes=ArgMax(x, axis=1))
+
+
+@rule(Sub, numerics=UNSAFE, summary="variance simplified")
+def simplify_variance(difference: Value) -> Proposal:
+    """mean(d²) - mean(d)² -> mean(d²), for d = x - mean(x): wrong where x is large and nearly constant. On paper d
+    has a mean of zero, but the term is there to take off the rounding error of mean(x). Without it, three times
+    900000.1 have a variance of 0.004."""
+    variance, correction = difference.args
+    if not is_mean(variance) or not (d := squared(variance.args[0])) or not centered(d, variance.axes):
+        return None
+    mean = squared(correction)
+    return variance if mean and is_mean(mean) and (mean.args[0], mean.axes) == (d, variance.axes) else None
+
+
+_mean = partial(ops.ReduceMean, axes=[-1], keepdims=True)
+_d = x - _mean(x)
+simplify_variance.example(Sqrt(_mean(Square(_d)) - Square(_mean(_d))), becomes=Sqrt(_mean(Square(_d))))

@@ -1,0 +1,1 @@
+"""What several rules share. There is no rule in here."""

@@ -1,0 +1,254 @@
+"""Linear layers with constant weights, and the per-channel arithmetic that they can absorb.
+
+Convolutions and matrix products differ only in where their weights keep the channels, so their rules share this.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vizopt.engine.proposal import decline, require
+from vizopt.engine.value import Value
+from vizopt.ir import dims
+from vizopt.ir.tensor import Array
+from vizopt.ir.types import Shape, same_shape, shape_text
+from vizopt.limits import FOLD_GROWTH_BYTES
+from vizopt.ops import Add, Conv, ConvTranspose, Div, Gemm, MatMul, Mul, Sub
+from vizopt.ops.convolution import channel_axis, scale_inputs, scale_outputs
+from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.term import Term
+from vizopt.rules.helpers.idioms import FLOATS, gelu_at, norm_at
+
+CONVOLUTIONS, PRODUCTS = (Conv, ConvTranspose), (MatMul, Gemm)
+LINEAR = CONVOLUTIONS + PRODUCTS
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`op(x, weights) + bias`. The bias is an operand of `op`, or is added by `end`, or there is none."""
+
+    op: Value
+    end: Value
+    bias: Array | None
+    """One float64 per output channel."""
+
+    @property
+    def x(self) -> Value:
+        return self.op.args[0]
+
+    @property
+    def weights(self) -> Value:
+        return self.op.args[1]
+
+    @property
+    def axis(self) -> int:
+        """Where the channels are in its result."""
+        rank = self.op.rank or 0
+        return rank - 1 if self.op.kind in PRODUCTS else channel_axis(rank, self.op.channels_last)
+
+    def per_channel(self, array: Array) -> Array | None:
+        return per_channel(array, self.op.shape or (), self.axis)
+
+    def require_unshared(self) -> None:
+        for value in (self.op, self.end):
+            require(not value.is_shared, f"{value} is needed as it is elsewhere", value)
+
+    def rebuilt(self, weights: Term | Array, bias: Array | None) -> Term:
+        """With other weights and another bias, which is an operand of the op where the format allows that."""
+        op, x = self.op, self.x
+        if bias is None:
+            return op.op(x, weights)
+        vector = rounded(bias, op)
+        if op.kind is not MatMul:
+            whole = op.op(x, weights, vector, **({"beta": 1.0} if op.kind is Gemm else {}))
+            if op.can_write(whole):
+                return whole
+        product = op if isinstance(weights, Value) and len(op.args) == 2 else op.op(x, weights)
+        return product + vector.reshape(-1, *[1] * ((op.rank or 0) - 1 - self.axis))
+
+    def scaled(self, factors: Array, shift: Array | None = None) -> Term:
+        """`self * factors + shift` as a layer, with one factor and one shift for each output channel."""
+        self.require_unshared()
+        with np.errstate(all="ignore"):
+            bias = shift if self.bias is None else self.bias * factors + (0 if shift is None else shift)
+        return self.rebuilt(scaled_weights(self.op, factors, scale_outputs), bias)
+
+
+def layer_at(end: Value, kinds: Sequence[Kind] = LINEAR) -> Layer | None:
+    """The layer whose result this is."""
+    if end.kind is Add and (parts := with_constant(end)):
+        op, array = parts
+        bare = layer_at(op, kinds) if op.kind in kinds and len(op.args) == 2 else None
+        bias = bare.per_channel(array) if bare else None
+        return None if bias is None else Layer(op, end, bias)
+    if end.kind not in kinds or end.dtype not in FLOATS or not end.shape:
+        return None
+    _, weights, *operand = end.args
+    if not all(arg.is_constant and arg.type.size for arg in (weights, *operand)):
+        return None
+    if end.kind in PRODUCTS and weights.rank != 2:
+        return None
+    bare = Layer(end, end, None)
+    if not operand:
+        return bare
+    if end.kind is not Gemm:
+        return Layer(end, end, array_of(operand[0]).astype(np.float64))
+    bias = bare.per_channel(array_of(operand[0]))
+    return None if bias is None or not end.beta else Layer(end, end, bias * end.beta)
+
+
+def array_of(constant: Term) -> Array:
+    assert constant.value is not None
+    return constant.value
+
+
+def with_constant(op: Value) -> tuple[Value, Array] | None:
+    """The two sides of `x + c`, `x - c`, `x * c` or `x / c`. Where the order is free, c may come first."""
+    if op.kind not in (Add, Sub, Mul, Div) or len(op.node.operands) != 2 or op.dtype not in FLOATS:
+        return None
+    x, c = op.args
+    if x.is_constant and op.kind.commutative:
+        x, c = c, x
+    return (x, array_of(c)) if c.is_constant and not x.is_constant else None
+
+
+def factors_of(scale: Value, array: Array) -> Array:
+    """What a Mul or a Div by this constant multiplies by."""
+    with np.errstate(all="ignore"):
+        return 1 / array.astype(np.float64) if scale.kind is Div else array.astype(np.float64)
+
+
+def per_channel(array: Array, shape: Shape, axis: int) -> Array | None:
+    """One float64 per index of `axis`, if broadcasting to `shape` repeats the array along all other axes."""
+    channels = shape[axis]
+    sizes = (1,) * (len(shape) - array.ndim) + array.shape
+    if not isinstance(channels, int) or array.ndim > len(shape):
+        return None
+    if array.size != sizes[axis] or array.size not in (1, channels):
+        return None
+    return np.broadcast_to(array.astype(np.float64).ravel(), (channels,))
+
+
+def before_reshape(array: Array, reshape: Value) -> Array | None:
+    """What stands for `array` along the last axis of the operand, if the reshape only cuts that axis into several."""
+    old, new = reshape.args[0].shape, reshape.shape
+    if not old or new is None or array.ndim > len(new) or not isinstance(old[-1], int):
+        return None
+    for start in reversed(range(len(new))):
+        tail = new[start:]
+        if all(isinstance(size, int) for size in tail) and dims.product(tail) == old[-1]:
+            filled = filling(array, tail)
+            return None if filled is None else filled.ravel()
+    return None
+
+
+def filling(array: Array, tail: Any) -> Array | None:
+    """The array broadcast to these last axes of a shape, if they are numbers and it varies along no other."""
+    own = array.shape[-len(tail) :]
+    if not all(isinstance(size, int) for size in tail) or array.size != dims.product(own):
+        return None
+    fits = all(size in (1, whole) for size, whole in zip(own[::-1], tail[::-1]))
+    return np.broadcast_to(array.reshape(own), tail) if fits else None
+
+
+def rounded(array: Array, like: Value) -> Array:
+    with np.errstate(all="ignore"):
+        result = array.astype(like.dtype)
+    require(np.isfinite(result).all(), f"the new bias would not be finite in {like.dtype}")
+    return result
+
+
+def require_replaceable(weights: Value) -> None:
+    tensor = weights.type.value
+    assert tensor is not None
+    require(
+        tensor.nbytes <= FOLD_GROWTH_BYTES or not (weights.is_shared or tensor.is_splat),
+        f"{weights} is shared or stored as one number, so new weights would add {tensor.nbytes:,} bytes",
+        weights,
+    )
+
+
+def scaled_weights(op: Value, factors: Array, scale: Callable[[Array, Array, str], Array]) -> Array:
+    """The products are taken in float64 and rounded once. A matrix is a filter without a window."""
+    weights = op.args[1]
+    require_replaceable(weights)
+    old = array_of(weights)
+    filters = op.filters if op.kind in CONVOLUTIONS else "OIHW" if op.transpose_b else "HWIO"
+    with np.errstate(all="ignore"):
+        new = scale(old, factors, filters)
+    require(np.isfinite(new).all(), f"the new weights would not be finite in {op.dtype}", weights)
+    tiny = np.finfo(new.dtype).tiny
+    if not (is_normal := abs(new) >= tiny).all():
+        should_be = scale((abs(old) >= tiny).astype(new.dtype), (factors != 0).astype(np.float64), filters) != 0
+        require(not _loses_a_slice(should_be, is_normal), f"the new weights would be too small for {op.dtype}", weights)
+    return new
+
+
+def _loses_a_slice(before: Array, after: Array) -> bool:
+    """Has a channel, or any other slice across one axis, no True left?"""
+    others = [tuple(np.delete(range(before.ndim), axis)) for axis in range(before.ndim)]
+    return any((before.any(axes) & ~after.any(axes)).any() for axes in others)
+
+
+def _following(op: Value, kinds: Sequence[Kind]) -> tuple[Layer, Array] | None:
+    """For an op on a layer and a constant, the layer and that constant's value for each channel."""
+    if not (parts := with_constant(op)) or not (layer := layer_at(parts[0], kinds)):
+        return None
+    vector = layer.per_channel(parts[1])
+    if vector is None:
+        decline(f"a constant of shape {shape_text(parts[1].shape)} is not one number per output channel")
+    return layer, vector
+
+
+def absorb_scale(scale: Value, kinds: Sequence[Kind]) -> Term | None:
+    found = _following(scale, kinds)
+    return found[0].scaled(factors_of(scale, found[1])) if found else None
+
+
+def absorb_bias(shift: Value, kinds: Sequence[Kind]) -> Term | None:
+    if not (found := _following(shift, kinds)):
+        return None
+    layer, vector = found
+    layer.require_unshared()
+    with np.errstate(all="ignore"):
+        bias = (vector if shift.kind is Add else -vector) + (0 if layer.bias is None else layer.bias)
+    result = layer.rebuilt(layer.weights, bias)
+    if layer.bias is None and result.kind is Add:  # no op is saved, but a runtime may fuse only one spelling
+        given = next(array_of(arg) for arg in shift.args if arg.is_constant)
+        is_settled = given.shape == result.args[1].shape and shift.is_spelled_as(result)
+        return None if is_settled or given.size < vector.size else result
+    return result
+
+
+def absorb_batch_norm(norm: Value, kinds: Sequence[Kind]) -> Term | None:
+    source, *vectors = norm.args
+    if not (layer := layer_at(source, kinds)):
+        return None
+    require(all(vector.is_constant for vector in vectors), "its statistics are not constants")
+    require(norm.axis == layer.axis, f"it normalizes axis {norm.axis}, and the channels are axis {layer.axis}")
+    scale, bias, mean, variance = (array_of(vector).astype(np.float64) for vector in vectors)
+    with np.errstate(all="ignore"):
+        factors = scale / np.sqrt(variance + norm.epsilon)
+        shift = bias - mean * factors
+    return layer.scaled(factors, shift)
+
+
+def absorb_input_scale(op: Value) -> Term | None:
+    scale, _, *bias = op.args
+    if scale.kind not in (Mul, Div) or not (parts := with_constant(scale)) or not (layer := layer_at(op)):
+        return None
+    x, array = parts
+    if not x.shape or not same_shape(x.type, scale.type):
+        return None
+    axis = layer.axis if op.kind in CONVOLUTIONS else len(x.shape) - (2 if op.transpose_a else 1)
+    vector = per_channel(array, x.shape, axis)
+    if vector is None:
+        decline(f"a constant of shape {shape_text(array.shape)} is not one number per input channel", scale)
+    require(not scale.is_shared, f"{scale} is needed elsewhere, so no work would be saved", scale)
+    ends_idiom = gelu_at(scale) or norm_at(scale)
+    require(not ends_idiom, f"{scale} ends a Gelu or a normalization, which runtimes run as one op", scale)
+    return op.op(x, scaled_weights(op, factors_of(scale, vector), scale_inputs), *bias)

@@ -1,0 +1,1 @@
+"""Rules that know the layers of a neural network."""

@@ -1,0 +1,1 @@
+"""Rules for the ops that only move data, and for the arithmetic on their sizes."""

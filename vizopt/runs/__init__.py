@@ -1,0 +1,1 @@
+"""What users hold after `optimize` or `diff`, and what can be asked of it."""

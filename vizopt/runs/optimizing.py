@@ -1,0 +1,111 @@
+"""`optimize`: the built-in passes, a user's options and the engine, put together."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from vizopt.engine.driver import drive
+from vizopt.engine.growth import Growth
+from vizopt.engine.pipeline import Pipeline
+from vizopt.engine.rewriter import Rewriter
+from vizopt.engine.step import Step
+from vizopt.errors import VizoptError, expect, suggest
+from vizopt.formats.files import as_graph
+from vizopt.ir.graph import Graph, Scope
+from vizopt.progress import progress
+from vizopt.runs.options import Choice, Options, pipeline_of
+from vizopt.runs.run import Run
+from vizopt.runs.why import WhyNot, why_not
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Optimization(Run):
+    """A run that rules made."""
+
+    pipeline: Pipeline
+    options: Options
+    _growth: Growth
+
+    @staticmethod
+    def of(
+        graph: Graph, pipeline: Pipeline, options: Options, on_step: Callable[[Step], object] | None = None
+    ) -> Optimization:
+        steps, end, error, growth = drive(graph, pipeline, options.opset, on_step)
+        return Optimization(graph, steps, end, pipeline, options, growth, error=error)
+
+    @cached_property
+    def _rewriters(self) -> dict[Scope, Rewriter]:
+        """One for each graph of the result that has been asked about."""
+        return {}
+
+    def why_not(self, node: str, scope: Scope | None = None) -> WhyNot:
+        """Without a `scope`, it asks about the outermost node of this name."""
+        expect(node, str, "`why_not` takes a node's name")
+        name = self.after.outputs[node].node if not scope and node in self.after.outputs else node
+        for path, graph in self.after.scopes():
+            if name in graph and scope in (None, path):
+                if path not in self._rewriters:
+                    self._rewriters[path] = Rewriter(graph, [], None, self.after.functions)
+                if self._rewriters[path].workspace.is_live(name):
+                    return why_not(self._rewriters[path], self.pipeline, name, path, self._growth)
+        if step := next((step for step in self.steps if name in step.removed), None):
+            return WhyNot(name, (), f"Step {step.index} ({step.rule.name}) removed it: {step.explanation}")
+        if name in self.after:
+            return WhyNot(name, (), "It is dead: no output needs it, and `prune` would delete it.")
+        known = [node.name for graph in (self.before, self.after) for node in graph.walk()]
+        raise VizoptError(f"This run has no node {node!r}.{suggest(node, known)}")
+
+
+def optimize(
+    graph: Any,
+    *,
+    aggressive: bool = False,
+    enable: Iterable[Choice] = (),
+    disable: Iterable[Choice] = (),
+    only: Iterable[Choice] | None = None,
+    exact: bool = False,
+    opset: int | None = None,
+    order: Iterable[str] = (),
+) -> Optimization:
+    """Rewrites a graph until no rule fires, and records every step.
+
+    Args:
+        graph: A graph, a term, or anything that `load` takes.
+        aggressive: Also run the aggressive rules, which cancel and move transposes across other ops.
+        enable: Rule names, pass names or your own rules, to run as well.
+        disable: Rule names, pass names, rules, or sites ("rule@node"), not to run. This beats the others.
+        only: Run exactly these. Dead nodes then stay unless "prune" is among them.
+        exact: Leave out the rules that may change how floats round.
+        opset: Raise an ONNX model to this opset, so that rules may use its newer ops.
+        order: Pass names. These passes trade places so as to run in this order.
+    """
+    options = Options(aggressive, enable, disable, only, exact, opset, order)  # type: ignore[arg-type]
+    with progress("Optimizing", "steps") as advance:
+        run = run_with(graph, options, advance)
+    for message in stray_sites(run):
+        warnings.warn(message, stacklevel=2)
+    if run.error:
+        warnings.warn(f"{run.error} The steps so far are kept.", stacklevel=2)
+    return run
+
+
+def run_with(graph: Any, options: Options, on_step: Callable[[Step], object] | None = None) -> Optimization:
+    """Like `optimize`, but silent. `on_step` may raise to cancel."""
+    return Optimization.of(as_graph(graph), pipeline_of(options), options, on_step)
+
+
+def stray_sites(run: Optimization) -> list[str]:
+    """A warning for each site in `disable` whose node this run never had."""
+    if not run.pipeline.skipped_sites:
+        return []
+    known = {node.name for node in run.before.walk()} | {name for step in run.steps for name in step.entry.changes}
+    nodes = {site: site.partition("@")[2].rpartition(" > ")[2] for site in sorted(run.pipeline.skipped_sites)}
+    return [
+        f"Disabling {site!r} did nothing, since this run has no such node.{suggest(node, sorted(known))}"
+        for site, node in nodes.items()
+        if node and node not in known
+    ]

@@ -1,0 +1,153 @@
+"""What became of one node in a run, and how to find nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vizopt.engine.history import Snapshot
+from vizopt.engine.step import Step
+from vizopt.errors import VizoptError, suggest
+from vizopt.ir.graph import Graph, Scope
+from vizopt.ir.node import Node
+from vizopt.ir.tensor import Tensor
+from vizopt.runs.run import Run
+from vizopt.runs.why import WhyNot
+
+
+class Event(NamedTuple):
+    verb: str
+    """ "made", "changed", "left dead" or "deleted"."""
+    step: Step
+
+    def __repr__(self) -> str:
+        return f"{self.verb} by {self.step.rule.name} (steps[{self.step.index}])"
+
+
+@dataclass(frozen=True, repr=False)
+class Provenance:
+    """A node, the steps that touched it, and why no further rule does."""
+
+    node: Node
+    scope: Scope
+    history: tuple[Event, ...]
+    origins: tuple[str, ...]
+    """The nodes of the original graph whose work it took over."""
+    why_not: WhyNot | None
+    """None if the node is not in the result, or the run is a diff."""
+
+    def __repr__(self) -> str:
+        origins = [f"from {', '.join(self.origins)}"] if self.origins else []
+        why_not = [] if self.why_not is None else [repr(self.why_not)]
+        return "\n  ".join([repr(self.node), *map(repr, self.history), *origins, *why_not])
+
+
+class Found(NamedTuple):
+    name: str
+    op: str
+    scope: Scope
+    is_in_result: bool
+
+
+class Catalogue:
+    """Every node that a run ever had."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.before, self.after = dict(run.before.scopes()), dict(run.after.scopes())
+        self.nodes: dict[tuple[Scope, str], Node] = {}
+        """The last version of each."""
+        for scope, graph in self.before.items():
+            self.nodes.update(((scope, node.name), node) for node in graph)
+        for step in run.steps:
+            self.nodes.update(((step.scope, name), node) for name, node in step.entry.changes.items() if node)
+        for scope, graph in self.after.items():
+            self.nodes.update(((scope, node.name), node) for node in graph)
+
+    def find(self, text: str) -> list[Found]:
+        """The nodes whose name or op holds every word. Exact matches come first, then those in the result."""
+        words = text.casefold().split()
+        found = [
+            Found(name, node.op, scope, name in self.after.get(scope, ()))
+            for (scope, name), node in self.nodes.items()
+            if words and all(word in f"{name} {node.op}".casefold() for word in words)
+        ]
+        whole = " ".join(words)
+        return sorted(found, key=lambda f: (f.name.casefold() != whole, f.op.casefold() != whole, not f.is_in_result))
+
+    def locate(self, name: str, scope: Scope | None = None) -> tuple[Scope, str]:
+        """Without a scope, the outermost node or output of this name."""
+        if scope is None and ((), name) not in self.nodes and name in self.run.after.outputs:
+            name = self.run.after.outputs[name].node
+        keys = [key for key in self.nodes if key[1] == name and scope in (None, key[0])]
+        if not keys:
+            raise VizoptError(f"This run has no node {name!r}.{suggest(name, (key[1] for key in self.nodes))}")
+        return min(keys, key=lambda key: len(key[0]))
+
+    def last_seen(self, scope: Scope, name: str) -> Graph | Snapshot:
+        """The last graph in which the node is alive, if it ever was."""
+        history = list(self._history(scope, name))
+        if end := next((step for verb, step in history if verb in ("left dead", "deleted")), None):
+            return end.old
+        if name in self.after.get(scope, ()):
+            return self.after[scope]
+        return history[-1].step.new if history else self.before[scope]
+
+    def provenance(self, scope: Scope, name: str, at: Step | None = None) -> Provenance:
+        """The node is given as it is after the step `at`, or else at its last."""
+        node = (at.new.get(name) if at and at.scope == scope else None) or self.nodes[scope, name]
+        history = tuple(self._history(scope, name))
+        is_gone = any(verb in ("left dead", "deleted") for verb, _ in history)
+        asked = self.run.pipeline.passes and name in self.after.get(scope, ()) and not is_gone
+        why_not = self.run.why_not(name) if asked else None
+        return Provenance(node, scope, history, self._origins(scope, name), why_not)
+
+    def _history(self, scope: Scope, name: str) -> Iterator[Event]:
+        for step in self.run.steps:
+            changes, died, _ = step.entry
+            if step.scope != scope or (name not in changes and name not in died):
+                continue
+            if name in died:
+                yield Event("left dead", step)
+            elif changes[name] is None:
+                yield Event("deleted", step)
+            elif step.old.get(name) is None:
+                yield Event("made", step)
+            elif name in step.changed:
+                yield Event("changed", step)
+
+    def _origins(self, scope: Scope, name: str) -> tuple[str, ...]:
+        """Goes back in time. A node comes from all that the steps which made or rewrote it removed."""
+        ancestors = {name: None}
+        for step in reversed(self.run.steps):
+            if step.scope == scope and any(
+                each in ancestors and (each == step.root or step.old.get(each) is None)
+                for each, node in step.entry.changes.items()
+                if node
+            ):
+                ancestors.update(dict.fromkeys([step.root, *step.removed]))
+        original = self.before.get(scope, ())
+        return tuple(each for each in ancestors if each != name and each in original)
+
+
+def summary_of(tensor: Tensor) -> str:
+    """A few values in full, and many as their range."""
+    if tensor.size <= 8 or tensor.is_splat or tensor.dtype == "string" or "complex" in tensor.dtype:
+        return repr(tensor)
+    try:
+        values = tensor.array.ravel()
+    except VizoptError as error:  # weights in a file that is missing
+        return f"{tensor.size:,} values. {error}"
+    if values.dtype.kind not in "fiu":
+        values = values.astype("float32")
+    finite = values[np.isfinite(values)]
+    parts: Sequence[object] = (
+        f"{tensor.size:,} values",
+        finite.size and f"from {finite.min():.4g} to {finite.max():.4g}, mean {finite.mean(dtype='float64'):.4g}",
+        (zeros := values.size - np.count_nonzero(values)) and f"{zeros:,} zero",
+        finite.size < values.size and f"{values.size - finite.size:,} not finite",
+    )
+    return ", ".join(map(str, filter(None, parts)))

@@ -1,0 +1,89 @@
+"""What the results of `optimize` and of `diff` have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from vizopt.engine.history import Snapshot
+from vizopt.engine.rule import Rule
+from vizopt.engine.step import Step
+from vizopt.errors import VizoptError, counted, printable
+from vizopt.ir.graph import Graph
+from vizopt.ir.shown import Shown
+from vizopt.runs.why import WhyNot
+
+if TYPE_CHECKING:
+    from vizopt.check.report import Report
+
+Inputs = Mapping[str, Any] | str | PathLike[str] | None
+
+
+class StepGroup(NamedTuple):
+    """The steps of one rule on one op."""
+
+    rule: Rule
+    op: str
+    steps: list[Step]
+
+    @property
+    def title(self) -> str:
+        if self.rule.summary:
+            return self.rule.summary.replace("{op}", self.op)
+        return self.rule.name.replace("_", " ") + (f" ({self.op})" if self.op else "")
+
+    def __repr__(self) -> str:
+        return f"{self.title} x{len(self.steps)}"
+
+
+def grouped(steps: Iterable[Step]) -> list[StepGroup]:
+    """The largest groups first."""
+    groups: dict[tuple[Rule, str], StepGroup] = {}
+    for step in steps:
+        op = step.op if "{op}" in step.rule.summary or not step.rule.summary else ""
+        groups.setdefault((step.rule, op), StepGroup(step.rule, op, [])).steps.append(step)
+    return sorted(groups.values(), key=lambda group: -len(group.steps))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run(Shown):
+    """Two graphs, and the steps from one to the other. `optimize` and `diff` give one. `print(run)` sums it up."""
+
+    before: Graph
+    steps: tuple[Step, ...]
+    end: Snapshot
+    error: VizoptError | None = field(default=None, kw_only=True)
+    """Why it stopped early, if a rule raised, looped or built an invalid graph. The steps so far are kept."""
+
+    @cached_property
+    def after(self) -> Graph:
+        return self.end.model()
+
+    @property
+    def groups(self) -> list[StepGroup]:
+        return grouped(self.steps)
+
+    def why_not(self, node: str) -> WhyNot:
+        """Which rules declined at a node of the result, and why; and which would fire but are off."""
+        return WhyNot(node, (), "A diff runs no rules. Ask a run: vizopt.optimize(graph).why_not(node).")
+
+    def check(self, inputs: Inputs = None, *, seed: int = 0) -> Report:
+        """A verdict on every step, and on the outputs. `inputs` is a dict or an .npz file; else they are made."""
+        from vizopt.check.run import check_run
+
+        return check_run(self, inputs, seed=seed)
+
+    @property
+    def headline(self) -> str:
+        ops = f"{self.before.ops.total():,} -> {counted(self.after.ops.total(), 'op')}"
+        return f"{self.before.name}: {ops} in {counted(len(self.steps), 'step')}"
+
+    def __repr__(self) -> str:
+        return printable(f"<Run {self.headline}{', stopped early' if self.error else ''}>")
+
+    def __str__(self) -> str:
+        stopped = [f"Stopped early. {self.error}"] if self.error else []
+        return "\n".join([*map(printable, [self.headline, *(f"  {group}" for group in self.groups)]), *stopped])

@@ -1,0 +1,1 @@
+"""What a picture shows, with no positions and no colours."""

@@ -1,0 +1,103 @@
+"""Which part of a large graph to show. The cost does not depend on the size of the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
+
+from vizopt.engine.history import Snapshot
+from vizopt.engine.step import Step
+from vizopt.ir.node import CONTROL, Node
+from vizopt.view.content.scene import CHANGED, is_inlined
+
+WHOLE_CHANGE = 14
+"""A change of more nodes is shown by a sample."""
+SAMPLE, TRIED_PIECES = 7, 12
+FAN = 3
+"""Neighbours of one node in one direction. The others become a stub."""
+MOST_NODES = 150
+
+Sides = Sequence[Snapshot]
+
+
+def around(sides: Sides, centre: Sequence[str], radius: int, wanted: Collection[str] = ()) -> list[str]:
+    """The centre and what is within `radius` edges of it. Where not all fit, `wanted` ones come first."""
+    shown, rim = dict.fromkeys(centre), list(centre)
+    room = min(MOST_NODES, len(centre) + 10 * radius)
+    for _ in range(min(radius, MOST_NODES)):
+        reached = []
+        for name in rim:
+            for names in _neighbours(sides, name):
+                for neighbour in _few(sorted(names, key=lambda name: name not in wanted), shown):
+                    if len(shown) < room:
+                        shown[neighbour] = None
+                        reached.append(neighbour)
+        rim = reached
+    return list(shown)
+
+
+def of_step(step: Step, states: Mapping[str, str], radius: int, highlight: Iterable[str]) -> list[str]:
+    """The change and its neighbourhood."""
+    sides = (step.old, step.new)
+    pairs = step.replaced[:FAN]
+    subjects = [step.root, *(ref.node for pair in pairs for ref in pair)]
+    subjects = [name for name in dict.fromkeys(subjects) if _version(sides, name)]
+    made = [name for name, state in states.items() if state != CHANGED and not _is_inlined(sides, name)]
+    core = list(dict.fromkeys([*subjects, *made])) or list(states)[:FAN]
+    if is_sampled := len(core) > WHOLE_CHANGE:
+        core = list(dict.fromkeys([*subjects[:1], *_sample(sides, core)]))
+    changed = [name for name, state in states.items() if state == CHANGED]
+    rewired = [name for name in changed[:MOST_NODES] for name in _rewired(step, name)]
+    # What a replacement reads is context already, and needs none of its own.
+    centre = [name for name in core if name in states or name == step.root]
+    shown = dict.fromkeys([*around(sides, centre, radius, {*changed, *rewired}), *core])
+    shown.update(dict.fromkeys(_few(changed, shown)))
+    # Where a node was rewired to is the point of the change, and must not hide behind a stub.
+    sources = [name for user in changed[:FAN] if user in shown for name in sorted(_rewired(step, user))]
+    if not (is_sampled and len(sources) > 2 * WHOLE_CHANGE):  # or they would stand apart from what they replace
+        shown.update(dict.fromkeys(_few([name for name in sources if not _is_inlined(sides, name)], shown)))
+    return list({**shown, **{name: None for name in highlight if _version(sides, name)}})
+
+
+def _few(names: Sequence[str], shown: Collection[str]) -> list[str]:
+    """Those to add, so that about FAN of `names` are shown."""
+    new = [name for name in names if name not in shown]
+    return new[: max(0, FAN - (len(names) - len(new)))]
+
+
+def _sample(sides: Sides, names: Sequence[str]) -> list[str]:
+    """A connected piece, which says more than scattered nodes: the first if it is large, or the largest seen."""
+    among = set(names)
+
+    def piece_at(start: str) -> list[str]:
+        piece = [start]
+        for name in piece:
+            for near in _neighbours(sides, name, among):
+                piece += [other for other in near if other in among and other not in piece][:FAN]
+            if len(piece) >= SAMPLE:
+                break
+        return piece[:SAMPLE]
+
+    return max(map(piece_at, names[:: max(1, len(names) // TRIED_PIECES)]), key=len)
+
+
+def _rewired(step: Step, name: str) -> set[str]:
+    old, new = step.old.get(name), step.new.get(name)
+    return {ref.node for ref in {*old.edges} ^ {*new.edges}} if old and new else set()
+
+
+def _neighbours(sides: Sides, name: str, also: Collection[str] = ()) -> tuple[list[str], list[str]]:
+    """Producers, data before control, and the users that are live or in `also`."""
+    nodes = [node for side in sides if (node := side.get(name))]
+    refs = sorted(chain.from_iterable(node.edges for node in nodes), key=lambda ref: ref.port == CONTROL)
+    producers = [ref.node for ref in refs if ref.port == CONTROL or not _is_inlined(sides, ref.node)]
+    users = [user.name for side in sides for user in side.users(name) if user.name in also or side.is_live(user.name)]
+    return list(dict.fromkeys(producers)), list(dict.fromkeys(users))
+
+
+def _version(sides: Sides, name: str) -> Node | None:
+    return next(filter(None, (side.get(name) for side in sides)), None)
+
+
+def _is_inlined(sides: Sides, name: str) -> bool:
+    return all(is_inlined(node, side) for side in sides if (node := side.get(name)))

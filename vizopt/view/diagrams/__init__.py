@@ -1,0 +1,1 @@
+"""Diagrams of shapes, which show no graph."""

@@ -1,0 +1,122 @@
+"""Figures: frames with a title, headings and a legend, ready for a slide."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from vizopt.ir.node import CONTROL
+from vizopt.view.content.frames import Frame
+from vizopt.view.content.scene import DEAD, NODE, SIGNS, Box, Link, Scene
+from vizopt.view.drawing.marks import Drawing, Group, Mark, Rect, Text
+from vizopt.view.drawing.paint import BODY, badge, box_marks, link_marks
+from vizopt.view.drawing.text import width, wrap
+
+BORDER, GUTTER = 14, 14
+NARROWEST_TEXT = 420
+
+
+class Figure(NamedTuple):
+    """The contents of one page."""
+
+    frame: Frame
+    headings: Sequence[str]
+    """One for each side. With fewer than two, only the newer side is shown."""
+    title: str = ""
+    remarks: Sequence[str] = ()
+    is_compact: bool = False
+    """Each side has a layout of its own."""
+    legend: bool = True
+
+    @property
+    def scenes(self) -> list[Scene]:
+        return [self.frame.old, self.frame.new] if len(self.headings) == 2 else [self.frame.new]
+
+    def respelled(self, spell: Callable[[str], str]) -> Figure:
+        frame = self.frame
+        old, new, *company = (scene.respelled(spell) for scene in (frame.old, frame.new, *frame.company))
+        return self._replace(
+            frame=replace(frame, old=old, new=new, company=company),
+            headings=[*map(spell, self.headings)],
+            title=spell(self.title),
+            remarks=[*map(spell, self.remarks)],
+        )
+
+
+def compose(figure: Figure, text_rows: int = 0) -> Drawing:
+    """`text_rows` reserves room for remarks, so that the pages of an animation line up."""
+    panels = _panels(figure)
+    room = max(panels.width, NARROWEST_TEXT)
+    marks: list[Mark] = []
+    y: float = BORDER
+    for line in wrap(figure.title, 15, room, True, 2):
+        marks.append(Text(BORDER, y + 14, line, 15, bold=True))
+        y += 21
+    remarks = [
+        line for remark in figure.remarks for line in wrap(remark, 12, room, most=text_rows - 1 if text_rows else 5)
+    ]
+    marks += [Text(BORDER, y + 12 + 17 * row, line, 12, "muted") for row, line in enumerate(remarks)]
+    y += 17 * max(len(remarks), text_rows) + (8 if marks else 0)
+    widest = max([panels.width, *(width(m.text, m.size, m.bold) for m in marks if isinstance(m, Text))])
+    marks.append(Group(panels.marks, BORDER, y))
+    y += panels.height
+    if figure.legend and (legend := _legend(figure.scenes, room)).marks:
+        marks.append(Group(legend.marks, BORDER, y + 10, css="legend"))
+        y, widest = y + 10 + legend.height, max(widest, legend.width)
+    return Drawing(widest + 2 * BORDER, y + BORDER, marks)
+
+
+def stacked(drawings: Sequence[Drawing]) -> Drawing:
+    marks, y = [], 0.0
+    for drawing in drawings:
+        marks.append(Group(drawing.marks, 0, y))
+        y += drawing.height
+    return Drawing(max(drawing.width for drawing in drawings), y, marks)
+
+
+def _panels(figure: Figure) -> Drawing:
+    """Side by side where data flows down, and one above the other where it flows right."""
+    frame = figure.frame
+    sides = [
+        (Frame(scene, scene, frame.direction) if figure.is_compact else frame).drawing(scene) for scene in figure.scenes
+    ]
+    if len(sides) == 1:
+        return sides[0]
+    is_row = frame.direction == "down"
+    least = max(width(heading, 12, True) for heading in figure.headings) + 24
+    marks: list[Mark] = []
+    x = y = w = h = 0.0
+    for side, heading, css in zip(sides, figure.headings, ("before", "after")):
+        w = max(least, side.width if is_row else max(each.width for each in sides)) + 8
+        h = (max(each.height for each in sides) if is_row else side.height) + 30
+        inner = Group(side.marks, (w - side.width) / 2 if is_row else 4, 26)
+        panel: list[Mark] = [Rect(0, 0, w, h, 8, "", "forward"), Text(12, 19, heading, 12, "muted", True), inner]
+        marks.append(Group(panel, x, y, css=css))
+        x, y = (x + w + GUTTER, 0) if is_row else (0, y + h + GUTTER)
+    return Drawing(x - GUTTER, h, marks) if is_row else Drawing(w, y - GUTTER, marks)
+
+
+def _legend(scenes: Sequence[Scene], room: float) -> Drawing:
+    """Explains only what the scenes have."""
+    boxes = [box for scene in scenes for box in scene.boxes.values()]
+    links = [pair for scene in scenes for pair in scene.links.items()]
+    states = {box.state for box in boxes}
+    arrow = [(0.0, 8.0), (5, 8), (10, 8), (16, 8), (22, 8)]
+    entries: list[tuple[str, Sequence[Mark]]] = [(state, badge(state, 15, 8)) for state in SIGNS if state in states]
+    if DEAD in states:
+        ghost = box_marks(Box(NODE, "", "", state=DEAD), 4, 2, 18, 12)
+        entries.append(("dead, until pruned", [Group(ghost.marks[:1], 4, 2, 0.6)]))
+    if any(ends.port == CONTROL and not ends.source.startswith("inner") for ends, _ in links):
+        entries.append(("control edge", link_marks(Link(), CONTROL, arrow).marks))
+    if any(link.operands.replace(",", "").isdigit() for _, link in links):
+        entries.append(("operand order", [Text(6, 12, "1, 2", 10, "muted")]))
+    marks: list[Mark] = []
+    x = y = widest = 0.0
+    for label, sample in entries:
+        needed = 27 + width(label, BODY)
+        if x and x + needed > room:
+            x, y = 0, y + 18
+        marks.append(Group([*sample, Text(27, 12, label, BODY, "muted")], x, y))
+        widest, x = max(widest, x + needed), x + needed + 10
+    return Drawing(widest, y + 16, marks)

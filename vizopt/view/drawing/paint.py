@@ -1,0 +1,198 @@
+"""How boxes and links look."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import ceil, hypot
+from typing import Any
+
+from vizopt.ir.node import CONTROL
+from vizopt.view.content.scene import DEAD, GROUP, NODE, REMOVED, SIGNS, STUB, Box, Ends, Link, Scene
+from vizopt.view.drawing.layout import Edge, Layout, Point, lay_out
+from vizopt.view.drawing.marks import Curve, Group, Mark, Polygon, Rect, Text
+from vizopt.view.drawing.text import width
+from vizopt.view.drawing.themes import FAMILY_HUES
+
+TITLE, BODY, SMALL = 12.5, 11, 10
+"""Font sizes."""
+PAD, GAP, ROW = 9, 10, 14
+ONE_ROW = 175
+"""An op and a name that are wider than this take a row each."""
+FADED = 0.3
+DASHES = (4, 3)
+_DATA = {NODE: "node", STUB: "near", GROUP: "open"}
+
+
+class SharedLayout:
+    """One layout for the boxes and links of several scenes, so that what they share does not move."""
+
+    def __init__(self, scenes: Sequence[Scene], direction: str) -> None:
+        sizes: dict[str, tuple[int, int]] = {}
+        for scene in scenes:
+            for key, box in scene.boxes.items():
+                (w, h), (old_w, old_h) = size(box), sizes.get(key, (0, 0))
+                sizes[key] = max(w, old_w), max(h, old_h)
+        links = list(dict.fromkeys(ends for scene in scenes for ends in scene.links))
+        edges = [Edge(ends.source, ends.target, _weight(ends, scenes)) for ends in links]
+        self.direction = direction
+        self.layout: Layout = lay_out(sizes, edges, direction)
+        self.routes = dict(zip(links, self.layout.routes))
+
+    def links(self, scene: Scene) -> dict[Ends, Group]:
+        return {
+            ends: link_marks(link, ends.port, self.routes[ends])._replace(
+                data={"from": scene.boxes[ends.source].ident, "to": scene.boxes[ends.target].ident}
+            )
+            for ends, link in scene.links.items()
+        }
+
+    def boxes(self, scene: Scene) -> dict[str, Group]:
+        return {key: box_marks(box, *self.layout.boxes[key], self.direction) for key, box in scene.boxes.items()}
+
+    def paint(self, scene: Scene) -> list[Mark]:
+        return [*self.links(scene).values(), *self.boxes(scene).values()]
+
+    def overlay(self, before: Scene, after: Scene) -> list[Mark]:
+        """Both sides in one. Where they differ, the newer version covers the older, unless it is dead."""
+        return [*_merged(self.links(before), self.links(after)), *_merged(self.boxes(before), self.boxes(after))]
+
+
+def _merged(old: Mapping[Any, Group], new: Mapping[Any, Group]) -> Iterator[Group]:
+    for key, either in {**old, **new}.items():
+        was, now = old.get(key), new.get(key)
+        if was == now:
+            yield either
+            continue
+        now = None if was and now and now.opacity < 1 else now
+        if was:
+            yield was._replace(css=f"{was.css} only-before{' superseded' * bool(now)}")
+        if now:
+            yield now._replace(css=f"{now.css} only-after")
+
+
+def _weight(ends: Ends, scenes: Sequence[Scene]) -> int:
+    """The flow of data is kept straight, and constants and control edges go beside it."""
+    source = next(scene.boxes[ends.source] for scene in scenes if ends in scene.links)
+    if ends.port == CONTROL or source.family == "constant":
+        return 1
+    return 2 if all(scene.links[ends].state for scene in scenes if ends in scene.links) else 4
+
+
+def _has_one_row(box: Box) -> bool:
+    return box.sort == GROUP or width(box.title, TITLE, True) + GAP + width(box.name, SMALL) <= ONE_ROW
+
+
+def _cell(box: Box) -> float:
+    return max((width(cell, BODY) for row in box.grid for cell in row), default=0) + 8
+
+
+def _tag_width(box: Box) -> float:
+    return width(box.end, SMALL) + 10 if box.end else 0
+
+
+def size(box: Box) -> tuple[int, int]:
+    if box.sort == STUB:
+        return ceil(width(box.title, SMALL)) + 16, 18
+    title, name = width(box.title, TITLE, True), width(box.name, SMALL)
+    rows = [title + GAP * bool(name) + name] if _has_one_row(box) else [title, name]
+    rows += [width(text, BODY) for text, _ in box.lines]
+    if box.end:
+        rows[-1] += GAP + _tag_width(box)
+    rows += [_cell(box) * len(row) for row in box.grid]
+    # Widths come in steps, so that more scenes share a layout.
+    return ceil((max(rows) + 2 * PAD + 2) / 4) * 4, len(rows) * ROW + 10 + 6 * bool(box.grid)
+
+
+def box_marks(box: Box, x: float, y: float, w: float, h: float, direction: str = "down") -> Group:
+    if box.sort == STUB:
+        marks: list[Mark] = [
+            Rect(0, 0, w, h, h / 2, "paper", "line", 1, (1.5, 2), "box"),
+            Text((w - width(box.title, SMALL)) / 2, 12.5, box.title, SMALL, "muted"),
+        ]
+    else:
+        marks = [*_frame(box, w, h), *_words(box, w, h)]
+    if box.state in SIGNS:  # away from where arrows come in
+        marks += badge(box.state, *((-1, 12) if direction == "down" else (12, -2)))
+    classes = [NODE, box.sort, box.state, box.end.partition(" ")[0], "highlight" * box.is_highlighted]
+    css = " ".join(dict.fromkeys(filter(None, classes)))
+    return Group(marks, x, y, FADED if box.state == DEAD else 1, css, {_DATA[box.sort]: box.ident}, box.tooltip)
+
+
+def _frame(box: Box, w: float, h: float) -> Iterator[Mark]:
+    family = box.family if box.family in FAMILY_HUES else "other"
+    radius = 11 if box.end else 5
+    if box.is_highlighted:
+        yield Group([Rect(-5, -5, w + 10, h + 10, radius + 4, "highlight")], opacity=0.6)  # arrows show through
+    if box.sort == GROUP:
+        yield Rect(3, 3, w, h, radius, "paper", "line")
+        yield Rect(0, 0, w, h, radius, "panel", "line", css="box")
+    elif box.state in SIGNS:
+        dashes = (6, 2.5) if box.state == REMOVED else ()
+        yield Rect(0, 0, w, h, radius, f"{box.state}-fill", box.state, 1.8, dashes, "box")
+    else:
+        yield Rect(0, 0, w, h, radius, f"{family}-fill", family, css="box")
+
+
+def _words(box: Box, w: float, h: float) -> Iterator[Mark]:
+    y = 16.5 + (h - size(box)[1]) / 2
+    yield Text(PAD, y, box.title, TITLE, bold=True)
+    if box.name:
+        is_beside = _has_one_row(box)
+        y += 0 if is_beside else ROW - 1
+        # Without other lines, the tag shares this row.
+        right = w - PAD - (0 if box.lines or not box.end else _tag_width(box) + GAP)
+        x = right - width(box.name, SMALL) if is_beside else PAD
+        yield Text(x, y, box.name, SMALL, "ink" if box.end else "muted")
+    for text, colour in box.lines:
+        y += ROW
+        yield Text(PAD, y, text, BODY, colour)
+    if box.end:
+        tag = _tag_width(box)
+        yield Rect(w - PAD - tag + 2, y - 10, tag, 13, 6.5, "muted")
+        yield Text(w - PAD - tag + 7, y - 0.3, box.end, SMALL, "paper")
+    if box.grid:
+        cell = _cell(box)
+        yield Rect(PAD - 2, y + 5, cell * len(box.grid[0]) + 4, ROW * len(box.grid) + 3, 3, "paper")
+        for row in box.grid:
+            y += ROW
+            for column, text in enumerate(row, 1):
+                yield Text(PAD + cell * column - 4 - width(text, BODY), y + 3.5, text, BODY)
+
+
+def badge(state: str, x: float, y: float) -> list[Mark]:
+    """The sign of a state, centred on a point."""
+    sign = SIGNS[state]
+    disc = Rect(x - 7, y - 7, 14, 14, 7, state, "paper")
+    return [disc, Text(x - width(sign, 13, True) / 2, y + 4.4, sign, 13, "paper", True)]
+
+
+def link_marks(link: Link, port: int, route: Sequence[Point]) -> Group:
+    *curve, tip = route
+    is_marked = link.state in SIGNS
+    colour = link.state if is_marked else "line"
+    (x, y), (dx, dy) = curve[-1], _heading(curve[-1], tip)
+    wing = 3.4 if is_marked else 3
+    marks: list[Mark] = [
+        Curve(curve, colour, 1.7 if is_marked else 1.1, DASHES if port == CONTROL else ()),
+        Polygon([tip, (x - dy * wing, y + dx * wing), (x + dy * wing, y - dx * wing)], colour),
+    ]
+    if link.operands:
+        marks.append(_beside((x - dx * 2, y - dy * 2), (dx, dy), link.operands))
+    if port > 0:
+        dx, dy = _heading(curve[0], curve[2])
+        marks.append(_beside((curve[0][0] + dx * 7, curve[0][1] + dy * 7), (dx, dy), f":{port}"))
+    css = " ".join(filter(None, ["edge", "control" * (port == CONTROL), link.state]))
+    return Group(marks, opacity=FADED if link.state == DEAD else 1, css=css)
+
+
+def _heading(start: Point, end: Point) -> Point:
+    length = hypot(end[0] - start[0], end[1] - start[1])
+    return ((end[0] - start[0]) / length, (end[1] - start[1]) / length) if length else (0, 1)
+
+
+def _beside(point: Point, heading: Point, text: str) -> Text:
+    """On the upper side of an edge, which is away from the box that it enters."""
+    dx, dy = heading
+    nx, ny = (dy, -dx) if dx >= 0 else (-dy, dx)
+    half = width(text, SMALL) / 2
+    return Text(point[0] + nx * (half + 5) - half, point[1] + ny * 8 + 3.5, text, SMALL, "muted")

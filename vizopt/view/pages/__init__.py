@@ -1,0 +1,1 @@
+"""HTML: the player, the page around it, and the rules' cards."""

@@ -1,0 +1,150 @@
+"""A run, a step or a graph as one HTML file that needs no kernel and no network, and holds no weights."""
+
+from __future__ import annotations
+
+import gzip
+import json
+from base64 import b64encode
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from html import escape
+from itertools import chain, islice, zip_longest
+from typing import Any
+
+from vizopt.engine.history import History
+from vizopt.engine.pipeline import Pipeline
+from vizopt.engine.rule import Rule
+from vizopt.engine.step import Step
+from vizopt.errors import VizoptError
+from vizopt.ir.graph import Graph
+from vizopt.progress import progress
+from vizopt.runs import toggles
+from vizopt.runs.optimizing import run_with
+from vizopt.runs.options import Options
+from vizopt.runs.run import Run, grouped
+from vizopt.view.content.frames import compared_around
+from vizopt.view.options import DrawOptions
+from vizopt.view.pages import slides
+from vizopt.view.pages.slides import Json
+
+MAX_PICTURES = 300
+"""Each takes a layout. Unless the user chooses the steps, the others of a longer run are shown as text."""
+MAX_TOGGLES = 5
+"""Each doubles the number of runs."""
+MAX_TOGGLED_NODES = 300
+
+NO_PICTURE = "This file has no picture of this step. Choose the steps to draw with save(..., steps=range(a, b))."
+POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'"
+
+
+def page(subject: Run | Step | Graph, toggles: Iterable[str | Rule] = (), **options: Any) -> str:
+    """The file's text. `toggles` names rules or passes that get a checkbox; the options are those of `draw`."""
+    chosen = DrawOptions.of({**options, "toggles": toggles})
+    names = chosen.toggles or ()
+    if names and not (isinstance(subject, Run) and subject.pipeline.passes):
+        raise VizoptError("`toggles` is for the result of `optimize`.")
+    run = _as_run(subject)
+    runs = _toggled(run, names)
+    pictured = [_pictured(each, chosen, chosen.steps is not None and each is run) for each in runs]
+    pool: dict[str, int] = {}
+    with progress("Drawing", "steps", sum(len(each.steps) for each in runs)) as advance:
+        variants = [_variant(*each, chosen, pool, advance) for each in zip(range(len(runs)), runs, pictured)]
+    if isinstance(subject, Step):
+        variants[0]["start"] = 1
+        variants[0]["outline"]["indices"] = [subject.index]
+    elif isinstance(subject, Graph):
+        variants[0]["outline"]["advice"] = ""
+        variants[0]["header"] = f"<b>{escape(_title(run, chosen))}</b>{subject.ops.total():,} ops"
+    rules = {rule.name: rule for rule in run.pipeline.rules}
+    boxes = [
+        {"name": n, "on": toggles.is_on(run.options, n), "badges": toggles.badges(rules[n]) if n in rules else []}
+        for n in names
+    ]
+    packed = b64encode(gzip.compress(f"[{','.join(pool)}]".encode(), mtime=0)).decode()
+    data = json.dumps({"toggles": boxes, "variants": variants, "packed": packed}, separators=(",", ":"))
+    data = data.replace("<", r"\u003c")  # so that no name can end the script element
+    theme = f" vz-{chosen.theme}" if "theme" in options else ""
+    return f"""<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{POLICY}">
+<title>{escape(_title(run, chosen))}</title>
+<style>{slides.styles(slides.asset("page.css"))}</style>
+<body class="vz-page{theme}">
+<script id="data" type="application/json">{data}</script>
+<script type="module">{slides.script(slides.asset("page.js"))}</script>
+</body>
+</html>
+"""
+
+
+def iframe(subject: Run | Step | Graph, toggles: Iterable[str | Rule] = (), **options: Any) -> str:
+    """The same page as an element that can stand in a notebook or in another page."""
+    source = escape(page(subject, toggles, **options))
+    style = "width: 100%; height: 600px; border: 0"
+    return f'<iframe title="vizopt" sandbox="allow-scripts" style="{style}" srcdoc="{source}"></iframe>'
+
+
+def _title(run: Run, chosen: DrawOptions) -> str:
+    return chosen.title if isinstance(chosen.title, str) else slides.title_of(run)
+
+
+def _as_run(subject: Run | Step | Graph) -> Run:
+    """A graph is a run of no steps, and a step a run of one."""
+    if isinstance(subject, Run):
+        return subject
+    none = Pipeline((), frozenset())
+    if isinstance(subject, Step):
+        return Run(subject.before, (replace(subject, index=0),), subject.new, none, Options())
+    return Run(subject, (), History(subject).now, none, Options())
+
+
+def _toggled(run: Run, names: Sequence[str]) -> list[Run]:
+    """A run for each combination. Bit i of its index says whether toggle i is on."""
+    if len(names) > MAX_TOGGLES or (names and len(run.before) > MAX_TOGGLED_NODES):
+        raise VizoptError(
+            f"Every combination of `toggles` is computed in advance, so a file takes at most {MAX_TOGGLES} of "
+            f"them, on a graph of at most {MAX_TOGGLED_NODES} nodes. Use vizopt.explore for more."
+        )
+    runs = []
+    with progress("Optimizing", "runs", 2 ** len(names)) as advance:
+        for bits in range(2 ** len(names)):
+            options = run.options
+            for i, name in enumerate(names):
+                options = toggles.switched(options, name, bool(bits >> i & 1))
+            runs.append(run if options == run.options else run_with(run.before, options))
+            advance()
+    return runs
+
+
+def _pictured(run: Run, chosen: DrawOptions, by_user: bool) -> set[Step]:
+    """The groups take turns, so that a rare kind of change has pictures too."""
+    if by_user:
+        return set(chosen.chosen_steps(run))
+    turns = chain.from_iterable(zip_longest(*(group.steps for group in grouped(run.steps))))
+    return set(islice(filter(None, turns), MAX_PICTURES))
+
+
+def _variant(
+    epoch: int, run: Run, pictured: set[Step], chosen: DrawOptions, pool: dict[str, int], advance: Callable[[], None]
+) -> Json:
+    """Slides go into `pool`, where equal ones are kept once."""
+    if chosen.around is None:
+        made = [slides.overview_slide(run, chosen.style)]
+    else:
+        frame = compared_around(run, chosen.around, chosen.style)
+        made = [slides.frame_slide(frame, *(("before", "after") if run.steps else ("",)))]
+    for step in run.steps:
+        if step in pictured:
+            made.append(slides.step_slide(step, chosen.style))
+        else:
+            made.append(slides.step_slide(step, None) | {"remark": NO_PICTURE})
+        advance()
+    return {
+        "outline": slides.outline(run, {}) | {"epoch": epoch, "advice": "" if run.steps else "Nothing changed."},
+        "header": slides.header(run, _title(run, chosen)),
+        "sites": [step.site for step in run.steps],
+        "slides": [pool.setdefault(json.dumps(slide), len(pool)) for slide in made],
+        "start": 0,
+    }

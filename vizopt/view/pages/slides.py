@@ -1,0 +1,218 @@
+"""A run as the JSON that the player in `player/` shows: one outline, and a slide for each position.
+
+Position 0 is the summary, and position n is `run.steps[n - 1]`.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from html import escape
+from importlib.resources import files
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from vizopt.analysis.cost import METRICS, Cost, change, changes
+from vizopt.engine.history import History, difference
+from vizopt.engine.rule import PRUNE, UNSAFE, Rule
+from vizopt.engine.step import Step
+from vizopt.ir.graph import Graph
+from vizopt.runs.run import Run
+from vizopt.view.content.frames import Frame, overview_frame, step_frame
+from vizopt.view.content.textdiff import text_diff
+from vizopt.view.drawing.themes import stylesheet
+from vizopt.view.options import Style
+
+Json = dict[str, Any]
+
+COLOURS = 17
+SMALL = 30
+"""A graph of up to this many nodes needs no overview."""
+MAX_LINES = 300
+MAX_DIFFED = 3000
+"""The summary of a run on more nodes than this has no text view."""
+MAX_OFFERS = 3
+
+
+def script(host: str) -> str:
+    """The player as one JavaScript module, followed by the code that hosts it."""
+    return "\n".join([*(asset(f"{name}.js") for name in ("dom", "stage", "timeline", "tabs", "player")), host])
+
+
+def styles(host: str) -> str:
+    return "\n".join([stylesheet(), asset("player.css"), host])
+
+
+def asset(name: str) -> str:
+    return (files("vizopt.view.pages") / "player" / name).read_text("utf-8")
+
+
+def colours(run: Run) -> dict[str, int]:
+    """Each pass's colour. Reordering the passes does not change it."""
+    from vizopt.rules.passes import PASSES
+
+    others = sorted({each.name for each in run.pipeline.passes} | {step.pass_name for step in run.steps})
+    names = dict.fromkeys([*(each.name for each in PASSES), *others])
+    return {name: i % COLOURS for i, name in enumerate(names)}
+
+
+def stops(steps: Sequence[Step]) -> dict[str, list[int]]:
+    """The positions at which another rule, or another pass, takes over."""
+    keys = {"rule": [_name(step) for step in steps], "pass": [step.pass_name for step in steps]}
+    return {
+        stride: [i + 1 for i, name in enumerate(names) if not i or name != names[i - 1]]
+        for stride, names in keys.items()
+    }
+
+
+def _name(step: Step) -> str:
+    """All the steps of a diff share one rule name, and their titles tell them apart."""
+    return step.rule.equation if step.pass_name == "diff" else step.rule.name
+
+
+def outline(run: Run, offers: Mapping[Rule, int]) -> Json:
+    """All that the player knows without a slide. `offers` counts the sites of the rules that are off."""
+    names = {step.rule: _name(step) for step in run.steps}
+    counts = Counter((step.rule, step.pass_name) for step in run.steps)
+    numbers = {key: i for i, key in enumerate(counts)}
+    colour, switchable = colours(run), set(run.pipeline.rules)
+    if not switchable:  # a diff has no passes to tell its steps apart
+        colour = {name: i % COLOURS for i, name in enumerate(names.values())}
+    rules = [
+        {
+            "name": names[rule],
+            "pass": pass_name,
+            "colour": colour[pass_name if switchable else names[rule]],
+            "count": count,
+            "equation": rule.equation.replace("->", "→") if names[rule] == rule.name else "",
+            "explanation": rule.explanation if names[rule] == rule.name else "",
+            "badges": [rule.numerics, *(["aggressive"] if rule.aggressive else [])] if switchable else [],
+            "switchable": rule in switchable,
+            "source": rule.source if rule in switchable and rule is not PRUNE else "",
+        }
+        for (rule, pass_name), count in counts.items()
+    ]
+    steps = [numbers[step.rule, step.pass_name] for step in run.steps]
+    groups = [
+        {
+            "title": group.title,
+            "count": len(group.steps),
+            "position": group.steps[0].index + 1,
+            "colour": rules[steps[group.steps[0].index]]["colour"],
+        }
+        for group in run.groups
+    ]
+    sound = [(rule, count) for rule, count in Counter(offers).most_common() if rule.numerics != UNSAFE]
+    return {
+        "rules": rules,
+        "steps": steps,
+        "stops": stops(run.steps),
+        "groups": groups,
+        "offers": [{"name": rule.name, "count": count} for rule, count in sound[:MAX_OFFERS]],
+        "costs": _cost_table(run),
+        "advice": _advice(run, offers),
+        "error": str(run.error or ""),
+        "small": len(run.before) <= SMALL and not run.before.functions,
+    }
+
+
+def _advice(run: Run, offers: Mapping[Rule, int]) -> str:
+    if run.steps or run.error:
+        return ""
+    if not run.pipeline.passes:
+        return "The two graphs do not differ."
+    if offers:
+        return "Nothing fired yet, but a rule that is off applies here. Turn it on, or click a node to ask why not."
+    return "Nothing fired. Click a node to see which rules came close, and why they declined."
+
+
+def title_of(run: Run) -> str:
+    """A diff's two graphs may have two names."""
+    return " → ".join(dict.fromkeys([run.before.name, run.after.name]))
+
+
+def header(run: Run, title: str | None = None) -> str:
+    """The graph's name and, as HTML, its op count and whichever other costs changed noticeably."""
+    before, after = _costs(run)
+    figures = [f"<b>{before.ops:,} → {after.ops:,}</b> ops"]
+    # Work that is left out on one side only would look like a saving, or like a loss.
+    is_comparable = set(before.uncounted.values()) == set(after.uncounted.values())
+    for name, (label, _) in METRICS.items():
+        old, new = getattr(before, name), getattr(after, name)
+        if name != "ops" and (is_comparable or name == "weight_bytes") and old and abs(new / old - 1) >= 0.005:
+            label = "bytes moved" if name == "bytes_moved" else label
+            figures.append(f"{label} <b>{new / old - 1:+.0%}</b>".replace("-", "−"))
+    spans = "".join(f'<span class="vz-figure">{figure}</span>' for figure in figures)
+    return f"<b>{escape(title or title_of(run))}</b>{spans}"
+
+
+_COSTS: WeakKeyDictionary[Graph, Cost] = WeakKeyDictionary()
+"""Every toggle starts from the same graph."""
+
+
+def _costs(run: Run) -> tuple[Cost, Cost]:
+    for graph in (run.before, run.after):
+        if graph not in _COSTS:
+            _COSTS[graph] = graph.cost.at()
+    return _COSTS[run.before], _COSTS[run.after]
+
+
+def _cost_table(run: Run) -> str:
+    before, after = _costs(run)
+    old, new = run.before.ops, run.after.ops
+    ops = {op: change(old[op], new[op]) for op, _ in (old | new).most_common() if old[op] != new[op]}
+
+    def listed(rows: Mapping[str, str]) -> str:
+        cells = (f"<dt>{escape(name)}</dt><dd>{escape(text.replace('->', '→'))}</dd>" for name, text in rows.items())
+        return f"<dl>{''.join(cells)}</dl>"
+
+    notes = f'<p class="vz-quiet">{escape("; ".join(dict.fromkeys([*before.notes, *after.notes])))}</p>'
+    return f'<div class="vz-columns"><div>{listed(changes(before, after))}{notes}</div>{listed(ops)}</div>'
+
+
+def frame_slide(frame: Frame, *captions: str) -> Json:
+    """A slide of one pane or, with two captions, of two. Both sides are cut from the overlay."""
+    return {
+        "svg": frame.overlay,
+        "width": frame.width,
+        "height": frame.height,
+        "scope": list(frame.scope),
+        "captions": list(captions),
+    }
+
+
+def step_slide(step: Step, style: Style | None) -> Json:
+    """Without a style there is no picture, only the text."""
+    picture = frame_slide(step_frame(step, style), "before", "after") if style else {"captions": []}
+    return picture | step_words(step) | {"diff": _capped(text_diff(step))}
+
+
+def step_words(step: Step) -> Json:
+    return {"explanation": step.explanation, "site": step.site, "scope": list(step.scope)}
+
+
+def overview_slide(
+    run: Run, style: Style, path: tuple[str, ...] = (), captions: Sequence[str] = ("before", "after"), at: int = 0
+) -> Json:
+    """The whole run. The groups and nodes that the step at position `at` touches are marked."""
+    frame = overview_frame(run if run.steps else run.before, path, style)
+    slide = frame_slide(frame, *(captions if run.steps else [""]))
+    slide["crumbs"] = list(frame.crumbs)
+    slide["firsts"] = {key: min(indices) + 1 for key, indices in frame.steps.items() if indices}
+    slide["here"] = [key for key, indices in frame.steps.items() if at - 1 in indices]
+    if run.steps:
+        slide["diff"] = _whole_diff(run.before, run.after)
+    return slide
+
+
+def _whole_diff(before: Graph, after: Graph) -> list[tuple[str, str]]:
+    if len(before) > MAX_DIFFED:
+        return [("…", "This graph is too large for one text diff. Each step has its own.")]
+    history = History(before)
+    position = history.record(difference(before, after), (), after)
+    return _capped(text_diff(Step(0, PRUNE, "", "", history, position)))
+
+
+def _capped(lines: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    rest = len(lines) - MAX_LINES
+    return [*lines[:MAX_LINES], ("…", f"{rest:,} more lines")] if rest > 0 else lines
