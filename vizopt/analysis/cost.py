@@ -23,6 +23,7 @@ from vizopt.ir.graph import Graph
 from vizopt.ir.node import EMPTY, Node, Ref
 from vizopt.ir.types import Type
 from vizopt.limits import MAX_NESTING
+from vizopt.ops.core.kind import Kind
 
 METRICS = {
     "ops": ("ops", ""),
@@ -223,11 +224,16 @@ def _own_work(node: Node, operands: Sequence[Type]) -> NodeCost:
     if node.kind is ops.Opaque:
         return NodeCost(bytes_moved=moved or 0, uncounted=f"opaque op {node.op}")
     reason = "unknown shape or element size" if flops is None or moved is None else ""
+    reason = reason if _has_cost(node.kind) else f"no cost is known for {node.op}"
     return NodeCost(flops=flops or 0, bytes_moved=moved or 0, uncounted=reason)
 
 
 def _if_known(formula: Dim | None) -> Dim | None:
     return None if formula is None or dims.unknowns_in(formula) else formula
+
+
+def _has_cost(kind: Kind) -> bool:
+    return bool(kind.count_flops or kind.elementwise or kind.moves_data or kind.passes_through)
 
 
 def _flops(node: Node, operands: Sequence[Type]) -> Dim | None:
@@ -241,14 +247,11 @@ def _flops(node: Node, operands: Sequence[Type]) -> Dim | None:
 
 def _moved(node: Node, operands: Sequence[Type]) -> Dim | None:
     kind = node.kind
-    if kind.passes_through or kind.reshapes or kind in (ops.SequenceAt, ops.SequenceConstruct):
+    if kind.aliases:
         return 0
-    if kind in (ops.Shape, ops.Size, ops.Rank, ops.FillLike, ops.RandomLike, ops.SequenceLength):
-        return _bytes(node.types)  # these look only at a type
-    if kind is ops.CastLike:
-        return _bytes([operands[0], *node.types])
+    read = [type for i, type in enumerate(operands) if i not in kind.typed_operands]
     # A Gather reads the rows that it picks, and not the whole table.
-    return _bytes([*(node.types if kind.moves_data else operands), *node.types])
+    return _bytes([*(node.types if kind.moves_data else read), *node.types])
 
 
 def _bytes(types: Iterable[Type]) -> Dim | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from vizopt.errors import ShapeError, VizoptError, suggest
 from vizopt.ir import dims
+from vizopt.ir.frozen import frozen
 from vizopt.ir.graph import Graph, type_in
 from vizopt.ir.node import EMPTY, Node, Ref
 from vizopt.ir.order import topological
@@ -36,7 +37,14 @@ def resolve(node: Node, types: Sequence[Type], dialect: Dialect) -> Node:
     except ShapeError:
         kind, operands, params, results = dialect.opaque(node, types)
     settled = [_settle(result, node, port, kind is Input) for port, result in enumerate(results or ())]
-    return Node(*node[:-4], kind, operands, params or EMPTY, tuple(settled))
+    return node._replace(
+        attrs=frozen(node.attrs),
+        bodies=frozen(node.bodies),
+        kind=kind,
+        operands=operands,
+        params=frozen(params),
+        types=tuple(settled),
+    )
 
 
 def _settle(type: Type, node: Node, port: object, is_input: bool) -> Type:

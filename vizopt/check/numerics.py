@@ -29,11 +29,6 @@ NUDGES = 4
 MARGIN = 4
 """How much further than the nudges a result may move."""
 
-_NEVER_ROUND = {
-    ops.Abs, ops.ArgMax, ops.ArgMin, ops.Bitcast, ops.Cast, ops.CastLike, ops.Ceil, ops.Clip, ops.Floor,
-    ops.FloorDiv, ops.GlobalMaxPool, ops.MaxPool, ops.Maximum, ops.Minimum, ops.Neg, ops.ReduceMax, ops.ReduceMin,
-    ops.Relu, ops.Round, ops.Sign, ops.TopK, ops.Trilu, ops.TruncateDiv, ops.Where,
-}  # fmt: skip
 _DIVISOR = {ops.Div: 1, ops.FloorDiv: 1, ops.TruncateDiv: 1, ops.Reciprocal: 0, ops.Rsqrt: 0}
 
 
@@ -160,10 +155,8 @@ def _graded(before: Array, after: Array, differs: Array, old: Side, new: Side, s
 
 
 def _rounds(node: Node) -> bool:
-    kind = node.kind
-    if kind.is_source or kind.moves_data or kind.passes_through or kind in _NEVER_ROUND:
-        return False
-    return kind.family not in ("layout", "logic", "shape") or kind in (ops.Range, ops.Resize)
+    """A quotient that is cut to a whole number has lost its rounding error."""
+    return not (node.kind.is_source or node.kind.exact or node.kind in (ops.FloorDiv, ops.TruncateDiv))
 
 
 def _sums(node: Node) -> bool:

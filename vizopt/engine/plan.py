@@ -242,7 +242,7 @@ class Plan:
             waits = user.controls
             if controls or name in waiters:
                 waits = tuple(dict.fromkeys([new.node if n == old.node else n for n in (*waits, *controls)]))
-            self.changes[name] = Node(name, user.op, inputs, waits, *user[4:])
+            self.changes[name] = user._replace(inputs=inputs, controls=waits)
             if not same_type:
                 self._stale.append(name)
 
@@ -302,7 +302,7 @@ class Plan:
                 continue
             old = self.node(name)
             new = resolve(old, [self.type_of(ref) for ref in old.inputs], workspace.dialect)
-            if name in self.changes or new[-4:] != old[-4:] or new.bodies != old.bodies:
+            if name in self.changes or not new.is_read_like(old):
                 self.changes[name] = new
             if new.types != old.types:
                 for user in {*workspace.users(name), *new_readers.get(name, ())} - queued:

@@ -16,7 +16,7 @@ from vizopt.ops import Const
 from vizopt.ops.core.term import Expr, Placed, Term, formula
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Step(Shown):
     """A rule, the node at which it fired, and what that changed."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -11,6 +11,7 @@ from vizopt.ir.dims import Dim
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import CONTROL, Node
 from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.target import Target
 from vizopt.ops.core.term import Expr, Placed, Term
 
 
@@ -80,6 +81,15 @@ class Value(Placed):
         """Is it an output, or read by more than one node? Then it outlives a rewrite of one of its users."""
         return len(self._readers(self.port)) > 1 or self.is_output
 
+    def is_needed_outside(self, names: Container[str]) -> bool:
+        """Is it an output, or read by a node that is none of these?"""
+        return self.is_output or any(name not in names for name in self._readers(self.port))
+
+    @property
+    def target(self) -> Target:
+        """What is known of the runtime that the graph is for."""
+        return self._workspace.dialect.target
+
     @property
     def twin(self) -> Value | None:
         """An earlier node of the same kind, with the same inputs and parameters."""
@@ -126,6 +136,8 @@ class Value(Placed):
         expr = Expr.of(self.kind, args, {**self.params, **params})
         expr.like = self.node
         return expr
+
+    __call__ = op
 
     def reading(self, swaps: Mapping[Value, Term]) -> Expr:
         """An exact copy of its node that reads other values of the same dtypes and ranks."""

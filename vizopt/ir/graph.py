@@ -10,6 +10,7 @@ from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 from vizopt.errors import VizoptError, as_path, counted, expect, printable, suggest
+from vizopt.ir.frozen import frozen
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.shown import Shown
 from vizopt.ir.types import UNKNOWN, Type
@@ -44,6 +45,10 @@ class Graph(Shown):
     """What the user should know about how the model was read."""
     source: Any = None
     """What its format needs in order to save all that stood around the nodes."""
+
+    def __post_init__(self) -> None:
+        for name in ("nodes", "outputs", "functions"):
+            object.__setattr__(self, name, frozen(getattr(self, name)))
 
     def __getitem__(self, name: str) -> Node:
         """The node of this name, or the one that computes the output of this name."""

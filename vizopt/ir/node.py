@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from types import MappingProxyType
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from vizopt.errors import printable
+from vizopt.ir.frozen import FrozenDict
 from vizopt.ir.types import Type
 from vizopt.limits import WIDE
 
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
     from vizopt.ir.graph import Graph
     from vizopt.ops.core.kind import Kind
 
-EMPTY: Mapping[str, Any] = MappingProxyType({})
+EMPTY: Mapping[str, Any] = FrozenDict()
+_WIRING = attrgetter("name", "op", "inputs", "controls")
+_MEANING = attrgetter("kind", "operands", "params", "types", "bodies")
 CONTROL = -1
 """The port of a control edge, which orders two nodes and carries no value."""
 
@@ -85,7 +88,11 @@ class Node(NamedTuple):
 
     def is_written_like(self, other: Node) -> bool:
         """Would the two be saved alike? Their inferred types may still differ."""
-        return self[:4] == other[:4] and self.source is other.source and self.attrs == other.attrs
+        return _WIRING(self) == _WIRING(other) and self.source is other.source and self.attrs == other.attrs
+
+    def is_read_like(self, other: Node) -> bool:
+        """Has inference found the same of both?"""
+        return _MEANING(self) == _MEANING(other)
 
     def __repr__(self) -> str:
         parts = [repr(ref) for ref in self.inputs]

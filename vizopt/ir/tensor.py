@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any, TypeAlias
 
@@ -37,9 +38,9 @@ class Tensor:
     def of(value: Any, dtype: str | None = None) -> Tensor:
         """Wraps an array without copying it. A broadcast view of one value becomes a splat."""
         array = np.asarray(value, dtype and dtypes.to_numpy(dtype))
-        is_splat = array.size > 1 and not any(step for step, n in zip(array.strides, array.shape) if n > 1)
-        elements = array[(0,) * array.ndim] if is_splat else array
-        return Tensor(dtypes.from_numpy(array.dtype), array.shape, lambda: elements, is_splat=is_splat)
+        repeats = is_splat(array)
+        elements = array[(0,) * array.ndim] if repeats else array
+        return Tensor(dtypes.from_numpy(array.dtype), array.shape, lambda: elements, is_splat=repeats)
 
     @property
     def array(self) -> Array:
@@ -93,6 +94,11 @@ class Tensor:
         count = 1 if self.is_splat and other.is_splat else self.size
         return self is other or (hash(self) == hash(other) and self._bytes(count) == other._bytes(count))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy holds its elements, and needs no file."""
+        elements = np.array(self.array.flat[:1] if self.is_splat else self.array)
+        return partial(Tensor, is_splat=self.is_splat), (self.dtype, self.shape, partial(np.asarray, elements))
+
     def __repr__(self) -> str:
         """Small tensors in full. Large ones are not decoded."""
         if self.size <= 8 and self.dtype in dtypes.PLAIN | {"string"}:
@@ -105,15 +111,15 @@ class Tensor:
 class Absent(Tensor):
     """A constant of which only the dtype and the shape are at hand. Inference and rules see no value in it."""
 
-    __slots__ = ("source",)
+    __slots__ = ("reason", "source")
 
     def __init__(self, dtype: str, shape: tuple[int, ...], reason: str, source: Any) -> None:
         def decode() -> None:
             raise CannotEvaluate(reason)
 
         super().__init__(dtype, shape, decode)
-        self.source = source
-        """What its format needs in order to save it as it came."""
+        self.reason, self.source = reason, source
+        """Why it has no values, and what its format needs in order to save it as it came."""
 
     @property
     def uniform(self) -> None:
@@ -125,8 +131,16 @@ class Absent(Tensor):
     def __eq__(self, other: object) -> bool:
         return self is other
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Absent, (self.dtype, self.shape, self.reason, self.source)
+
     def __repr__(self) -> str:
         return "<no values>"
+
+
+def is_splat(array: Array) -> bool:
+    """Is it a broadcast view of one value?"""
+    return array.size > 1 and not any(step for step, n in zip(array.strides, array.shape) if n > 1)
 
 
 def _elements(value: Any) -> str:

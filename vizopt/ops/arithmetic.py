@@ -27,6 +27,7 @@ from vizopt.ops.core.elementwise import (
     unary,
 )
 from vizopt.ops.core.kind import Kind, check, kind
+from vizopt.ops.core.support import no_flops
 from vizopt.ops.core.support import nan_in, overflow_in
 from vizopt.ops.inference.broadcast import broadcast_shapes
 from vizopt.ops.inference.operands import shared_dim, shared_shape
@@ -55,7 +56,7 @@ def _of_many(formula: Formula, on_dims: Formula, **traits: Any) -> Any:
     )
 
 
-@_of_many(np.add, operator.add, sign="+")
+@_of_many(np.add, operator.add, sign="+", correctly_rounded=True, keeps_nonnegative=True)
 def Add(*terms: Type, broadcasts: bool = True) -> Type:
     """The sum of one or more terms. Without `broadcasts` it is TensorFlow's AddN: their shapes are equal."""
     if broadcasts:
@@ -72,13 +73,13 @@ def _(*terms: Array, broadcasts: bool = True) -> Array:
     return _sum(*terms)
 
 
-@_of_many(np.maximum, dims.maximum)
+@_of_many(np.maximum, dims.maximum, exact=True)
 def Maximum(*operands: Type) -> Type:
     """The largest of its operands, element by element."""
     return joined(REALS, *operands)
 
 
-@_of_many(np.minimum, dims.minimum)
+@_of_many(np.minimum, dims.minimum, exact=True, keeps_nonnegative=True)
 def Minimum(*operands: Type) -> Type:
     """The smallest of its operands, element by element."""
     return joined(REALS, *operands)
@@ -113,15 +114,15 @@ def _binary(name: str, doc: str, domain: Domain, formula: Formula, on_dims: Form
     return binary(name, doc, "arithmetic", domain, formula, run_symbolic=on_sizes(on_dims), **traits)
 
 
-Sub = _binary("Sub", "x - y.", NUMBERS, np.subtract, operator.sub, sign="-")
-Mul = _binary("Mul", "x * y.", NUMBERS, np.multiply, operator.mul, sign="*", commutative=True)
+Sub = _binary("Sub", "x - y.", NUMBERS, np.subtract, operator.sub, sign="-", correctly_rounded=True)
+Mul = _binary("Mul", "x * y.", NUMBERS, np.multiply, operator.mul, sign="*", commutative=True, correctly_rounded=True, keeps_nonnegative=True)
 Div = _binary(
     "Div",
     "x / y. A quotient of integers is rounded towards zero.",
     NUMBERS,
     _dividing(np.divide, _truncated),
     _truncated_dim,
-    sign="/",
+    sign="/", correctly_rounded=True,
 )
 FloorDiv = _binary(
     "FloorDiv",
@@ -129,14 +130,14 @@ FloorDiv = _binary(
     REALS,
     _dividing(lambda x, y: np.floor(x / y), np.floor_divide),
     operator.floordiv,
-    sign="//",
+    sign="//", discontinuous=True,
 )
 TruncateDiv = _binary(
     "TruncateDiv",
     "x / y, rounded towards zero.",
     REALS,
     _dividing(lambda x, y: np.trunc(x / y), _truncated),
-    _truncated_dim,
+    _truncated_dim, discontinuous=True,
 )
 Mod = _binary(
     "Mod",
@@ -144,24 +145,24 @@ Mod = _binary(
     REALS,
     _dividing(np.mod, np.mod),
     operator.mod,
-    sign="%",
+    sign="%", discontinuous=True,
 )
 FMod = _binary(
     "FMod",
     "The remainder of x / y, with the sign of x.",
     REALS,
     _dividing(np.fmod, np.fmod),
-    lambda x, y: x - y * _truncated_dim(x, y),
+    lambda x, y: x - y * _truncated_dim(x, y), discontinuous=True,
 )
 SquaredDifference = binary(
-    "SquaredDifference", "(x - y)².", "arithmetic", REALS, lambda x, y: np.square(x - y), commutative=True
+    "SquaredDifference", "(x - y)².", "arithmetic", REALS, lambda x, y: np.square(x - y), commutative=True, nonnegative=True
 )
 PRelu = binary(
     "PRelu",
     "x where it is positive, else x * y.",
     "activation",
     REALS,
-    lambda x, y: np.where(x < 0, x * y, x),
+    lambda x, y: np.where(x < 0, x * y, x), activation=True,
 )
 
 
@@ -181,19 +182,19 @@ def _absolute_dim(x: Dim) -> Dim | None:
 
 Neg = unary(
     "Neg", "-x.", "arithmetic", NUMBERS, np.negative,
-    sign="-", involution=True, slope=-1, run_symbolic=on_sizes(operator.neg),
+    sign="-", involution=True, slope=-1, run_symbolic=on_sizes(operator.neg), exact=True,
 )  # fmt: skip
-Abs = unary("Abs", "|x|.", "arithmetic", REALS, np.abs, idempotent=True, run_symbolic=on_sizes(_absolute_dim))
-Sign = unary("Sign", "-1, 0 or 1.", "arithmetic", REALS, np.sign, idempotent=True, slope=1, find_unspecified=nan_in)
-Square = unary("Square", "x * x.", "arithmetic", NUMBERS, np.square, run_symbolic=on_sizes(lambda x: x * x))
-Sqrt = unary("Sqrt", "The square root.", "arithmetic", INEXACT, np.sqrt)
+Abs = unary("Abs", "|x|.", "arithmetic", REALS, np.abs, idempotent=True, run_symbolic=on_sizes(_absolute_dim), exact=True, nonnegative=True, even=True)
+Sign = unary("Sign", "-1, 0 or 1.", "arithmetic", REALS, np.sign, idempotent=True, slope=1, find_unspecified=nan_in, exact=True)
+Square = unary("Square", "x * x.", "arithmetic", NUMBERS, np.square, run_symbolic=on_sizes(lambda x: x * x), correctly_rounded=True, even=True)
+Sqrt = unary("Sqrt", "The square root.", "arithmetic", INEXACT, np.sqrt, nonnegative=True)
 Rsqrt = unary("Rsqrt", "1 / sqrt(x).", "arithmetic", INEXACT, lambda x: 1 / np.sqrt(x))
 Reciprocal = unary("Reciprocal", "1 / x.", "arithmetic", INEXACT, np.reciprocal)
 Conj = unary("Conj", "The complex conjugate.", "arithmetic", NUMBERS, np.conj, involution=True)
-Invert = unary("Invert", "Flips every bit.", "logic", INTEGERS, np.invert, involution=True)
+Invert = unary("Invert", "Flips every bit.", "logic", INTEGERS, np.invert, involution=True, exact=True)
 
 
-@kind("arithmetic", elementwise=True, describe=lambda *, to: f"to {dtypes.short(to)}")
+@kind("arithmetic", elementwise=True, describe=lambda *, to: f"to {dtypes.short(to)}", exact=True)
 def Cast(x: Type, *, to: str) -> Type:
     """Converts to another dtype. A float is rounded towards zero on its way to an integer."""
     check(isinstance(to, str), f"`to` is the name of a dtype, such as 'float32', but not {to!r}")
@@ -239,7 +240,7 @@ def _cast_elements(x: Type, *, to: str | None) -> list[Any] | None:
     run=lambda x, like: _cast(x, to=dtypes.from_numpy(like.dtype)),
     find_unspecified=lambda x, like: _misfit(x, to=dtypes.from_numpy(like.dtype)),
     run_symbolic=lambda x, like: _cast_elements(x, to=like.dtype),
-    count_flops=lambda result, *_: result.size,
+    count_flops=lambda result, *_: result.size, exact=True, typed_operands=(1,),
 )
 def CastLike(x: Type, like: Type) -> Type:
     """Converts `x` to the dtype of `like`."""
@@ -248,7 +249,7 @@ def CastLike(x: Type, like: Type) -> Type:
     return Cast.result_types([x], {"to": like.dtype})[0]  # only its dtype matters, so `like` may be large
 
 
-@kind("layout", describe=lambda *, to: f"to {dtypes.short(to)}")
+@kind("layout", describe=lambda *, to: f"to {dtypes.short(to)}", exact=True, count_flops=no_flops)
 def Bitcast(x: Type, *, to: str) -> Type:
     """The same bytes as another dtype. A narrower one adds a last axis, and a wider one uses it up."""
     _converted(x, to)

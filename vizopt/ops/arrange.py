@@ -12,6 +12,7 @@ from vizopt.ir.tensor import Array
 from vizopt.ir.types import Shape, Type
 from vizopt.limits import MAX_PORTS
 from vizopt.ops.core.kind import Kind, check, kind
+from vizopt.ops.core.support import no_flops
 from vizopt.ops.inference import operands
 from vizopt.ops.inference.broadcast import size_of
 from vizopt.ops.inference.operands import axes_in, axis_in, shared_dim, shared_dtype, shared_shape, with_dim
@@ -196,7 +197,7 @@ def _(*, pads: Pads, mode: str, fill: Any) -> str:
     return f"[{amounts}]" + (f" {mode}" if mode != "constant" else f" with {fill!r}" if fill else "")
 
 
-@kind("layout", moves_data=True, run=lambda x, *, axes: np.flip(x, axes))
+@kind("layout", moves_data=True, run=lambda x, *, axes: np.flip(x, axes), permutes=True)
 def Reverse(x: Type, *, axes: Ints) -> Type:
     """Reverses the order of the elements along some axes."""
     return Type(x.dtype, x.shape)
@@ -207,7 +208,7 @@ def _(x: Type, *, axes: Ints) -> dict[str, Any]:
     return {"axes": tuple(sorted(axes_in(axes, x.rank)))}
 
 
-@kind("layout", describe=lambda *, upper, k: ("upper" if upper else "lower") + (f", k={k}" if k else ""))
+@kind("layout", describe=lambda *, upper, k: ("upper" if upper else "lower") + (f", k={k}" if k else ""), exact=True, count_flops=no_flops)
 def Trilu(x: Type, *, upper: bool = True, k: int = 0) -> Type:
     """The upper or lower triangle of each matrix, from diagonal `k` on, and zeros elsewhere."""
     check(x.rank is None or x.rank >= 2, "it needs at least 2 axes")
@@ -263,7 +264,7 @@ def _space_to_depth(x: Array, *, block: int, mode: str) -> Array:
     return blocks.reshape(batch, channels * block**2, height // block, width // block)
 
 
-@kind("layout", moves_data=True, run=_in_either_layout(_depth_to_space))
+@kind("layout", moves_data=True, run=_in_either_layout(_depth_to_space), permutes=True)
 def DepthToSpace(x: Type, *, block: int, channels_last: bool = False, mode: str = "DCR") -> Type:
     """Spreads channels over squares of `block` by `block` pixels.
 
@@ -274,7 +275,7 @@ def DepthToSpace(x: Type, *, block: int, channels_last: bool = False, mode: str 
     return _laid_out(x.dtype, channels_last, batch, _divided(channels, block**2), *larger)
 
 
-@kind("layout", moves_data=True, run=_in_either_layout(_space_to_depth))
+@kind("layout", moves_data=True, run=_in_either_layout(_space_to_depth), permutes=True)
 def SpaceToDepth(x: Type, *, block: int, channels_last: bool = False, mode: str = "DCR") -> Type:
     """Gathers squares of `block` by `block` pixels into channels. It undoes DepthToSpace."""
     batch, channels, *space = _image(x, block, channels_last, mode)

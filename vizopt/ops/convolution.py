@@ -58,7 +58,7 @@ def _check_groups(channels: Any, groups: int) -> None:
     )
 
 
-@kind("linear")
+@kind("linear", linear=True)
 def Conv(
     x: Type,
     w: Type,
@@ -166,7 +166,7 @@ def _caption(*, groups: int, filters: str, **params: Any) -> str:
 Conv.captioned(_caption)
 
 
-@kind("linear", describe=_caption)
+@kind("linear", describe=_caption, linear=True)
 def ConvTranspose(
     x: Type,
     w: Type,

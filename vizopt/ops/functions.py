@@ -31,54 +31,54 @@ def _sigmoid(x: Array) -> Array:
     return np.where(x < 0, small, 1) / (1 + small)
 
 
-def _function(name: str, doc: str, formula: Formula, slope: int = 0) -> Kind:
-    return unary(name, doc, "arithmetic", INEXACT, formula, slope=slope)
+def _function(name: str, doc: str, formula: Formula, **traits: Any) -> Kind:
+    return unary(name, doc, "arithmetic", INEXACT, formula, **traits)
 
 
 def _rounding(name: str, doc: str, formula: Formula) -> Kind:
     def on_floats(x: Array) -> Array:
         return x if x.dtype.kind in "iu" else formula(x)
 
-    return unary(name, doc, "arithmetic", REALS, on_floats, slope=1, idempotent=True)
+    return unary(name, doc, "arithmetic", REALS, on_floats, slope=1, idempotent=True, exact=True, discontinuous=True)
 
 
-def _activation(name: str, doc: str, formula: Formula, slope: int = 0) -> Kind:
-    return unary(name, doc, "activation", FLOATS, formula, slope=slope)
+def _activation(name: str, doc: str, formula: Formula, **traits: Any) -> Kind:
+    return unary(name, doc, "activation", FLOATS, formula, activation=True, **traits)
 
 
-Exp = _function("Exp", "e to the power of x.", np.exp, slope=1)
-Expm1 = _function("Expm1", "exp(x) - 1, accurate near 0.", np.expm1, slope=1)
+Exp = _function("Exp", "e to the power of x.", np.exp, slope=1, injective=True, nonnegative=True)
+Expm1 = _function("Expm1", "exp(x) - 1, accurate near 0.", np.expm1, slope=1, injective=True)
 Log = _function("Log", "The natural logarithm.", np.log)
 Log1p = _function("Log1p", "log(1 + x), accurate near 0.", np.log1p)
 Sin = _function("Sin", "The sine.", np.sin)
-Cos = _function("Cos", "The cosine.", np.cos)
+Cos = _function("Cos", "The cosine.", np.cos, even=True)
 Tan = _function("Tan", "The tangent.", np.tan)
 Asin = _function("Asin", "The inverse sine.", np.arcsin)
 Acos = _function("Acos", "The inverse cosine.", np.arccos)
-Atan = _function("Atan", "The inverse tangent.", np.arctan, slope=1)
-Sinh = _function("Sinh", "The hyperbolic sine.", np.sinh, slope=1)
-Cosh = _function("Cosh", "The hyperbolic cosine.", np.cosh)
-Asinh = _function("Asinh", "The inverse hyperbolic sine.", np.arcsinh, slope=1)
+Atan = _function("Atan", "The inverse tangent.", np.arctan, slope=1, injective=True)
+Sinh = _function("Sinh", "The hyperbolic sine.", np.sinh, slope=1, injective=True)
+Cosh = _function("Cosh", "The hyperbolic cosine.", np.cosh, even=True)
+Asinh = _function("Asinh", "The inverse hyperbolic sine.", np.arcsinh, slope=1, injective=True)
 Acosh = _function("Acosh", "The inverse hyperbolic cosine.", np.arccosh)
 Atanh = _function("Atanh", "The inverse hyperbolic tangent.", np.arctanh)
-Erf = unary("Erf", "The error function.", "arithmetic", FLOATS, _mapped(math.erf), slope=1)
+Erf = unary("Erf", "The error function.", "arithmetic", FLOATS, _mapped(math.erf), slope=1, injective=True)
 Erfc = unary("Erfc", "1 - erf(x), accurate for large x.", "arithmetic", FLOATS, _mapped(math.erfc), slope=-1)
 
 Floor = _rounding("Floor", "Rounds down.", np.floor)
 Ceil = _rounding("Ceil", "Rounds up.", np.ceil)
 Round = _rounding("Round", "Rounds to the nearest whole number, and a half to the even one.", np.rint)
 
-Relu = unary("Relu", "max(x, 0).", "activation", REALS, lambda x: np.maximum(x, 0), slope=1, idempotent=True)
-Tanh = unary("Tanh", "The hyperbolic tangent.", "activation", INEXACT, np.tanh, slope=1)
-Sigmoid = _activation("Sigmoid", "1 / (1 + exp(-x)).", _sigmoid, slope=1)
-Softplus = _activation("Softplus", "log(1 + exp(x)).", _softplus, slope=1)
+Relu = unary("Relu", "max(x, 0).", "activation", REALS, lambda x: np.maximum(x, 0), slope=1, idempotent=True, nonnegative=True, activation=True, exact=True)
+Tanh = unary("Tanh", "The hyperbolic tangent.", "activation", INEXACT, np.tanh, slope=1, injective=True, activation=True)
+Sigmoid = _activation("Sigmoid", "1 / (1 + exp(-x)).", _sigmoid, slope=1, injective=True)
+Softplus = _activation("Softplus", "log(1 + exp(x)).", _softplus, slope=1, injective=True)
 Softsign = _activation("Softsign", "x / (1 + |x|).", lambda x: x / (1 + np.abs(x)))  # no slope: NaN at infinity
 HardSwish = _activation("HardSwish", "x * clip(x/6 + 1/2, 0, 1).", lambda x: x * np.clip(x / 6 + 0.5, 0, 1))
 Mish = _activation("Mish", "x * tanh(softplus(x)).", lambda x: x * np.tanh(_softplus(x)))
 
 
 def _with_parameters(formula: Formula, **traits: Any) -> Any:
-    return kind("activation", elementwise=True, run=rounded(formula), **traits)
+    return kind("activation", activation=True, elementwise=True, run=rounded(formula), **traits)
 
 
 def _clip(x: Array, *, low: float | None, high: float | None) -> Array:
@@ -93,7 +93,7 @@ def _bounds(*, low: float | None, high: float | None) -> str:
     return f"{-math.inf if low is None else low:.6g} to {math.inf if high is None else high:.6g}"
 
 
-@_with_parameters(_clip, slope=1, describe=_bounds)
+@_with_parameters(_clip, slope=1, describe=_bounds, exact=True)
 def Clip(x: Type, *, low: float | None = None, high: float | None = None) -> Type:
     """min(max(x, low), high). Either bound may be left out."""
     return joined(REALS, x)

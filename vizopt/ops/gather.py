@@ -9,6 +9,7 @@ from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
 from vizopt.ops.core.budget import elements_of
 from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.support import no_flops
 from vizopt.ops.core.support import (
     along,
     canonical_axis,
@@ -116,7 +117,7 @@ def _(x: Array, indices: Array, updates: Array) -> Array:
     return result
 
 
-@kind("layout")
+@kind("layout", exact=True, count_flops=no_flops)
 def OneHot(indices: Type, on: Type, off: Type, *, depth: int, axis: int = -1, wraps: bool = True) -> Type:
     """Adds an axis of size `depth` that holds `on` at each index and `off` elsewhere.
 
@@ -144,7 +145,7 @@ def _(indices: Array, on: Array, off: Array, *, depth: int, axis: int, wraps: bo
     return np.where(marked == along(np.arange(depth), axis, marked.ndim), on, off)
 
 
-@kind("reduce", normalize=canonical_axis, find_unspecified=nan_in, count_flops=per_input_element(1))
+@kind("reduce", normalize=canonical_axis, find_unspecified=nan_in, count_flops=per_input_element(1), exact=True)
 def TopK(x: Type, *, k: int, axis: int = -1, largest: bool = True, to: str = "int64") -> list[Type]:
     """The `k` largest or smallest elements along `axis`, sorted, and their indices. Ties keep their order."""
     check(isinstance(k, int) and k >= 0, f"k must be 0 or more, not {k}")
@@ -168,7 +169,7 @@ def _(x: Array, *, k: int, axis: int, largest: bool, to: str) -> list[Array]:
     return [np.take_along_axis(x, first, axis), first.astype(dtypes.to_numpy(to))]
 
 
-@kind("layout", count_flops=per_input_element(1))
+@kind("layout", count_flops=per_input_element(1), exact=True)
 def NonZero(x: Type) -> Type:
     """The coordinates of the elements that are not zero: one row per axis, one column per element."""
     return Type("int64", (x.rank or None, None))  # runtimes disagree on the rows for a scalar

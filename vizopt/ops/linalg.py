@@ -36,7 +36,7 @@ def _product_flops(result: Any, a: Any, transpose_a: bool) -> Dim:
     return 2 * result.size * a.shape[-2 if transpose_a else -1]
 
 
-@kind("linear", sign="@")
+@kind("linear", sign="@", linear=True)
 def MatMul(a: Type, b: Type, *, transpose_a: bool = False, transpose_b: bool = False) -> Type:
     """numpy's `a @ b`: leading axes are batches and broadcast. A flag swaps an operand's last two axes."""
     dtype = dtype_of(a, b)
@@ -59,7 +59,7 @@ def _(result: Type, a: Type, b: Type, *, transpose_a: bool, transpose_b: bool) -
     return _product_flops(result, a, transpose_a)
 
 
-@kind("linear")
+@kind("linear", linear=True)
 def Gemm(
     a: Type,
     b: Type,

@@ -53,7 +53,7 @@ def _comparison(name: str, sign: str, domain: Domain, run: Formula, on_dims: For
         return Type("bool", joined(domain, x, y).shape)
 
     infer.__qualname__ = name
-    traits: dict[str, Any] = {"elementwise": True, "commutative": sign in ("==", "!=")}
+    traits: dict[str, Any] = {"elementwise": True, "exact": True, "discontinuous": True, "commutative": sign in ("==", "!=")}
     return Kind(name, infer, f"x {sign} y.", "logic", sign, run=run, run_symbolic=on_sizes(on_dims), **traits)
 
 
@@ -64,10 +64,10 @@ LessEqual = _comparison("LessEqual", "<=", REALS, np.less_equal, lambda a, b: _n
 Greater = _comparison("Greater", ">", REALS, np.greater, lambda a, b: _less(b, a))
 GreaterEqual = _comparison("GreaterEqual", ">=", REALS, np.greater_equal, lambda a, b: _not(_less(a, b)))
 
-And = binary("And", "x and y.", "logic", BOOLEANS, np.logical_and, sign="&", commutative=True)
-Or = binary("Or", "x or y.", "logic", BOOLEANS, np.logical_or, sign="|", commutative=True)
-Xor = binary("Xor", "x or y, but not both.", "logic", BOOLEANS, np.logical_xor, commutative=True)
-Not = unary("Not", "Not x.", "logic", BOOLEANS, np.logical_not, sign="~", involution=True)
+And = binary("And", "x and y.", "logic", BOOLEANS, np.logical_and, sign="&", commutative=True, exact=True)
+Or = binary("Or", "x or y.", "logic", BOOLEANS, np.logical_or, sign="|", commutative=True, exact=True)
+Xor = binary("Xor", "x or y, but not both.", "logic", BOOLEANS, np.logical_xor, commutative=True, exact=True)
+Not = unary("Not", "Not x.", "logic", BOOLEANS, np.logical_not, sign="~", involution=True, exact=True)
 
 And.symbolic(lambda x, y: each(_and, x, y))
 Or.symbolic(lambda x, y: each(lambda a, b: _not(_and(_not(a), _not(b))), x, y))
@@ -79,14 +79,14 @@ def _test(name: str, doc: str, run: Formula) -> Kind:
         return Type("bool", joined(FLOATS, x).shape)
 
     infer.__qualname__ = name
-    return Kind(name, infer, doc, "logic", elementwise=True, run=run)
+    return Kind(name, infer, doc, "logic", elementwise=True, exact=True, run=run)
 
 
 IsNaN = _test("IsNaN", "Is x not a number?", np.isnan)
 IsFinite = _test("IsFinite", "Is x neither infinite nor NaN?", np.isfinite)
 
 
-@kind("logic", elementwise=True)
+@kind("logic", elementwise=True, exact=True)
 def IsInf(x: Type, *, negative: bool = True, positive: bool = True) -> Type:
     """Is x infinite, with one of these signs?"""
     return Type("bool", joined(FLOATS, x).shape)
@@ -97,7 +97,7 @@ def _(x: Array, *, negative: bool, positive: bool) -> Array:
     return np.isinf(x) & np.where(x < 0, bool(negative), bool(positive))
 
 
-@kind("logic", elementwise=True, run=np.where)
+@kind("logic", elementwise=True, run=np.where, exact=True)
 def Where(condition: Type, a: Type, b: Type) -> Type:
     """`a` where the condition holds, and `b` elsewhere."""
     check(condition.dtype in ("bool", None), "the condition must be boolean")

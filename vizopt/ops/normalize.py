@@ -60,7 +60,7 @@ def _(x: Array, *, axis: int) -> Array:
     return narrowed(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)), x)
 
 
-@kind("normalize", normalize=canonical_axis, count_flops=per_input_element(2), describe=_axis_only)
+@kind("normalize", normalize=canonical_axis, count_flops=per_input_element(2), describe=_axis_only, linear=True)
 def BatchNorm(
     x: Type, scale: Type, bias: Type, mean: Type, variance: Type, *, epsilon: float = 1e-5, axis: int = 1
 ) -> Type:

@@ -42,7 +42,7 @@ def _(target: Array, *, distribution: str, to: str, rng: np.random.Generator) ->
     return _draw(tuple(target.tolist()), distribution, to, rng)
 
 
-@kind("random", is_random=True, count_flops=Random.count_flops)
+@kind("random", is_random=True, count_flops=Random.count_flops, typed_operands=(0,))
 def RandomLike(x: Type, *, distribution: str = "uniform", to: str | None = None) -> Type:
     """Random numbers in the shape of `x`, and in its dtype unless `to` is given."""
     _check(distribution, to or x.dtype)

@@ -47,7 +47,7 @@ def _canonical_axes(x: Type, *, axes: Axes | int | None, keepdims: bool) -> dict
     return {"axes": (axes,) if isinstance(axes, int) else axes, "keepdims": bool(keepdims)}
 
 
-def _reduction(name: str, doc: str, reduce: Callable[..., Any], *, flops: int = 1, takes: str = "numbers") -> Kind:
+def _reduction(name: str, doc: str, reduce: Callable[..., Any], *, flops: int = 1, takes: str = "numbers", **traits: Any) -> Kind:
     """`reduce` is called like `numpy.sum`. `takes` is "numbers", "booleans" or "either"."""
 
     def infer(x: Type, *, axes: Axes | None = None, keepdims: bool = False) -> Type:
@@ -73,7 +73,7 @@ def _reduction(name: str, doc: str, reduce: Callable[..., Any], *, flops: int = 
         return overflow_in(on_the_way(np.abs(x.astype(np.float64)), axis=axes, keepdims=keepdims), x)
 
     doc += " `axes=None` means every axis, and `axes=()` none."
-    traits: dict[str, Any] = {"normalize": _canonical_axes, "count_flops": per_input_element(flops)}
+    traits |= {"normalize": _canonical_axes, "count_flops": per_input_element(flops), "exact": takes != "numbers"}
     return Kind(name, infer, doc, "reduce", run=run, find_unspecified=find_unspecified, **traits)
 
 
@@ -109,8 +109,8 @@ def _log_sum_exp(x: Array, *, axis: Axes | None, keepdims: bool) -> Any:
     return result if keepdims else result.squeeze(axis)
 
 
-ReduceSum = _reduction("ReduceSum", "The sum.", np.sum)
-ReduceMean = _reduction("ReduceMean", "The mean. That of integers rounds towards zero.", _mean)
+ReduceSum = _reduction("ReduceSum", "The sum.", np.sum, keeps_nonnegative=True)
+ReduceMean = _reduction("ReduceMean", "The mean. That of integers rounds towards zero.", _mean, keeps_nonnegative=True)
 ReduceProd = _reduction("ReduceProd", "The product.", np.prod)
 ReduceMax = _reduction("ReduceMax", "The largest element.", _max, takes="either")
 ReduceMin = _reduction("ReduceMin", "The smallest element.", _min, takes="either")
@@ -151,7 +151,7 @@ def _arg_reduction(name: str, doc: str, find: Callable[..., Any]) -> Kind:
 
     doc += " Of several that are equal it is the first, unless `last` is set."
     traits: dict[str, Any] = {"normalize": canonical_axis, "count_flops": per_input_element(1)}
-    return Kind(name, infer, doc, "reduce", run=run, find_unspecified=nan_in, **traits)
+    return Kind(name, infer, doc, "reduce", exact=True, run=run, find_unspecified=nan_in, **traits)
 
 
 ArgMax = _arg_reduction("ArgMax", "The index of the largest element along `axis`.", np.argmax)

@@ -7,6 +7,7 @@ import numpy as np
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.support import no_flops
 from vizopt.ops.core.support import canonical_axis, dtype_of, same_size
 from vizopt.ops.inference.operands import axis_in, shared_dim
 
@@ -31,7 +32,7 @@ def _parts(length: int, sizes: Sizes) -> tuple[int, ...]:
     return tuple(min(step, length - start) for start in range(0, length, step))
 
 
-@kind("layout", normalize=canonical_axis)
+@kind("layout", normalize=canonical_axis, exact=True, count_flops=no_flops)
 def SplitToSequence(x: Type, *, axis: int = 0, sizes: Sizes = None, keepdims: bool = True) -> Type:
     """Cuts `x` into parts of the given sizes, or all of one size with a smaller last part.
 
@@ -62,7 +63,7 @@ def _(x: Array, *, axis: int, sizes: Sizes, keepdims: bool) -> tuple[Array, ...]
     return tuple(part if keepdims or sizes is not None else part.squeeze(axis) for part in parts)
 
 
-@kind("layout")
+@kind("layout", exact=True, count_flops=no_flops, aliases=True)
 def SequenceAt(sequence: Type, *, index: int) -> Type:
     """One member of a sequence. A negative index counts from the end."""
     members = _members(sequence)
@@ -77,21 +78,21 @@ def _(sequence: tuple[Array, ...], *, index: int) -> Array:
     return sequence[index]
 
 
-@kind("layout", run=lambda *xs: xs)
+@kind("layout", run=lambda *xs: xs, exact=True, count_flops=no_flops, aliases=True)
 def SequenceConstruct(*xs: Type) -> Type:
     """The sequence of its operands, whose shapes may differ."""
     dtype_of(*xs)
     return Type("sequence", items=xs)
 
 
-@kind("layout", run=lambda sequence: np.int64(len(sequence)))
+@kind("layout", run=lambda sequence: np.int64(len(sequence)), exact=True, count_flops=no_flops, typed_operands=(0,))
 def SequenceLength(sequence: Type) -> Type:
     """The number of members of a sequence."""
     members = _members(sequence)
     return Type("int64", ()).holding([None if members is None else len(members)])
 
 
-@kind("layout")
+@kind("layout", exact=True, count_flops=no_flops)
 def ConcatFromSequence(sequence: Type, *, axis: int, new_axis: bool = False) -> Type:
     """Joins the members of a sequence along `axis`, or stacks them there with `new_axis`."""
     members = _members(sequence)

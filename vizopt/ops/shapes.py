@@ -13,6 +13,7 @@ from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import Type, shape_text
 from vizopt.ops.core.elementwise import INDICES, REALS
 from vizopt.ops.core.kind import check, kind
+from vizopt.ops.core.support import no_flops
 from vizopt.ops.inference.broadcast import broadcast_dims, broadcast_shapes, size_of
 from vizopt.ops.inference.operands import axes_in, shared_dim, sizes, vector, with_dim
 
@@ -39,7 +40,7 @@ def _measured(to: str, shape: types.Shape, elements: Sequence[Dim | None]) -> Ty
     return Type(to, shape).holding(elements)
 
 
-@kind("shape", run=lambda x, *, start, end, to: np.array(x.shape[start:end], to))
+@kind("shape", run=lambda x, *, start, end, to: np.array(x.shape[start:end], to), exact=True, count_flops=no_flops, typed_operands=(0,))
 def Shape(x: Type, *, start: int = 0, end: int | None = None, to: str = "int64") -> Type:
     """The dimensions `x.shape[start:end]`, as a vector."""
     if x.shape is None:
@@ -60,13 +61,13 @@ def _(*, start: int, end: int | None, to: str) -> str:
     return f"[{start or ''}:{'' if end is None else end}]" if start or end is not None else ""
 
 
-@kind("shape", run=lambda x, *, to: np.array(x.size, to), describe=_silent)
+@kind("shape", run=lambda x, *, to: np.array(x.size, to), describe=_silent, exact=True, count_flops=no_flops, typed_operands=(0,))
 def Size(x: Type, *, to: str = "int64") -> Type:
     """The number of elements."""
     return _measured(to, (), [x.size])
 
 
-@kind("shape", run=lambda x, *, to: np.array(x.ndim, to), describe=_silent)
+@kind("shape", run=lambda x, *, to: np.array(x.ndim, to), describe=_silent, exact=True, count_flops=no_flops, typed_operands=(0,))
 def Rank(x: Type, *, to: str = "int32") -> Type:
     """The number of axes."""
     return _measured(to, (), [x.rank])
@@ -247,7 +248,7 @@ def Fill(target: Type, value: Type) -> Type:
     return Type(value.dtype, sizes(target, "the target shape"))
 
 
-@kind("shape", describe=lambda *, tensor: repr(tensor).strip("[]"))
+@kind("shape", describe=lambda *, tensor: repr(tensor).strip("[]"), exact=True, count_flops=no_flops)
 def ConstantOfShape(target: Type, *, tensor: Tensor) -> Type:
     """A tensor of the target shape in which every element is the one of `tensor`."""
     check(isinstance(tensor, Tensor) and tensor.size == 1, "`tensor` must be a Tensor with one element")
@@ -259,7 +260,7 @@ def _(target: Array, *, tensor: Tensor) -> Array:
     return np.broadcast_to(tensor.array.reshape(()), _ints(target))
 
 
-@kind("shape", run=lambda x, *, number: np.broadcast_to(np.array(number).astype(x.dtype), x.shape))
+@kind("shape", run=lambda x, *, number: np.broadcast_to(np.array(number).astype(x.dtype), x.shape), exact=True, count_flops=no_flops, typed_operands=(0,))
 def FillLike(x: Type, *, number: float) -> Type:
     """A tensor with the dtype and shape of `x` in which every element is `number`."""
     check(x.dtype is None or dtypes.itemsize(x.dtype), f"it makes numbers and booleans, not {x.dtype}")
@@ -270,7 +271,7 @@ FillLike.symbolic(lambda x, *, number: [number] * x.size)
 FillLike.captioned(lambda *, number: f"{number:.6g}")
 
 
-@kind("shape")
+@kind("shape", count_flops=no_flops)
 def Range(start: Type, limit: Type, delta: Type) -> Type:
     """start, start + delta, and so on, up to but not including `limit`."""
     operands = (start, limit, delta)

@@ -3,6 +3,7 @@
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.core.kind import Kind, kind
+from vizopt.ops.core.support import no_flops
 
 __all__ = [
     "Call", "Capture", "CheckNumerics", "Const", "Dropout", "Flow", "Forward", "Identity", "If", "Input", "NoOp",
@@ -39,7 +40,7 @@ def _pass_through(name: str, doc: str, *, has_effects: bool = False) -> Kind:
 
 
 Identity = _pass_through("Identity", "A framework's op that returns its operand.")
-Forward = _pass_through("Forward", "The neutral dialect's Identity. It is saved as the framework's.")
+Forward = _pass_through("Forward", "One op for every framework's Identity. It is saved as the framework's.")
 Snapshot = _pass_through("Snapshot", "A copy of its operand.")
 StopGradient = _pass_through("StopGradient", "Its operand. Only training sees a difference.")
 PreventGradient = _pass_through("PreventGradient", "Its operand. Asking for its gradient is an error.")
@@ -47,7 +48,7 @@ Dropout = _pass_through("Dropout", "Dropout at inference, which drops nothing.")
 CheckNumerics = _pass_through("CheckNumerics", "Its operand, or an error on NaN or infinity.", has_effects=True)
 
 
-@kind("control", run=lambda: [])
+@kind("control", run=lambda: [], exact=True, count_flops=no_flops)
 def NoOp() -> list[Type]:
     """Does nothing. It gathers control edges."""
     return []

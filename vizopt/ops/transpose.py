@@ -11,7 +11,7 @@ __all__ = ["Transpose"]
 Perm = tuple[int, ...]
 
 
-@kind("transpose", moves_data=True)
+@kind("transpose", moves_data=True, permutes=True)
 def Transpose(x: Type, *, perm: Perm | None = None) -> Type:
     """Axis `i` of the result is axis `perm[i]` of `x`. Without `perm`, the axes are reversed."""
     if perm is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from operator import attrgetter
 from random import Random
 from typing import Any
 
@@ -172,7 +173,8 @@ def _nearby(value: Any, rng: Random) -> Any:
 
 def _other_kind(graph: Graph, rng: Random) -> Changes:
     node = rng.choice([node for node in graph if node.inputs and node.kind in KINDS])
-    kin = [kind for kind in KINDS if kind.family == node.kind.family and len(node.inputs) in kind.arity]
+    likeness = attrgetter("elementwise", "moves_data", "linear", "activation")
+    kin = [kind for kind in KINDS if likeness(kind) == likeness(node.kind) and len(node.inputs) in kind.arity]
     kind = rng.choice(kin)
     attrs = {name: value for name, value in node.params.items() if name in kind.defaults}
     return {node.name: Node(node.name, kind.name, node.inputs, node.controls, attrs)}

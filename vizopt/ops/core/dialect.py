@@ -12,6 +12,7 @@ from vizopt.ir.node import EMPTY, Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.target import Target
 from vizopt.ops.core.term import Expr, Term
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Dialect:
     has_control_edges = True
     names_values = True
     """Has a value a name of its own? Otherwise an output is known by the name of its node."""
+    target = Target()
 
     def read(self, node: Node, types: Sequence[Type]) -> Reading:
         """The meaning of a node whose inputs have these types. When unsure, `self.opaque(...)`."""

@@ -9,18 +9,21 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from vizopt import ops
 from vizopt.errors import CannotEvaluate, ShapeError
 from vizopt.ir import dtypes
+from vizopt.ir.frozen import FrozenDict
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import Type
 from vizopt.limits import MAX_NODES
 from vizopt.ops.core.budget import INFERENCE, elements_of
 from vizopt.ops.core.term import Expr, Term
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Kind:
     """An operation's traits, shape function and numpy kernel. Calling it builds a term: `Relu(x)`.
 
@@ -33,7 +36,7 @@ class Kind:
     """Types of the operands -> a Type, or a list of them. Raises ShapeError."""
     doc: str = ""
     family: str = "other"
-    """Chooses the tint in pictures."""
+    """Chooses the tint in pictures, and nothing else."""
     sign: str = ""
     """Its Python operator, if it has one."""
 
@@ -54,17 +57,45 @@ class Kind:
     """The output is the first operand's elements in the same order."""
     moves_data: bool = False
     """Only selects and arranges elements, so its kernel also works on arrays of symbolic dimensions."""
+    permutes: bool = False
+    """The output has each element of the first operand once, in another order."""
+    aliases: bool = False
+    """The output can share the operands' memory, as that of an op which passes through or reshapes does."""
+    typed_operands: tuple[int, ...] = ()
+    """The operands of which it only looks at the dtype and the shape."""
+
+    exact: bool = False
+    """It only selects, compares, converts or arranges elements, so no arithmetic rounds. Moving data implies it."""
+    correctly_rounded: bool = False
+    """IEEE 754 fixes its result to the last bit. For Exp or MatMul, numpy and a runtime may differ there."""
+    discontinuous: bool = False
+    """A difference in the last bit of an operand can change the result by a whole step."""
+
+    linear: bool = False
+    """A layer that multiplies its first operand by weights."""
+    activation: bool = False
+    """An activation function, which usually follows such a layer."""
+
     involution: bool = False
     """f(f(x)) = x."""
     idempotent: bool = False
     """f(f(x)) = f(x)."""
+    even: bool = False
+    """f(-x) = f(x)."""
     slope: int = 0
     """1 if it never falls and -1 if it never rises, over all numbers."""
+    injective: bool = False
+    """In real arithmetic, no two numbers give the same result."""
+    nonnegative: bool = False
+    """No float that it gives is below zero."""
+    keeps_nonnegative: bool = False
+    """That holds whenever it holds of all its operands."""
 
     run: Callable[..., Any] | None = None
     run_symbolic: Callable[..., Any] | None = None
     find_unspecified: Callable[..., str | None] | None = None
     count_flops: Callable[..., Any] | None = None
+    """Without one, an elementwise op costs one FLOP an element, moving data costs none, and all else is uncounted."""
     count_scratch: Callable[..., int] | None = None
     normalize: Callable[..., Mapping[str, Any]] | None = None
     describe: Callable[..., str] | None = None
@@ -74,14 +105,21 @@ class Kind:
     """The numbers of operands that the shape function takes."""
 
     def __post_init__(self) -> None:
-        self.defaults = getattr(self.infer, "__kwdefaults__", None) or {}
         code = self.infer.__code__
         most = MAX_NODES if code.co_flags & CO_VARARGS else code.co_argcount
-        self.arity = range(code.co_argcount - len(self.infer.__defaults__ or ()), most + 1)
-        self.parameters = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
-        self.__doc__ = self.doc = f"{self.usage}\n\n{cleandoc(self.doc)}"
+        self._define("defaults", FrozenDict(self.infer.__kwdefaults__ or {}))
+        self._define("arity", range(code.co_argcount - len(self.infer.__defaults__ or ()), most + 1))
+        self._define("parameters", code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount])
+        self._define("doc", self._define("__doc__", f"{self.usage}\n\n{cleandoc(self.doc)}"))
+        self._define("exact", self.exact or self.moves_data or self.passes_through)
+        self._define("aliases", self.aliases or self.reshapes or self.passes_through)
         for parameter in self.parameters:
             Term.expose(parameter)
+
+    def _define(self, name: str, value: T) -> T:
+        """Only the decorators below complete a kind, where it is defined."""
+        object.__setattr__(self, name, value)
+        return value
 
     @property
     def usage(self) -> str:
@@ -115,40 +153,33 @@ class Kind:
 
     def kernel(self, function: F) -> F:
         """Decorates the numpy kernel: arrays -> an array, or a list of them."""
-        self.run = function
-        return function
+        return self._define("run", function)
 
     def symbolic(self, function: F) -> F:
         """Decorates a function from operand types to the flat elements of a small integer result, or None."""
-        self.run_symbolic = function
-        return function
+        return self._define("run_symbolic", function)
 
     def unspecified(self, function: F) -> F:
         """Decorates a function from arrays to the reason why the result is unspecified, so that runtimes differ on
         it, or None. Such a result is never folded."""
-        self.find_unspecified = function
-        return function
+        return self._define("find_unspecified", function)
 
     def flops(self, function: F) -> F:
         """Decorates a function from (result type, *operand types) to the number of arithmetic operations."""
-        self.count_flops = function
-        return function
+        return self._define("count_flops", function)
 
     def scratch(self, function: F) -> F:
         """Decorates a function from (result type, *operand types) to the elements of the largest array that the
         kernel makes, where that may be much larger than the result."""
-        self.count_scratch = function
-        return function
+        return self._define("count_scratch", function)
 
     def canonical(self, function: F) -> F:
         """Decorates a function from operand types to the parameters that it respells, as axis -1 to 2."""
-        self.normalize = function
-        return function
+        return self._define("normalize", function)
 
     def captioned(self, function: F) -> F:
         """Decorates a function from parameters to the few words that pictures show of them."""
-        self.describe = function
-        return function
+        return self._define("describe", function)
 
     @property
     def is_pure(self) -> bool:
@@ -217,8 +248,15 @@ class Kind:
     def __call__(self, *args: Any, **params: Any) -> Expr:
         return Expr.of(self, args, params)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
+
     def __repr__(self) -> str:
         return self.name
+
+
+def _named(name: str) -> Kind:
+    return getattr(ops, name)
 
 
 def kind(family: str, **traits: Any) -> Callable[[Callable[..., Any]], Kind]:

@@ -92,6 +92,11 @@ def overflow_in(in_floats: Array, like: Array) -> str | None:
     return None if np.all(fits) else "the result is too large, and runtimes disagree on what happens then"
 
 
+def no_flops(*_: Type, **__: Any) -> int:
+    """For `Kind.flops`, where it only measures, counts or copies."""
+    return 0
+
+
 def per_input_element(count: int) -> Callable[..., Dim]:
     """For `Kind.flops`: so many operations for each element of the first operand."""
     return lambda result, x, *others, **params: x.size * count

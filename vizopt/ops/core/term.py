@@ -18,7 +18,7 @@ from vizopt.errors import ShapeError, VizoptError, WrongType, brief, expect
 from vizopt.ir import dims, dtypes
 from vizopt.ir.names import short_name
 from vizopt.ir.node import Node, Ref
-from vizopt.ir.tensor import Array, Tensor
+from vizopt.ir.tensor import Array, Tensor, is_splat
 from vizopt.ir.types import UNKNOWN, Shape, Type
 from vizopt.ops.core import coercion
 
@@ -175,7 +175,7 @@ class Term:
 class Expr(Term):
     """An op applied to terms, not yet part of any graph. It is typed at once, unless it holds a symbol."""
 
-    __slots__ = ("args", "awaits", "kind", "label", "like", "params", "types", "verbatim")
+    __slots__ = ("args", "awaits", "is_open", "kind", "label", "like", "params", "types", "verbatim")
     kind: Kind
     args: tuple[Any, ...]
     params: Mapping[str, Any]
@@ -190,14 +190,14 @@ class Expr(Term):
         """A node whose spelling this one should share if it can: AddN and not AddV2."""
         self.verbatim = False
         """A copy of `like`, whatever that is, with `args` for all its inputs."""
+        self.is_open = False
+        """In a pattern, `...` was among its operands: the parameters that it does not give may be any."""
 
     @staticmethod
     def of(kind: Kind, args: Sequence[Any], params: Mapping[str, Any]) -> Expr:
         params = {key: _frozen(value) for key, value in params.items()}
-        if any(isinstance(arg, Term) and is_pattern(arg) for arg in (*args, *params.values())):
-            if misuse := kind.misuse(len(args), params):
-                raise ShapeError(f"{kind}: {misuse}")
-            return Expr(kind, tuple(args), params, None)
+        if any(arg is ... or (isinstance(arg, Term) and is_pattern(arg)) for arg in (*args, *params.values())):
+            return Expr._pattern(kind, args, params)
         operands = _operands(kind, args)
         types = [operand.type for operand in operands]
         try:
@@ -208,6 +208,15 @@ class Expr(Term):
                 f"{kind}({', '.join(map(repr, types))}): {kind.misuse(len(args), params) or error}"
             ) from None
         return Expr(kind, operands, params, tuple(map(_with_symbols, results)))
+
+    @staticmethod
+    def _pattern(kind: Kind, args: Sequence[Any], params: Mapping[str, Any]) -> Expr:
+        expr = Expr(kind, tuple(arg for arg in args if arg is not ...), params, None)
+        expr.is_open = len(expr.args) < len(args)
+        count = kind.arity.start if any(isinstance(arg, Starred) for arg in args) else len(expr.args)
+        if misuse := kind.misuse(count, dict.fromkeys(kind.parameters) | dict(params) if expr.is_open else params):
+            raise ShapeError(f"{kind}: {misuse}")
+        return expr
 
     @property
     def type(self) -> Type:
@@ -312,8 +321,20 @@ class Symbol(Term):
     params = property(lambda self: {})
     type = property(lambda self: UNKNOWN)
 
+    def __iter__(self) -> Any:
+        return iter([Starred(self.name)])
+
     def __repr__(self) -> str:
         return self.name
+
+
+class Starred(Symbol):
+    """`*xs` stands for any number of operands."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"*{self.name}"
 
 
 def is_pattern(term: Term) -> bool:
@@ -326,8 +347,8 @@ def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Expr:
     """A constant. Python floats become float32 unless a dtype is given; arrays keep theirs."""
     expect(name, str | None, "A node's name is a string")
     if not isinstance(value, Tensor):
-        is_frozen = isinstance(value, np.ndarray) and not value.flags.writeable
-        array = value if is_frozen else coercion.as_array(value)  # a copy, since graphs never change
+        # Graphs never change, so they hold a copy. Of a splat, a tensor copies the one number.
+        array = value if isinstance(value, np.ndarray) and is_splat(value) else coercion.as_array(value)
         if dtype is None and array.dtype == np.float64 and not isinstance(value, np.ndarray | np.generic):
             dtype = "float32"
         dtype = None if dtype is None else dtype_name(dtype)
@@ -358,14 +379,16 @@ def formula(term: Any, depth: int = 6, *, nested: bool = False) -> str:
         return term.label or repr(term.type.value)
     if not depth:
         return term.label or "…"
-    sign = term.kind.sign if term.kind.defaults.items() >= term.params.items() else ""
+    is_plain = term.kind.defaults.items() >= term.params.items() and not term.is_open
+    is_infix = len(term.args) > 1 or (term.kind.arity.stop == 2)
+    sign = term.kind.sign if is_plain and is_infix and not any(isinstance(a, Starred) for a in term.args) else ""
     parts = [formula(arg, depth - 1, nested=bool(sign)) for arg in term.args]
     if sign:
         text = f" {sign} ".join(parts) if len(parts) > 1 else sign + parts[0]
         return f"({text})" if nested else text
     given = ", ".join(f"{key}={value}" for key, value in term.params.items())
     caption = term.kind.caption(term.params) if term.types is not None and not term.verbatim else given
-    return f"{term.kind}({', '.join(filter(None, [*parts, caption]))})"
+    return f"{term.kind}({', '.join(filter(None, [*parts, '...' * term.is_open, caption]))})"
 
 
 def _operands(kind: Kind, args: Sequence[Any]) -> tuple[Term, ...]:

@@ -1,0 +1,27 @@
+"""What rules may know of the runtime that will run their result."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    """Which sound rewrites would make a model slower there, or would not run.
+
+    The defaults are the cautious answers, which suit a graph that may yet be saved for any runtime. Each runtime's
+    `abilities.py` says where it differs.
+    """
+
+    broadcast_rank: int | None = 5
+    """The most axes that an elementwise op broadcasts."""
+    layer_dtypes: tuple[str, ...] = ("float16", "bfloat16", "float32")
+    """Those in which an op such as Gelu or LayerNorm is computed at full precision."""
+    fuses_epilogues: bool = True
+    """It applies a bias, a residual and an activation within the convolution or matrix product before them."""
+    fuses_idioms: bool = True
+    """It runs a Gelu or a normalization as one kernel, if that is spelled out in the usual way."""
+    fuses_quantization: bool = True
+    """It runs an op between a Dequantize and a Quantize on the integers."""
+    packs_weights: bool = True
+    """It prepares the right operand of a matrix product once, if that is a constant."""
+    reduces_blocks: bool = True
+    """A reduction is much faster over axes that are neighbours."""
