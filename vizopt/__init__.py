@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vizopt import examples, ops, teach
     from vizopt.builder.building import build, placeholder
-    from vizopt.engine.pattern import rewrite, symbols
+    from vizopt.engine.define import rewrite, rule
+    from vizopt.engine.pattern import symbols
     from vizopt.engine.proposal import require
-    from vizopt.engine.rule import Rule, rule
+    from vizopt.engine.rule import Rule
     from vizopt.engine.step import Step
     from vizopt.errors import VizoptError
     from vizopt.formats.files import load
@@ -51,9 +52,10 @@ __all__ = [
 _HOMES = {
     "runs.diff": ["diff"],
     "builder.building": ["build", "placeholder"],
-    "engine.pattern": ["rewrite", "symbols"],
+    "engine.define": ["rewrite", "rule"],
+    "engine.pattern": ["symbols"],
     "engine.proposal": ["require"],
-    "engine.rule": ["Rule", "rule"],
+    "engine.rule": ["Rule"],
     "runs.run": ["Run"],
     "engine.step": ["Step"],
     "errors": ["VizoptError"],

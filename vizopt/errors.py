@@ -33,7 +33,7 @@ class Decline(VizoptError):
     """A near miss: the pattern is there, but the rewrite would be wrong or useless."""
 
     def __init__(self, reason: str, culprit: object = None) -> None:
-        self.reason, self.culprit = reason, getattr(culprit, "name", None)
+        self.reason, self.culprit = reason, culprit if isinstance(culprit, str) else getattr(culprit, "name", None)
 
     def __str__(self) -> str:
         return self.reason

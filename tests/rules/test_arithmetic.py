@@ -15,11 +15,11 @@ from vizopt.engine.rule import Example
 from vizopt.formats.onnx import ONNX
 from vizopt.formats.tensorflow import TENSORFLOW
 from vizopt.ir.types import Type, f32, i32
-from vizopt.rules.passes import rules_in
+from vizopt.rules.arithmetic import functions, identities, logic, products, reductions, sums, unsafe
 from vizopt.runs.examples import graph_of, run_alone
 
-SAFE = rules_in("identities sums products logic functions reductions")
-UNSAFE = {rule.name: rule for rule in rules_in("unsafe")}
+SAFE = [rule for each in (identities, sums, products, logic, functions, reductions) for rule in each.RULES]
+UNSAFE = {rule.name: rule for rule in unsafe.RULES}
 INF, NAN = np.inf, np.nan
 x, y, z, c = vizopt.symbols("x y z c")
 

@@ -8,7 +8,7 @@ from vizopt.errors import ShapeError, VizoptError, suggest
 from vizopt.ir import dims
 from vizopt.ir.frozen import frozen
 from vizopt.ir.graph import Graph, type_in
-from vizopt.ir.node import EMPTY, Node, Ref
+from vizopt.ir.node import Node, Ref
 from vizopt.ir.order import topological
 from vizopt.ir.types import Type
 from vizopt.limits import MAX_RANK

@@ -24,7 +24,8 @@ from vizopt.course.answers import (
     shown,
 )
 from vizopt.course.exercise import Exercise, Mistake, expect, task
-from vizopt.engine.pattern import rewrite, symbols
+from vizopt.engine.define import rewrite
+from vizopt.engine.pattern import symbols
 from vizopt.errors import VizoptError, counted, suggest
 from vizopt.ir.graph import Graph
 from vizopt.ops.core.term import Term

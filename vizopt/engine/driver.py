@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from vizopt.engine.cases import Cases
 from vizopt.engine.growth import Growth
 from vizopt.engine.history import History, Place, Snapshot, difference
 from vizopt.engine.pipeline import CUSTOM, Pass, Pipeline
@@ -18,11 +19,11 @@ from vizopt.engine.plan import Plan
 from vizopt.engine.rewriter import Rewriter, Stop, applies_to
 from vizopt.engine.rule import PRUNE, RAISE_OPSET, Rule
 from vizopt.engine.step import Step, site_name
-from vizopt.engine.value import value_at
+from vizopt.engine.value import Value, value_at
 from vizopt.errors import Decline
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
-from vizopt.ops import If
+from vizopt.ops import Const, If
 from vizopt.ops.core.kind import Kind
 
 MAX_AGE = 40
@@ -81,10 +82,24 @@ class _Worklist(dict[Kind, list[Rule]]):
     def __init__(self, source: Pass, pipeline: Pipeline) -> None:
         self.name, self.orders_only, self.seen = source.name, source.orders_only, 0
         self.rules = [rule for rule in source.rules if rule in pipeline.enabled and rule is not PRUNE]
+        self.by_operands: dict[tuple[Kind, frozenset[Kind]], list[Rule]] = {}
+        self.pattern_kinds = {kind for rule in self.rules if rule.cases for kind in rule.kinds}
 
     def __missing__(self, kind: Kind) -> list[Rule]:
         self[kind] = [rule for rule in self.rules if applies_to(rule, kind)]
         return self[kind]
+
+    def at(self, value: Value) -> list[Rule]:
+        """Those worth trying. A pattern is not, unless the operands have the kinds that it asks for."""
+        kind = value.kind
+        if kind not in self.pattern_kinds:
+            return self[kind]
+        args = value.args
+        key = kind, frozenset([arg.kind for arg in args] + [Const for arg in args if arg.type.value is not None])
+        if key not in self.by_operands:
+            rules = self[kind]
+            self.by_operands[key] = [r for r in rules if not isinstance(r.propose, Cases) or r.propose.may_fire(*key)]
+        return self.by_operands[key]
 
 
 class _Driver:
@@ -149,7 +164,7 @@ class _Driver:
             if name in dead or name not in nodes:
                 continue
             value = value_at(workspace, name)
-            for rule in worklist[value.kind]:
+            for rule in worklist.at(value):
                 try:
                     plan = rewriter.plan(rule, worklist.name, value)
                     if plan and worklist.name != CUSTOM:  # a user's own rule may add what it likes

@@ -39,6 +39,7 @@ class Plan:
         """The outputs whose names move to other values."""
         self.stems: dict[str, str] = {}
         self.note = ""
+        self.parts: Mapping[str, Ref] = {}
         self._stale: list[str] = []
         self._leaves: dict[Ref, None] = {}
 
@@ -46,7 +47,7 @@ class Plan:
     def of(workspace: Workspace, root: Value, proposal: Proposal, prefix: str) -> Plan:
         plan = Plan(workspace, root.node, prefix)
         edit = proposal if isinstance(proposal, Edit) else Edit(result=proposal)
-        plan.note = edit.note
+        plan.note, plan.parts = edit.note, edit.parts
         plan.outputs = {old.ref: plan._next_bearer(old, new) for old, new in edit.outputs.items()}
         replacements = {**edit.outputs, **edit.replace}
         if isinstance(edit.result, tuple | list):

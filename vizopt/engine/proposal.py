@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from vizopt.errors import Decline
+from vizopt.ir.node import Ref
 from vizopt.ops.core.term import Term
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ class Edit:
     note: str = ""
     outputs: Mapping[Value, Value] = field(default_factory=dict)
     """Outputs of the graph, and the equal values that should bear their names from now on."""
+    parts: Mapping[str, Ref] = field(default_factory=dict)
+    """The value that each letter of the rule's pattern stands for."""
 
 
 Proposal: TypeAlias = Term | Sequence[Term] | Edit | None
@@ -47,3 +50,8 @@ Proposal: TypeAlias = Term | Sequence[Term] | Edit | None
 def because(proposal: Any, note: str) -> Edit:
     """The proposal, with a sentence on why it holds at this very site."""
     return replace(proposal, note=note) if isinstance(proposal, Edit) else Edit(result=proposal, note=note)
+
+
+def in_place(value: Value, term: Term) -> Edit:
+    """The node keeps its name and its users, and computes this term from now on."""
+    return Edit(change={value: term})

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from vizopt.engine.growth import Growth
 from vizopt.engine.history import History, Place
@@ -92,7 +93,7 @@ class Rewriter:
 
     def step(self, rule: Rule, pass_name: str, plan: Plan) -> Step:
         self.commit(plan)
-        return self._note(rule, pass_name, plan.root.name, plan.replaced, plan.note)
+        return self._note(rule, pass_name, plan.root.name, tuple(plan.replaced), plan.note, plan.parts)
 
     def set_functions(self, functions: Mapping[str, Graph]) -> None:
         self.workspace.functions = functions
@@ -134,8 +135,8 @@ class Rewriter:
         notes = [_deleted(names, what) for names, what in ((gone, "node"), (unused, "function")) if names]
         return self._note(PRUNE, pass_name, "", (), " ".join(notes))
 
-    def _note(self, rule: Rule, pass_name: str, root: str, replaced: list | tuple, note: str) -> Step:
-        step = Step(len(self.steps), rule, pass_name, root, self.history, len(self.history.entries), replaced, note)
+    def _note(self, rule: Rule, pass_name: str, root: str, *details: Any) -> Step:
+        step = Step(len(self.steps), rule, pass_name, root, self.history, len(self.history.entries), *details)
         self.steps.append(step)
         return step
 

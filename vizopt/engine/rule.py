@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import inspect
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from vizopt.errors import VizoptError, brief, expect
+from vizopt.engine import source
+from vizopt.engine.cases import Case, Cases, OfParts
+from vizopt.errors import VizoptError, expect
 from vizopt.ir.graph import Graph
 from vizopt.ir.types import Type, as_shape, f32
 from vizopt.ops.core.kind import Kind
@@ -32,7 +35,7 @@ class Example:
     """The type of every symbol, or of each by name."""
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Rule:
     """A named rewrite. Make one with `vizopt.rewrite` or the `vizopt.rule` decorator."""
 
@@ -41,24 +44,52 @@ class Rule:
     """The kinds of node at which it is tried. Empty for all."""
     propose: Callable[[Any], Any]
     equation: str
+    """ "before -> after". If the rule has a pattern, this is read from it, when it is first asked for."""
     explanation: str = ""
     numerics: str = ROUNDING
     aggressive: bool = False
     summary: str = ""
     """Names a group of its steps, as in "duplicate {op} merged"."""
-    pattern: tuple[Term, Any] | None = None
-    """Both sides, if it was written as an equation."""
-    reasons: tuple[str, ...] = ()
-    """Those of an equation's conditions."""
     examples: list[Example] = field(default_factory=list)
     takes_opaque: bool = False
     """It names no kind, and is also tried at the nodes that vizopt does not understand."""
+    location: source.Location | None = None
 
     def __post_init__(self) -> None:
         if self.numerics not in NUMERICS:
             raise VizoptError(f"`numerics` is 'exact', 'rounding' or 'unsafe', not {self.numerics!r}.")
         if not isinstance(self.name, str) or not self.name.isidentifier():
             raise VizoptError(f"A rule's name is one word, such as 'double_negation', not {self.name!r}.")
+        if self.cases:
+            del vars(self)["equation"]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name == "equation":
+                return self.propose.equation
+            raise AttributeError(f"A rule has no attribute {name!r}.", name=name, obj=self)
+
+    @property
+    def cases(self) -> tuple[Case, ...]:
+        """Its patterns, each with its right side. Empty for a function of a whole node."""
+        return self.propose.cases if isinstance(self.propose, Cases) else ()
+
+    @property
+    def pattern(self) -> tuple[Any, Any] | None:
+        """Both sides, if it was written as an equation."""
+        first = next(iter(self.cases), None)
+        return (first.before, first.after) if first and not isinstance(first.after, OfParts) else None
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """Those of an equation's conditions."""
+        return tuple(self.propose.conditions) if isinstance(self.propose, Cases) else ()
+
+    @property
+    def fine_print(self) -> str:
+        """What the letters of its equation stand for, and where else it applies."""
+        return self.propose.fine_print if isinstance(self.propose, Cases) else ""
 
     def example(
         self,
@@ -86,19 +117,26 @@ class Rule:
 
     @property
     def source(self) -> str:
-        """Its Python text."""
+        """Its Python text, and that of the helpers that it names."""
+        if self.location and (text := source.listing(self.location)):
+            return text
         if self.pattern:
             when = f", when={{{', '.join(f'{reason!r}: ...' for reason in self.reasons)}}}" if self.reasons else ""
             options = f"{when}, numerics={self.numerics!r}{', aggressive=True' * self.aggressive}"
             return f"rewrite({self.name!r}, {self.pattern[0]!r}, {self.pattern[1]!r}{options})"
-        try:
-            return inspect.getsource(self.propose)
-        except (OSError, TypeError):
-            return f"# Python did not keep the source of {self.name}."
+        return f"# Python did not keep the source of {self.name}."
 
     @property
     def badges(self) -> str:
         return f"{self.numerics}, aggressive" if self.aggressive else self.numerics
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Like a function, a rule that a module defines is pickled by its name."""
+        for module in (__name__, *(self.location or ())[:1]):
+            for name, value in vars(sys.modules.get(module, sys)).items():
+                if value is self:
+                    return _imported, (module, name)
+        return super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return f"<Rule {self.name}: {self.equation} ({self.badges})>"
@@ -115,26 +153,8 @@ def _typed(given: Any) -> Type:
     return Type("float32", as_shape(given)) if isinstance(given, list | tuple) else Type(dtype_name(given), (2, 3))
 
 
-def rule(
-    *kinds: Kind, numerics: str = ROUNDING, aggressive: bool = False, summary: str = ""
-) -> Callable[[Callable[[Any], Any]], Rule]:
-    """Makes a rule of a function, to be tried at each node of these kinds.
-
-    The function gets the node's value. It returns an equal term, or None for "not my pattern", and explains a
-    near miss with `require`. Its docstring reads "before -> after: why".
-    """
-    if not all(isinstance(kind, Kind) for kind in kinds):
-        raise VizoptError("`rule` takes the kinds of node to try, as in @rule(ops.Add, ops.Sub).")
-
-    def decorate(function: Callable[[Any], Any]) -> Rule:
-        if not callable(function) or not hasattr(function, "__name__"):
-            raise VizoptError(f"`rule` decorates a function, not {brief(function)}.")
-        equation, _, explanation = " ".join((function.__doc__ or function.__name__).split()).partition(": ")
-        if explanation[1:2].isalpha() or explanation.startswith("a "):  # a word, and not a symbol such as x
-            explanation = explanation[0].upper() + explanation[1:]
-        return Rule(function.__name__, kinds, function, equation, explanation, numerics, aggressive, summary)
-
-    return decorate
+def _imported(module: str, name: str) -> Rule:
+    return getattr(import_module(module), name)
 
 
 PRUNE = Rule(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from vizopt.engine.history import Entry, History, Snapshot
 from vizopt.engine.rule import Rule
@@ -31,6 +31,8 @@ class Step(Shown):
     replaced: Sequence[tuple[Ref, Ref]] = ()
     """The values that the rule claims to be equal, before and after."""
     note: str = ""
+    parts: Mapping[str, Ref] = field(default_factory=dict)
+    """The value that each letter of the rule's pattern stood for."""
 
     @property
     def site(self) -> str:

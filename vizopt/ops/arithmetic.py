@@ -27,8 +27,7 @@ from vizopt.ops.core.elementwise import (
     unary,
 )
 from vizopt.ops.core.kind import Kind, check, kind
-from vizopt.ops.core.support import no_flops
-from vizopt.ops.core.support import nan_in, overflow_in
+from vizopt.ops.core.support import nan_in, no_flops, overflow_in
 from vizopt.ops.inference.broadcast import broadcast_shapes
 from vizopt.ops.inference.operands import shared_dim, shared_shape
 
@@ -115,14 +114,25 @@ def _binary(name: str, doc: str, domain: Domain, formula: Formula, on_dims: Form
 
 
 Sub = _binary("Sub", "x - y.", NUMBERS, np.subtract, operator.sub, sign="-", correctly_rounded=True)
-Mul = _binary("Mul", "x * y.", NUMBERS, np.multiply, operator.mul, sign="*", commutative=True, correctly_rounded=True, keeps_nonnegative=True)
+Mul = _binary(
+    "Mul",
+    "x * y.",
+    NUMBERS,
+    np.multiply,
+    operator.mul,
+    sign="*",
+    commutative=True,
+    correctly_rounded=True,
+    keeps_nonnegative=True,
+)
 Div = _binary(
     "Div",
     "x / y. A quotient of integers is rounded towards zero.",
     NUMBERS,
     _dividing(np.divide, _truncated),
     _truncated_dim,
-    sign="/", correctly_rounded=True,
+    sign="/",
+    correctly_rounded=True,
 )
 FloorDiv = _binary(
     "FloorDiv",
@@ -130,14 +140,16 @@ FloorDiv = _binary(
     REALS,
     _dividing(lambda x, y: np.floor(x / y), np.floor_divide),
     operator.floordiv,
-    sign="//", discontinuous=True,
+    sign="//",
+    discontinuous=True,
 )
 TruncateDiv = _binary(
     "TruncateDiv",
     "x / y, rounded towards zero.",
     REALS,
     _dividing(lambda x, y: np.trunc(x / y), _truncated),
-    _truncated_dim, discontinuous=True,
+    _truncated_dim,
+    discontinuous=True,
 )
 Mod = _binary(
     "Mod",
@@ -145,24 +157,33 @@ Mod = _binary(
     REALS,
     _dividing(np.mod, np.mod),
     operator.mod,
-    sign="%", discontinuous=True,
+    sign="%",
+    discontinuous=True,
 )
 FMod = _binary(
     "FMod",
     "The remainder of x / y, with the sign of x.",
     REALS,
     _dividing(np.fmod, np.fmod),
-    lambda x, y: x - y * _truncated_dim(x, y), discontinuous=True,
+    lambda x, y: x - y * _truncated_dim(x, y),
+    discontinuous=True,
 )
 SquaredDifference = binary(
-    "SquaredDifference", "(x - y)².", "arithmetic", REALS, lambda x, y: np.square(x - y), commutative=True, nonnegative=True
+    "SquaredDifference",
+    "(x - y)².",
+    "arithmetic",
+    REALS,
+    lambda x, y: np.square(x - y),
+    commutative=True,
+    nonnegative=True,
 )
 PRelu = binary(
     "PRelu",
     "x where it is positive, else x * y.",
     "activation",
     REALS,
-    lambda x, y: np.where(x < 0, x * y, x), activation=True,
+    lambda x, y: np.where(x < 0, x * y, x),
+    activation=True,
 )
 
 
@@ -184,9 +205,31 @@ Neg = unary(
     "Neg", "-x.", "arithmetic", NUMBERS, np.negative,
     sign="-", involution=True, slope=-1, run_symbolic=on_sizes(operator.neg), exact=True,
 )  # fmt: skip
-Abs = unary("Abs", "|x|.", "arithmetic", REALS, np.abs, idempotent=True, run_symbolic=on_sizes(_absolute_dim), exact=True, nonnegative=True, even=True)
-Sign = unary("Sign", "-1, 0 or 1.", "arithmetic", REALS, np.sign, idempotent=True, slope=1, find_unspecified=nan_in, exact=True)
-Square = unary("Square", "x * x.", "arithmetic", NUMBERS, np.square, run_symbolic=on_sizes(lambda x: x * x), correctly_rounded=True, even=True)
+Abs = unary(
+    "Abs",
+    "|x|.",
+    "arithmetic",
+    REALS,
+    np.abs,
+    idempotent=True,
+    run_symbolic=on_sizes(_absolute_dim),
+    exact=True,
+    nonnegative=True,
+    even=True,
+)
+Sign = unary(
+    "Sign", "-1, 0 or 1.", "arithmetic", REALS, np.sign, idempotent=True, slope=1, find_unspecified=nan_in, exact=True
+)
+Square = unary(
+    "Square",
+    "x * x.",
+    "arithmetic",
+    NUMBERS,
+    np.square,
+    run_symbolic=on_sizes(lambda x: x * x),
+    correctly_rounded=True,
+    even=True,
+)
 Sqrt = unary("Sqrt", "The square root.", "arithmetic", INEXACT, np.sqrt, nonnegative=True)
 Rsqrt = unary("Rsqrt", "1 / sqrt(x).", "arithmetic", INEXACT, lambda x: 1 / np.sqrt(x))
 Reciprocal = unary("Reciprocal", "1 / x.", "arithmetic", INEXACT, np.reciprocal)
@@ -240,7 +283,9 @@ def _cast_elements(x: Type, *, to: str | None) -> list[Any] | None:
     run=lambda x, like: _cast(x, to=dtypes.from_numpy(like.dtype)),
     find_unspecified=lambda x, like: _misfit(x, to=dtypes.from_numpy(like.dtype)),
     run_symbolic=lambda x, like: _cast_elements(x, to=like.dtype),
-    count_flops=lambda result, *_: result.size, exact=True, typed_operands=(1,),
+    count_flops=lambda result, *_: result.size,
+    exact=True,
+    typed_operands=(1,),
 )
 def CastLike(x: Type, like: Type) -> Type:
     """Converts `x` to the dtype of `like`."""

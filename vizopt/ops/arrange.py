@@ -208,7 +208,12 @@ def _(x: Type, *, axes: Ints) -> dict[str, Any]:
     return {"axes": tuple(sorted(axes_in(axes, x.rank)))}
 
 
-@kind("layout", describe=lambda *, upper, k: ("upper" if upper else "lower") + (f", k={k}" if k else ""), exact=True, count_flops=no_flops)
+@kind(
+    "layout",
+    describe=lambda *, upper, k: ("upper" if upper else "lower") + (f", k={k}" if k else ""),
+    exact=True,
+    count_flops=no_flops,
+)
 def Trilu(x: Type, *, upper: bool = True, k: int = 0) -> Type:
     """The upper or lower triangle of each matrix, from diagonal `k` on, and zeros elsewhere."""
     check(x.rank is None or x.rank >= 2, "it needs at least 2 axes")

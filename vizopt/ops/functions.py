@@ -68,8 +68,21 @@ Floor = _rounding("Floor", "Rounds down.", np.floor)
 Ceil = _rounding("Ceil", "Rounds up.", np.ceil)
 Round = _rounding("Round", "Rounds to the nearest whole number, and a half to the even one.", np.rint)
 
-Relu = unary("Relu", "max(x, 0).", "activation", REALS, lambda x: np.maximum(x, 0), slope=1, idempotent=True, nonnegative=True, activation=True, exact=True)
-Tanh = unary("Tanh", "The hyperbolic tangent.", "activation", INEXACT, np.tanh, slope=1, injective=True, activation=True)
+Relu = unary(
+    "Relu",
+    "max(x, 0).",
+    "activation",
+    REALS,
+    lambda x: np.maximum(x, 0),
+    slope=1,
+    idempotent=True,
+    nonnegative=True,
+    activation=True,
+    exact=True,
+)
+Tanh = unary(
+    "Tanh", "The hyperbolic tangent.", "activation", INEXACT, np.tanh, slope=1, injective=True, activation=True
+)
 Sigmoid = _activation("Sigmoid", "1 / (1 + exp(-x)).", _sigmoid, slope=1, injective=True)
 Softplus = _activation("Softplus", "log(1 + exp(x)).", _softplus, slope=1, injective=True)
 Softsign = _activation("Softsign", "x / (1 + |x|).", lambda x: x / (1 + np.abs(x)))  # no slope: NaN at infinity

@@ -9,13 +9,13 @@ from vizopt.ir.tensor import Array
 from vizopt.ir.types import Type
 from vizopt.ops.core.budget import elements_of
 from vizopt.ops.core.kind import check, kind
-from vizopt.ops.core.support import no_flops
 from vizopt.ops.core.support import (
     along,
     canonical_axis,
     check_indices,
     dtype_of,
     nan_in,
+    no_flops,
     per_input_element,
     same_size,
     widened,

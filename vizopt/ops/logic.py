@@ -53,7 +53,12 @@ def _comparison(name: str, sign: str, domain: Domain, run: Formula, on_dims: For
         return Type("bool", joined(domain, x, y).shape)
 
     infer.__qualname__ = name
-    traits: dict[str, Any] = {"elementwise": True, "exact": True, "discontinuous": True, "commutative": sign in ("==", "!=")}
+    traits: dict[str, Any] = {
+        "elementwise": True,
+        "exact": True,
+        "discontinuous": True,
+        "commutative": sign in ("==", "!="),
+    }
     return Kind(name, infer, f"x {sign} y.", "logic", sign, run=run, run_symbolic=on_sizes(on_dims), **traits)
 
 

@@ -131,7 +131,16 @@ def _global_pool(name: str, doc: str, reduction: Kind) -> Kind:
         return lambda x: method([x], {"axes": tuple(range(2, x.ndim)), "keepdims": True})
 
     run, unspecified = over_space(reduction.compute), over_space(reduction.why_unspecified)
-    return Kind(name, infer, doc, "reduce", run=run, find_unspecified=unspecified, exact=reduction.exact, count_flops=per_input_element(1))
+    return Kind(
+        name,
+        infer,
+        doc,
+        "reduce",
+        run=run,
+        find_unspecified=unspecified,
+        exact=reduction.exact,
+        count_flops=per_input_element(1),
+    )
 
 
 GlobalAveragePool = _global_pool("GlobalAveragePool", "The mean of each channel. Spatial axes become 1.", ReduceMean)

@@ -47,7 +47,9 @@ def _canonical_axes(x: Type, *, axes: Axes | int | None, keepdims: bool) -> dict
     return {"axes": (axes,) if isinstance(axes, int) else axes, "keepdims": bool(keepdims)}
 
 
-def _reduction(name: str, doc: str, reduce: Callable[..., Any], *, flops: int = 1, takes: str = "numbers", **traits: Any) -> Kind:
+def _reduction(
+    name: str, doc: str, reduce: Callable[..., Any], *, flops: int = 1, takes: str = "numbers", **traits: Any
+) -> Kind:
     """`reduce` is called like `numpy.sum`. `takes` is "numbers", "booleans" or "either"."""
 
     def infer(x: Type, *, axes: Axes | None = None, keepdims: bool = False) -> Type:

@@ -7,8 +7,7 @@ import numpy as np
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.core.kind import check, kind
-from vizopt.ops.core.support import no_flops
-from vizopt.ops.core.support import canonical_axis, dtype_of, same_size
+from vizopt.ops.core.support import canonical_axis, dtype_of, no_flops, same_size
 from vizopt.ops.inference.operands import axis_in, shared_dim
 
 __all__ = ["ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceLength", "SplitToSequence"]

@@ -1,59 +1,68 @@
 """The pipeline. A pass runs until it has nothing to do, and then the earliest pass with work goes next."""
 
-from importlib import import_module
-
 from vizopt.engine.pipeline import Pass
-from vizopt.engine.rule import PRUNE, Rule
-
-
-def rules_in(files: str) -> tuple[Rule, ...]:
-    """The rules of these files, in the order in which they are written. So a new rule needs no registering."""
-    modules = [
-        import_module(
-            next(
-                f"vizopt.rules.{d}.{file}"
-                for d in ["cleanup", "movement", "arithmetic", "layers"]
-                if __import__("importlib.util").util.find_spec(f"vizopt.rules.{d}.{file}")
-            )
-        )
-        for file in files.split()
-    ]
-    return tuple(rule for module in modules for rule in vars(module).values() if isinstance(rule, Rule))
-
-
-_CANONICALIZE, *_FORWARDING = rules_in("forwarding")
+from vizopt.engine.rule import PRUNE
+from vizopt.rules.arithmetic import functions, hoisting, identities, logic, products, reductions, sums, unsafe
+from vizopt.rules.cleanup import branches, dependencies, duplicates, folding, forwarding, outputs, sequences
+from vizopt.rules.layers import attention, convolutions, fusions, matmuls
+from vizopt.rules.movement import (
+    arrangements,
+    casts,
+    dynamic_shapes,
+    gathers,
+    quantization,
+    reshapes,
+    sinking,
+    slices,
+    static_shapes,
+    transposes,
+)  # fmt: skip
 
 PASSES = (
-    Pass("canonicalize", (_CANONICALIZE,), "Respells ops in the neutral dialect."),
-    Pass("dependencies", rules_in("dependencies"), "Removes control edges that order nothing.", orders_only=True),
-    Pass("cleanup", tuple(_FORWARDING), "Removes ops that only hand their operand on."),
-    Pass("constants", rules_in("folding"), "Computes what does not depend on the inputs."),
-    Pass("transposes", rules_in("transposes"), "Cancels and merges transposes."),
-    Pass("duplicates", rules_in("duplicates"), "Computes each value once."),
+    Pass("canonicalize", (forwarding.canonicalize_identity,), "Respells ops in the neutral dialect."),
+    Pass("dependencies", dependencies.RULES, "Removes control edges that order nothing.", orders_only=True),
+    Pass("cleanup", forwarding.RULES, "Removes ops that only hand their operand on."),
+    Pass("constants", folding.RULES, "Computes what does not depend on the inputs."),
+    Pass("transposes", transposes.RULES, "Cancels and merges transposes."),
+    Pass("duplicates", duplicates.RULES, "Computes each value once."),
     Pass(
         "control_flow",
-        rules_in("branches sequences"),
+        branches.RULES + sequences.RULES,
         "Takes known branches, inlines calls, unpacks sequences.",
     ),
     Pass(
         "shapes",
-        rules_in("static_shapes reshapes slices gathers arrangements casts quantization"),
+        static_shapes.RULES
+        + reshapes.RULES
+        + slices.RULES
+        + gathers.RULES
+        + arrangements.RULES
+        + casts.RULES
+        + quantization.RULES,
         "Works out shapes in advance, and merges ops that only move data.",
     ),
-    Pass("sizes", rules_in("dynamic_shapes"), "Shortens the arithmetic on sizes that is left."),
+    Pass("sizes", dynamic_shapes.RULES, "Shortens the arithmetic on sizes that is left."),
     Pass(
         "fusions",
-        rules_in("fusions"),
+        fusions.RULES,
         "Replaces a spelled-out layer by the one op that the format has for it.",
     ),
     Pass(
         "arithmetic_optimizer",
-        rules_in("hoisting identities sums products logic functions reductions"),
+        hoisting.RULES
+        + identities.RULES
+        + sums.RULES
+        + products.RULES
+        + logic.RULES
+        + functions.RULES
+        + reductions.RULES,
         "Simplifies with algebra.",
     ),
-    Pass("layout", rules_in("sinking"), "Sinks transposes through other ops until they cancel."),
-    Pass("weights", rules_in("convolutions matmuls attention"), "Folds scales, biases and pads into weights."),
-    Pass("unsafe", rules_in("unsafe"), "Tempting rewrites that change some results. For teaching."),
-    Pass("outputs", rules_in("outputs"), "Removes what only gives an output its name."),
+    Pass("layout", sinking.RULES, "Sinks transposes through other ops until they cancel."),
+    Pass(
+        "weights", convolutions.RULES + matmuls.RULES + attention.RULES, "Folds scales, biases and pads into weights."
+    ),
+    Pass("unsafe", unsafe.RULES, "Tempting rewrites that change some results. For teaching."),
+    Pass("outputs", outputs.RULES, "Removes what only gives an output its name."),
     Pass("prune", (PRUNE,), "Deletes dead nodes, once the other passes are done."),
 )

@@ -12,13 +12,12 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.builder.building import input_of
-from vizopt.engine.pattern import substitute
 from vizopt.engine.rule import Rule
 from vizopt.errors import ShapeError
 from vizopt.ir import dtypes
 from vizopt.ir.types import Type
 from vizopt.ops.core.kind import Kind
-from vizopt.ops.core.term import Expr, Port, Symbol, Term, constant
+from vizopt.ops.core.term import Expr, Term, constant
 
 KINDS = [
     kind
@@ -26,7 +25,7 @@ KINDS = [
     if isinstance(kind, Kind)
     and kind.run
     and not kind.is_source
-    and kind.family != "control"
+    and not (kind.is_flow or kind in (ops.NoOp, ops.Call, ops.If))
     and "Sequence" not in kind.name
 ]
 COMMON = [ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Neg, ops.Relu, ops.Abs, ops.Exp, ops.Transpose, ops.Reshape]
@@ -35,7 +34,7 @@ DTYPES = ("float32", "float64", "float16", "int32", "int64", "bool", "uint8")
 INVALID = (ShapeError, ArithmeticError, LookupError, TypeError, ValueError, AttributeError)
 """What an op may raise for operands or parameters that were drawn at random."""
 
-_TRUTH_TAKERS = (ops.And, ops.Or, ops.Xor, ops.Not, ops.ReduceAll, ops.ReduceAny)
+TRUTH_TAKERS = (ops.And, ops.Or, ops.Xor, ops.Not, ops.ReduceAll, ops.ReduceAny)
 _COMPARISONS = (ops.Less, ops.LessEqual, ops.Greater, ops.GreaterEqual, ops.Equal, ops.NotEqual)
 
 
@@ -71,7 +70,7 @@ def parameter(name: str, shape: Sequence[Any], rng: Random) -> Any:
 
 
 @cache
-def _signature(kind: Kind) -> tuple[list[str], list[str]]:
+def signature(kind: Kind) -> tuple[list[str], list[str]]:
     """The names of its operands, and of its parameters."""
     parts = inspect.signature(kind.infer).parameters.values()
     return [p.name for p in parts if p.kind < p.KEYWORD_ONLY], [p.name for p in parts if p.kind == p.KEYWORD_ONLY]
@@ -79,23 +78,28 @@ def _signature(kind: Kind) -> tuple[list[str], list[str]]:
 
 def random_op(kind: Kind, operand: Callable[[bool], Term], rng: Random) -> Expr:
     """`operand(is_truth)` supplies the values. May raise one of INVALID."""
-    roles, names = _signature(kind)
+    roles, _ = signature(kind)
     count = rng.choice((2, 2, 2, 3)) if len(kind.arity) > 8 else rng.choice(kind.arity)
     args: list[Term] = []
     for role in (roles * count)[:count]:
         numbers = parameter(role, args[0].shape or () if args else (2, 3), rng)
         if numbers is None:
-            args.append(operand(kind in _TRUTH_TAKERS or role == "condition"))
+            args.append(operand(kind in TRUTH_TAKERS or role == "condition"))
         else:
             args.append(constant(numbers, "int64"))
+    return kind(*args, **random_parameters(kind, args[0].shape or () if args else (), rng))
+
+
+def random_parameters(kind: Kind, shape: Sequence[Any], rng: Random) -> dict[str, Any]:
+    """Some that may suit a first operand of this shape."""
     params = {}
-    for name in names:
+    for name in signature(kind)[1]:
         if isinstance(kind.defaults.get(name), bool):
             params[name] = kind.defaults[name] ^ (rng.random() < 0.25)
         elif name not in kind.defaults or (name != "to" and rng.random() < 0.7):
-            value = parameter(name, args[0].shape or (), rng)
+            value = parameter(name, shape, rng)
             params.update({} if value is None else {name: value})
-    return kind(*args, **params)
+    return params
 
 
 def random_constant(dtype: str, shape: Sequence[int], rng: Random, numbers: Sequence[float] = NUMBERS) -> Expr:
@@ -126,31 +130,6 @@ class Leaves:
 
     def constant(self) -> Expr:
         return random_constant(self.dtype, self.rng.choice(((), self.some_shape())), self.rng, self.numbers)
-
-
-def instance(pattern: Term, rng: Random, *, plain: bool) -> Term:
-    """The left side of an equation, with something for each symbol. May raise one of INVALID."""
-    leaves = Leaves(rng)
-    bound: dict[str, Any] = {}
-    constants = 0 if plain else rng.choice((0, 0.5))
-
-    def bind(term: Any, is_truth: bool) -> None:
-        term = term.expr if isinstance(term, Port) else term
-        if isinstance(term, Symbol) and term.name not in bound:
-            is_constant = not is_truth and rng.random() < constants
-            bound[term.name] = leaves.constant() if is_constant else leaves.input(term.name, is_truth=is_truth)
-        elif isinstance(term, Expr):
-            for role, arg in zip(_signature(term.kind)[0] * len(term.args), term.args):
-                if isinstance(arg, Symbol) and (numbers := parameter(role, leaves.shape, rng)) is not None:
-                    bound.setdefault(arg.name, constant(numbers, "int64"))
-                bind(arg, term.kind in _TRUTH_TAKERS or role == "condition")
-            for name, param in term.params.items():
-                if isinstance(param, Symbol):
-                    value = parameter(name, leaves.shape, rng)
-                    bound.setdefault(param.name, term.kind.defaults.get(name) if value is None else value)
-
-    bind(pattern, False)
-    return substitute(pattern, bound)
 
 
 def random_term(rule: Rule, rng: Random) -> Term:

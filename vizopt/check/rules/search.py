@@ -15,7 +15,8 @@ from vizopt.builder.building import build
 from vizopt.check import inputs
 from vizopt.check.inputs import Feed
 from vizopt.check.numerics import Level
-from vizopt.check.rules.generation import INVALID, instance, random_term
+from vizopt.check.rules.generation import INVALID, random_term
+from vizopt.check.rules.instances import instance
 from vizopt.check.rules.mutation import mutated
 from vizopt.check.rules.shrinking import plainest, smallest
 from vizopt.check.steps import Finding, Judge
@@ -232,15 +233,18 @@ def _graphs(rule: Rule, fired_on: list[Graph], rng: Random) -> Iterator[Graph | 
     while True:
         known = rng.choice([examples or fired_on, fired_on or examples])
         is_plain = len(fired_on) < PLAIN_GRAPHS and rng.random() < 0.9
-        if known and ((examples and not rule.pattern) or (not is_plain and rng.random() < 0.5)):
+        is_fresh = rule.pattern or (rule.cases and rng.random() < 0.5)
+        if known and ((examples and not is_fresh) or (not is_plain and rng.random() < 0.5)):
             yield mutated(rng.choice(known), rng, rng.randint(1, 3))
-            continue
-        try:
-            term = instance(rule.pattern[0], rng, plain=is_plain) if rule.pattern else random_term(rule, rng)
-            graph = build(term)
-        except (VizoptError, *INVALID):
-            graph = None
-        yield graph
+        else:
+            yield instance(rule, rng, plain=is_plain) if rule.cases else _guessed(rule, rng)
+
+
+def _guessed(rule: Rule, rng: Random) -> Graph | None:
+    try:
+        return build(random_term(rule, rng))
+    except (VizoptError, *INVALID):
+        return None
 
 
 def _broken_examples(rule: Rule) -> Iterator[str]:

@@ -56,6 +56,7 @@ class OnnxDialect(Dialect):
 
     name = "onnx"
     has_control_edges = False
+    target = abilities.TARGET
 
     @property
     def opset(self) -> int:

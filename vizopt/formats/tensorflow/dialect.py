@@ -43,6 +43,7 @@ class TensorFlowDialect(Dialect):
 
     name = "tensorflow"
     names_values = False
+    target = abilities.TARGET
 
     def __init__(self, producer: int = PRODUCER, op_defs: Iterable[Any] = ()) -> None:
         self.producer = producer

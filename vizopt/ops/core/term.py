@@ -197,7 +197,7 @@ class Expr(Term):
     def of(kind: Kind, args: Sequence[Any], params: Mapping[str, Any]) -> Expr:
         params = {key: _frozen(value) for key, value in params.items()}
         if any(arg is ... or (isinstance(arg, Term) and is_pattern(arg)) for arg in (*args, *params.values())):
-            return Expr._pattern(kind, args, params)
+            return Expr.pattern(kind, args, params)
         operands = _operands(kind, args)
         types = [operand.type for operand in operands]
         try:
@@ -210,7 +210,7 @@ class Expr(Term):
         return Expr(kind, operands, params, tuple(map(_with_symbols, results)))
 
     @staticmethod
-    def _pattern(kind: Kind, args: Sequence[Any], params: Mapping[str, Any]) -> Expr:
+    def pattern(kind: Kind, args: Sequence[Any], params: Mapping[str, Any]) -> Expr:
         expr = Expr(kind, tuple(arg for arg in args if arg is not ...), params, None)
         expr.is_open = len(expr.args) < len(args)
         count = kind.arity.start if any(isinstance(arg, Starred) for arg in args) else len(expr.args)
@@ -311,10 +311,10 @@ class Placed(Term):
 class Symbol(Term):
     """Stands for any value, or any parameter, in a pattern."""
 
-    __slots__ = ("name",)
+    __slots__ = ("name", "wants_constant")
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, wants_constant: bool = False) -> None:
+        self.name, self.wants_constant = name, wants_constant
 
     kind: Any = property(lambda self: ops.Input)  # type: ignore[has-type]
     args = property(lambda self: ())
@@ -322,7 +322,7 @@ class Symbol(Term):
     type = property(lambda self: UNKNOWN)
 
     def __iter__(self) -> Any:
-        return iter([Starred(self.name)])
+        return iter([Starred(self.name, self.wants_constant)])
 
     def __repr__(self) -> str:
         return self.name

@@ -5,39 +5,44 @@ from typing import Any
 
 import numpy as np
 
-from vizopt import ops
-from vizopt.engine.pattern import rewrite, symbols
-from vizopt.engine.proposal import Edit, Proposal, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.define import rewrite, rule
+from vizopt.engine.pattern import symbols
+from vizopt.engine.proposal import Edit, Proposal, decline, require
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.types import f32
 from vizopt.ops import Abs, Clip, Concat, Exp, Expm1, Log, Log1p, Maximum, Minimum, Relu, Split, Square, Stack, Unstack
-from vizopt.ops.core.kind import Kind
 from vizopt.ops.core.term import Term
 from vizopt.ops.inference.broadcast import stretches
-from vizopt.rules.helpers.facts import is_nonnegative, require_unfused, require_unshared
+from vizopt.rules.helpers.facts import (
+    Operands,
+    is_nonnegative,
+    kinds_with,
+    require_unfused,
+    require_unshared,
+)
 
-x, y = symbols("x y")
+x, y, a, b = symbols("x y a b")
+idempotent = symbols("idempotent", kinds=kinds_with("idempotent"))
+clip1, clip2 = symbols("clip1 clip2", kinds=[Relu, Clip, Maximum, Minimum])
 
-_KINDS = [kind for kind in vars(ops).values() if isinstance(kind, Kind)]
-_REARRANGING = {ops.Transpose, ops.Reverse, ops.DepthToSpace, ops.SpaceToDepth}
-
-
-@rule(*(kind for kind in _KINDS if kind.idempotent), numerics=EXACT, summary="repeated {op} removed")
-def remove_idempotent(outer: Value) -> Proposal:
-    """f(f(x)) -> f(x): Relu, Abs, Sign and the roundings leave their own results as they are."""
-    (inner,) = outer.args
-    return inner if inner.kind is outer.kind else None
-
-
+_once = idempotent(x)
+remove_idempotent = rewrite(
+    "remove_idempotent",
+    idempotent(_once),
+    _once,
+    numerics=EXACT,
+    summary="repeated {op} removed",
+    explanation="Relu, Abs, Sign and the roundings leave their own results as they are.",
+)
 remove_idempotent.example(Exp(Relu(Relu(x))), becomes=Exp(Relu(x)))
 
 
-@rule(*(kind for kind in _KINDS if kind.involution), numerics=EXACT, summary="{op} pair cancelled")
+@rule(*kinds_with("involution"), numerics=EXACT, summary="{op} pair cancelled")
 def cancel_involution(outer: Value) -> Proposal:
     """f(f(x)) -> x: Neg, Not, Invert and Conj undo themselves, even if the elements are rearranged in between."""
     chain, inner = [], outer.args[0]
-    while inner.kind.reshapes or inner.kind in _REARRANGING:
+    while inner.kind.reshapes or inner.kind.permutes:
         chain.append(inner)
         inner = inner.args[0]
     if inner.kind is not outer.kind:
@@ -58,25 +63,26 @@ use_log1p = rewrite(
     "use_log1p",
     Log(x + 1),
     Log1p(x),
+    allow_shared=False,
     explanation="One op instead of two, and more accurate: it keeps the digits of a small x that 1 + x rounds away.",
 )
+_sum = x + 1
 use_log1p.example(Log(1 + x), becomes=Log1p(x))
+use_log1p.example((Log(_sum), _sum), declines="needed elsewhere")
 
 
-@rule(ops.Sub)
-def use_expm1(difference: Value) -> Proposal:
-    """Exp(x) - 1 -> Expm1(x): one op instead of two, and more accurate where Exp(x) is close to 1."""
-    power, one = difference.args
-    if power.kind is not Exp or not one.is_all(1):
-        return None
-    require(not stretches(power.shape, one.shape), "the ones may stretch the result", one)
-    require_unshared(power)
-    return Expm1(*power.args)
+use_expm1 = rewrite(
+    "use_expm1",
+    Exp(x) - 1,
+    Expm1(x),
+    allow_shared=False,
+    explanation="One op instead of two, and more accurate where Exp(x) is close to 1.",
+)
 
 
 _power = Exp(x)
 use_expm1.example(Exp(x) - 1, becomes=Expm1(x))
-use_expm1.example(Exp(x) - [1.0, 1.0], declines="stretch", inputs=f32(1))
+use_expm1.example(Exp(x) - np.ones(2, np.float32), declines="would be f32[1]", inputs=f32(1))
 use_expm1.example((_power - 1, _power), declines="needed elsewhere")
 
 
@@ -84,46 +90,49 @@ def _is_integer_bound(bound: float | None, dtype: Any) -> bool:
     return bound is None or (isinstance(bound, int) and np.iinfo(dtype).min <= bound <= np.iinfo(dtype).max)
 
 
-def _as_clip(op: Value) -> tuple[Value, float, float] | None:
-    """Any op that only holds a value between two numbers, as (the value, low, high)."""
-    if op.kind is Relu:
-        return op.args[0], 0, inf
-    if op.kind is Clip:
-        low, high = -inf if op.low is None else op.low, inf if op.high is None else op.high
-        is_typed = op.is_float or (op.is_integer and all(_is_integer_bound(n, op.dtype) for n in (op.low, op.high)))
-        return (op.args[0], low, high) if is_typed and low <= high else None
-    if op.kind in (Maximum, Minimum) and len(args := op.args) == 2:
-        for source, limit in (args, args[::-1]):
-            bound = None if limit.type.value is None else limit.type.value.uniform
-            if bound is not None and not isnan(bound) and not stretches(source.shape, limit.shape):
-                return (source, bound, inf) if op.kind is Maximum else (source, -inf, bound)
-    return None
+def _bounds(clip: Value, x: Value, *limits: Value) -> tuple[float, float]:
+    """The two numbers between which an op holds x."""
+    if clip.kind in (Relu, Abs):
+        return 0, inf
+    if clip.kind is Clip:
+        low, high = -inf if clip.low is None else clip.low, inf if clip.high is None else clip.high
+        is_whole = clip.is_integer and all(_is_integer_bound(bound, clip.dtype) for bound in (clip.low, clip.high))
+        require((clip.is_float or is_whole) and low <= high, "its bounds are no range of its dtype", clip)
+        return low, high
+    tensor = limits[0].type.value if len(limits) == 1 else None
+    if tensor is None or tensor.uniform is None or isnan(tensor.uniform):
+        decline(f"{clip} does not compare with one constant number", clip)
+    require(not stretches(x.shape, limits[0].shape), "its bound may stretch the result", clip)
+    return (tensor.uniform, inf) if clip.kind is Maximum else (-inf, tensor.uniform)
 
 
-@rule(Relu, Clip, Maximum, Abs, numerics=EXACT, summary="idle {op} removed")
-def remove_idle_clip(op: Value) -> Proposal:
-    """Relu(Square(x)) -> Square(x): what is never negative needs no Relu, no Abs and no Maximum with 0."""
-    source, low, high = (op.args[0], 0, inf) if op.kind is Abs else _as_clip(op) or (op, inf, inf)
-    return source if low <= 0 and high == inf and is_nonnegative(source) else None
+def _clipped(x: Value, low: float, high: float) -> Term:
+    if high == inf:
+        return Relu(x) if low == 0 else Maximum(x, low)
+    return Minimum(x, high) if low == -inf else Clip(x, low=low, high=high)
+
+
+@rule(Relu(x), Abs(x), Clip(x, ...), Maximum(x, *a), numerics=EXACT, summary="idle {op} removed")
+def remove_idle_clip(root: Value, x: Value, a: Operands = ()) -> Proposal:
+    """What is never negative, such as a square, needs no Relu, no Abs and no Maximum with 0."""
+    require(is_nonnegative(x), "its operand may be negative", x)
+    low, high = _bounds(root, x, *a)
+    require(low <= 0 and high == inf, "it does more than hold off negative numbers")
+    return x
 
 
 remove_idle_clip.example(Log(Relu(Square(x))), becomes=Log(Square(x)))
 remove_idle_clip.example(Log(Maximum(Exp(x) + Abs(y), 0)), becomes=Log(Exp(x) + Abs(y)))
 
 
-@rule(Relu, Clip, Maximum, Minimum, numerics=EXACT, summary="bounds merged")
-def merge_clips(op: Value) -> Proposal:
-    """Minimum(Relu(x), 6) -> Clip(x, 0, 6): bounds upon bounds are one pair of bounds."""
-    if (outer := _as_clip(op)) is None or (inner := _as_clip(outer[0])) is None:
-        return None
-    (middle, floor, ceiling), (source, *bounds) = outer, inner
-    low, high = (min(max(bound, floor), ceiling) for bound in bounds)
-    if [low, high] == bounds:
-        return middle
-    require_unshared(middle)
-    if high == inf:
-        return Relu(source) if low == 0 else Maximum(source, low)
-    return Minimum(source, high) if low == -inf else Clip(source, low=low, high=high)
+@rule(clip2(clip1(x, *a), *b), numerics=EXACT, summary="bounds merged")
+def merge_clips(clip1: Value, clip2: Value, x: Value, a: Operands, b: Operands) -> Proposal:
+    """Bounds upon bounds are one pair of bounds: Minimum(Relu(x), 6) holds x between 0 and 6."""
+    first, (floor, ceiling) = _bounds(clip1, x, *a), _bounds(clip2, clip1, *b)
+    low, high = (min(max(bound, floor), ceiling) for bound in first)
+    if (low, high) == first:
+        return clip1
+    return _clipped(x, low, high)
 
 
 _positive = Relu(x)
@@ -189,3 +198,8 @@ def apply_before_split(split: Value) -> Proposal:
 _parts, _powers = Split(x, axis=0, count=2), Split(Exp(x), axis=0, count=2)
 apply_before_split.example(Exp(_parts) - Exp(_parts.output(1)), becomes=_powers - _powers.output(1))
 apply_before_split.example((Exp(_parts), Exp(_parts.output(1))), declines="keep its name")
+
+RULES = (
+    remove_idempotent, cancel_involution, use_log1p, use_expm1, remove_idle_clip, merge_clips, use_relu,
+    apply_after_concat, apply_before_split,
+)  # fmt: skip

@@ -1,8 +1,9 @@
 """Taking what the terms of a sum have in common out of the sum."""
 
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, because, require
-from vizopt.engine.rule import ROUNDING, rule
+from vizopt.engine.rule import ROUNDING
 from vizopt.engine.value import Value
 from vizopt.ir.types import f32, i32, same_shape
 from vizopt.ops import Add, Div, FloorDiv, Mul, TruncateDiv
@@ -53,3 +54,5 @@ hoist_common_factor.example(
     inputs={"x": f32(2, 3), "a": f32(2, 3), "b": f32(1, 3)},
 )
 hoist_common_factor.example((_product + x * b, _product), declines="needed elsewhere")
+
+RULES = (hoist_common_factor,)

@@ -2,17 +2,26 @@
 
 import numpy as np
 
-from vizopt.engine.pattern import filled, rewrite, symbols
+from vizopt.engine.define import rewrite, rule
+from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, require
-from vizopt.engine.rule import EXACT, ROUNDING, rule
+from vizopt.engine.rule import EXACT, ROUNDING
 from vizopt.engine.value import Value
 from vizopt.ir.types import f32, i32, same_shape
 from vizopt.ops import Add, Conj, MatMul, Maximum, Minimum, Reciprocal, Relu
-from vizopt.rules.helpers.facts import SMALL, is_storable
+from vizopt.rules.helpers.facts import (
+    SMALL,
+    Operands,
+    is_storable,
+)
 
-x, y = symbols("x y")
+x, y, xs, ys = symbols("x y xs ys")
+aggregate = symbols("aggregate", kinds=[Add, Maximum, Minimum])
 
-_INTEGERS = {"for floats it would hide a NaN or an infinity in x": lambda x: x.is_integer, SMALL: is_storable}
+_INTEGERS = {
+    "for floats it would hide a NaN or an infinity in x": lambda x: x.is_integer,
+    SMALL: lambda root: is_storable(root),
+}
 
 remove_added_zero = rewrite("remove_added_zero", x + 0, x, numerics=EXACT, explanation="Adding zero changes nothing.")
 remove_added_zero.example(Relu(x + 0), becomes=Relu(x))
@@ -88,14 +97,13 @@ fold_integer_self_difference.example(x - x, declines="hide a NaN")
 fold_integer_self_difference.example(x - x, declines="known in advance", inputs=i32("batch", 3))
 
 
-@rule(MatMul, numerics=EXACT)
-def fold_integer_zero_matrix(product: Value) -> Proposal:
-    """x @ 0 -> 0: every element is a sum of integers times zero."""
-    if not any(arg.is_all(0) for arg in product.args):
-        return None
-    require(product.is_integer, "for floats it would hide a NaN or an infinity in x")
-    require(is_storable(product), SMALL)
-    return filled(product, 0)
+fold_integer_zero_matrix = rewrite(
+    "fold_integer_zero_matrix",
+    {MatMul(x, 0, ...): 0, MatMul(0, x, ...): 0},
+    when=_INTEGERS,
+    numerics=EXACT,
+    explanation="Every element is a sum of integers times zero.",
+)
 
 
 _zeros = np.zeros((3, 3), np.int32)
@@ -104,25 +112,28 @@ fold_integer_zero_matrix.example(x @ _zeros.astype(np.float32), declines="hide a
 fold_integer_zero_matrix.example(x @ _zeros, declines="known in advance", inputs=i32("batch", 3))
 
 
-@rule(Add, numerics=EXACT)
-def remove_zero_terms(total: Value) -> Proposal:
-    """x + 0 + y -> x + y: a sum of many terms does not need those that are zero."""
-    terms = total.args
-    if len(terms) < 3 or not 0 < len(rest := [term for term in terms if not term.is_all(0)]) < len(terms):
-        return None
-    shorter = total.op(*rest)
-    require(same_shape(total.type, shorter.type), "the zeros may stretch the result")
-    return shorter
+@rule(Add(*xs, 0, *ys, ...), numerics=EXACT)
+def remove_zero_terms(root: Value, xs: Operands, ys: Operands) -> Proposal:
+    """A sum of many terms does not need those that are zero."""
+    require(len(xs) + len(ys) > 1, "it has only two terms, which is a case for remove_added_zero")
+    xs, ys = ([term for term in terms if not term.is_all(0)] for terms in (xs, ys))
+    require(xs or ys, "all its terms are zero, so it can be computed now")
+    require(same_shape(root.type, root(*xs, *ys).type), "the zeros may stretch the result")
+    return root(*xs, *ys)
 
 
 remove_zero_terms.example(Add(x, 0, y), becomes=x + y)
 remove_zero_terms.example(Add(x, np.zeros((2, 3), np.float32), y), declines="stretch", inputs=f32(3))
 
 
-@rule(Add, Maximum, Minimum, numerics=EXACT, summary="idle {op} removed")
-def remove_lone_aggregate(aggregate: Value) -> Proposal:
-    """Add(x) -> x: the sum, the largest or the smallest of one value is that value."""
-    return aggregate.args[0] if len(aggregate.node.operands) == 1 else None
+remove_lone_aggregate = rewrite(
+    "remove_lone_aggregate",
+    aggregate(x),
+    x,
+    numerics=EXACT,
+    summary="idle {op} removed",
+    explanation="The sum, the largest or the smallest of one value is that value.",
+)
 
 
 remove_lone_aggregate.example(Relu(Add(x, broadcasts=False)), becomes=Relu(x))
@@ -137,3 +148,9 @@ remove_real_conjugate = rewrite(
 )
 remove_real_conjugate.example(Relu(Conj(x)), becomes=Relu(x))
 remove_real_conjugate.example(Conj(x.astype("complex64")), declines="complex")
+
+RULES = (
+    remove_added_zero, remove_subtracted_zero, remove_unit_factor, remove_unit_divisor, remove_unit_exponent,
+    use_negation, use_reciprocal, fold_zeroth_power, fold_integer_zero_product, fold_integer_self_difference,
+    fold_integer_zero_matrix, remove_zero_terms, remove_lone_aggregate, remove_real_conjugate,
+)  # fmt: skip

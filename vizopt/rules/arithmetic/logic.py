@@ -2,16 +2,24 @@
 
 import numpy as np
 
-from vizopt.engine.pattern import rewrite, symbols
+from vizopt.engine.define import rewrite, rule
+from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.types import boolean, f32, i32
-from vizopt.ops import And, Equal, Maximum, Minimum, Not, NotEqual, Or, Relu, Where
+from vizopt.ops import And, Equal, Maximum, Minimum, NotEqual, Or, Relu, Where
 from vizopt.ops.inference.broadcast import stretches
-from vizopt.rules.helpers.facts import OPPOSITES, SMALL, is_storable, require_unshared
+from vizopt.rules.helpers.facts import (
+    SMALL,
+    is_storable,
+)
 
-c, d, x, y = symbols("c d x y")
+c, d, x, y, z, xs = symbols("c d x y z xs")
+f = symbols("f", kinds=[And, Or, Maximum, Minimum])
+
+OPPOSITES = {~(x < y): x >= y, ~(x <= y): x > y, ~(x > y): x <= y, ~(x >= y): x < y}
+"""They hold for all numbers but NaN."""
 
 _FLAGS = boolean(2, 3)
 _CHOICE = {"c": _FLAGS, "x": f32(2, 3), "y": f32(2, 3)}
@@ -37,30 +45,24 @@ fold_or_true.example(d & (c | True), becomes=d & np.ones((2, 3), bool), inputs=_
 fold_or_true.example(c | True, declines="known in advance", inputs=boolean("batch"))
 
 
-@rule(And, Or, Maximum, Minimum, numerics=EXACT, summary="idle {op} removed")
-def remove_repeated_operand(op: Value) -> Proposal:
-    """c & c -> c, (c & d) & d -> c & d: asking twice gives the same answer. So it is for Or, Maximum and Minimum."""
-    args = op.args
-    if len(args) != 2:
-        return None
-    for first, second in (args, args[::-1]):
-        if first == second or (first.kind is op.kind and second in first.args):
-            return first
-    return None
+@rule(f(x, x), f(f(*xs).named("x"), y), numerics=EXACT, summary="idle {op} removed")
+def remove_repeated_operand(x: Value, y: Value | None = None) -> Proposal:
+    """Asking twice gives the same answer: c & c is c, and (c & d) & d is c & d."""
+    require(y is None or y in x.args, "no operand comes twice")
+    return x
 
 
 remove_repeated_operand.example(~(c & c), becomes=~c, inputs=_FLAGS)
 remove_repeated_operand.example(Relu(Maximum(Maximum(x, y), y)), becomes=Relu(Maximum(x, y)))
 
 
-@rule(Not, numerics=EXACT)
-def invert_equality(negation: Value) -> Proposal:
-    """~(x == y) -> x != y: exactly one of the two holds, even for NaN."""
-    (test,) = negation.args
-    if test.kind not in (Equal, NotEqual):
-        return None
-    require_unshared(test)
-    return (NotEqual if test.kind is Equal else Equal)(*test.args)
+invert_equality = rewrite(
+    "invert_equality",
+    {~Equal(x, y): NotEqual(x, y), ~NotEqual(x, y): Equal(x, y)},
+    allow_shared=False,
+    numerics=EXACT,
+    explanation="Exactly one of the two holds, even for NaN.",
+)
 
 
 _equal = Equal(x, y)
@@ -68,15 +70,14 @@ invert_equality.example(~Equal(x, y), becomes=NotEqual(x, y))
 invert_equality.example((~_equal, _equal), declines="needed elsewhere")
 
 
-@rule(Not, numerics=EXACT)
-def invert_integer_comparison(negation: Value) -> Proposal:
-    """~(x < y) -> x >= y: of two integers, one is either less than the other or at least as large."""
-    (test,) = negation.args
-    if test.kind not in OPPOSITES:
-        return None
-    require(test.args[0].is_integer, "a float may be NaN, which is neither less nor greater nor equal", test)
-    require_unshared(test)
-    return OPPOSITES[test.kind](*test.args)
+invert_integer_comparison = rewrite(
+    "invert_integer_comparison",
+    OPPOSITES,
+    when={"a float may be NaN, which is neither less nor greater nor equal": lambda x: x.is_integer},
+    allow_shared=False,
+    numerics=EXACT,
+    explanation="Of two integers, one is either less than the other or at least as large.",
+)
 
 
 _less = x < y
@@ -103,16 +104,12 @@ use_condition = rewrite(
 use_condition.example(~Where(c, np.True_, np.False_), becomes=~c, inputs=_FLAGS)
 
 
-@rule(Where, numerics=EXACT, summary="known choice made")
-def make_known_choice(where: Value) -> Proposal:
-    """Where(true, x, y) -> x, Where(c, x, x) -> x: every element comes from the same operand."""
-    condition, first, second = args = where.args
-    chosen = first if first == second or condition.is_all(True) else second if condition.is_all(False) else None
-    if chosen is None:
-        return None
-    for other in args:
-        require(other == chosen or not stretches(chosen.shape, other.shape), f"{other} may stretch the result", other)
-    return chosen
+@rule(Where(True, x, y), Where(False, y, x), Where(c, x, x), numerics=EXACT, summary="known choice made")
+def make_known_choice(root: Value, x: Value) -> Proposal:
+    """Every element comes from the same operand."""
+    for other in root.args:
+        require(other == x or not stretches(x.shape, other.shape), f"{other} may stretch the result", other)
+    return x
 
 
 make_known_choice.example(Relu(Where(np.True_, x, y)), becomes=Relu(x))
@@ -120,18 +117,20 @@ make_known_choice.example(Relu(Where(c, x, x)), becomes=Relu(x), inputs=_CHOICE)
 make_known_choice.example(Where(np.True_, x, y), declines="stretch", inputs={"x": f32(3), "y": f32(2, 3)})
 
 
-@rule(Where, numerics=EXACT, summary="repeated choice skipped")
-def skip_repeated_choice(where: Value) -> Proposal:
-    """Where(c, Where(c, x, y), z) -> Where(c, x, z): where the outer one reads the inner one, c is already known."""
-    condition, *choices = where.args
-    for side, inner in enumerate(choices):
-        if inner.kind is Where and inner.args[0] == condition:
-            choices[side], unread = inner.args[1 + side], inner.args[2 - side]
-            direct = where.op(condition, *choices)
-            require(not stretches(direct.shape, unread.shape), f"{unread} may stretch the result", unread)
-            return direct
-    return None
+skip_repeated_choice = rewrite(
+    "skip_repeated_choice",
+    {Where(c, Where(c, x, y), z): Where(c, x, z), Where(c, z, Where(c, y, x)): Where(c, z, x)},
+    when={"y may stretch the result": lambda c, x, y, z: not stretches(Where(c, x, z).shape, y.shape)},
+    numerics=EXACT,
+    summary="repeated choice skipped",
+    explanation="Where the outer one reads the inner one, c is already known.",
+)
 
 
 skip_repeated_choice.example(Where(c, Where(c, x, y), 0), becomes=Where(c, x, 0), inputs=_CHOICE)
 skip_repeated_choice.example(Where(c, Where(c, x, y), 0), declines="stretch", inputs={**_CHOICE, "y": f32(4, 2, 3)})
+
+RULES = (
+    remove_and_true, remove_or_false, fold_and_false, fold_or_true, remove_repeated_operand, invert_equality,
+    invert_integer_comparison, swap_choices, use_condition, make_known_choice, skip_repeated_choice,
+)  # fmt: skip

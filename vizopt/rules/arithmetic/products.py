@@ -3,18 +3,25 @@
 import numpy as np
 
 from vizopt import ops
-from vizopt.engine.pattern import rewrite, symbols
+from vizopt.engine.define import rewrite, rule
+from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, decline, require
-from vizopt.engine.rule import EXACT, ROUNDING, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import f32, i32
-from vizopt.ops import Abs, Div, Erf, Floor, Mul, Reciprocal, Rsqrt, Sqrt, Square, SquaredDifference, Sub
+from vizopt.ops import Abs, Erf, Floor, Mul, Reciprocal, Rsqrt, Sqrt, Square, SquaredDifference
 from vizopt.ops.core.term import Term, constant
-from vizopt.rules.helpers.facts import is_nonnegative, require_mergeable, require_unshared
+from vizopt.rules.helpers.facts import (
+    LARGER,
+    can_merge,
+    is_nonnegative,
+)
 
 x, y = symbols("x y")
+a, b, c = symbols("a b c", constant=True)
 
+_FLOATS = {"integer division rounds to a whole number": lambda root: root.is_float}
 _NOT_NEGATIVE = {"x may be -inf, whose power is a number but whose square root is NaN": lambda x: is_nonnegative(x)}
 
 square_product = rewrite(
@@ -67,14 +74,14 @@ cancel_reciprocals = rewrite(
 cancel_reciprocals.example(Abs(Reciprocal(Reciprocal(x))), becomes=Abs(x))
 
 
-@rule(Square, numerics=ROUNDING)
-def fuse_squared_difference(square: Value) -> Proposal:
-    """Square(x - y) -> SquaredDifference(x, y): one pass over the data instead of two."""
-    (difference,) = square.args
-    if difference.kind is not Sub or not (square.is_float or square.is_integer):
-        return None
-    require_unshared(difference)
-    return SquaredDifference(*difference.args)
+fuse_squared_difference = rewrite(
+    "fuse_squared_difference",
+    Square(x - y),
+    SquaredDifference(x, y),
+    when={"x may be complex": lambda root: root.is_float or root.is_integer},
+    allow_shared=False,
+    explanation="One pass over the data instead of two.",
+)
 
 
 _difference = x - y
@@ -82,14 +89,13 @@ fuse_squared_difference.example(Square(x - y), becomes=SquaredDifference(x, y))
 fuse_squared_difference.example((Square(_difference), _difference), declines="needed elsewhere")
 
 
-@rule(Div, Reciprocal, numerics=ROUNDING)
-def multiply_by_inverse_root(quotient: Value) -> Proposal:
-    """x / Sqrt(y) -> x * Rsqrt(y): a multiplication is cheaper than a division, and Rsqrt costs what Sqrt does."""
-    *top, root = quotient.args
-    if root.kind is not Sqrt or not quotient.is_float:
-        return None
-    require_unshared(root)
-    return top[0] * Rsqrt(*root.args) if top else Rsqrt(*root.args)
+multiply_by_inverse_root = rewrite(
+    "multiply_by_inverse_root",
+    {x / Sqrt(y): x * Rsqrt(y), Reciprocal(Sqrt(y)): Rsqrt(y)},
+    when={"y may be complex": lambda root: root.is_float},
+    allow_shared=False,
+    explanation="A multiplication is cheaper than a division, and Rsqrt costs what Sqrt does.",
+)
 
 
 _root = Sqrt(y)
@@ -98,25 +104,14 @@ multiply_by_inverse_root.example(Reciprocal(Sqrt(y)), becomes=Rsqrt(y))
 multiply_by_inverse_root.example((x / _root, _root), declines="needed elsewhere")
 
 
-@rule(Mul, numerics=ROUNDING)
-def divide_directly(product: Value) -> Proposal:
-    """x * Reciprocal(y) -> x / y: one op instead of two."""
-    args = product.args
-    other, reciprocal = args if args[1].kind is Reciprocal else args[::-1]
-    if reciprocal.kind is not Reciprocal or other == reciprocal or not product.is_float:
-        return None
-    require_unshared(reciprocal)
-    return other / reciprocal.args[0]
+divide_directly = rewrite(
+    "divide_directly", x * Reciprocal(y), x / y, when=_FLOATS, allow_shared=False, explanation="One op instead of two."
+)
 
 
-_reciprocal = Reciprocal(y)
+_inverse = Reciprocal(y)
 divide_directly.example(x * Reciprocal(y), becomes=x / y)
-divide_directly.example((x * _reciprocal, _reciprocal), declines="needed elsewhere")
-
-_STEPS = {
-    ops.Floor, ops.Ceil, ops.Round, ops.Mod, ops.FMod, ops.FloorDiv, ops.TruncateDiv,
-    ops.Equal, ops.NotEqual, ops.Less, ops.LessEqual, ops.Greater, ops.GreaterEqual,
-}  # fmt: skip
+divide_directly.example((x * _inverse, _inverse), declines="needed elsewhere")
 
 
 def _require_no_step(value: Value) -> None:
@@ -125,19 +120,8 @@ def _require_no_step(value: Value) -> None:
     for _ in range(3):
         below = list(dict.fromkeys(user for each in below for user in each.users if user.kind.elementwise))
         for user in below:
-            if user.kind in _STEPS or (user.kind is ops.Cast and not user.is_float):
+            if user.kind.discontinuous or (user.kind is ops.Cast and not user.is_float):
                 decline(f"{user} would turn a difference in the last bit into a whole step", user)
-
-
-def _as_scaled(product: Value) -> tuple[Value, Value, int] | None:
-    """x * c or x / c, as (x, the constant c, its exponent)."""
-    if product.kind is Mul or (product.kind is Div and product.is_float):
-        left, right = product.args
-        if right.is_constant and not left.is_constant:
-            return left, right, 1 if product.kind is Mul else -1
-        if left.is_constant and not right.is_constant and product.kind is Mul:
-            return right, left, 1
-    return None
 
 
 def _elements(factor: Value) -> Array:
@@ -161,20 +145,22 @@ def _factor(like: Term, *powers: tuple[Value, int]) -> Term:
     return constant(Tensor.of(np.broadcast_to(narrow, like.shape or ())))
 
 
-@rule(Mul, Div, numerics=ROUNDING, summary="constant factors merged")
-def merge_constant_factors(product: Value) -> Proposal:
-    """(x * a) * b -> x * (a * b): the product of the constants can be computed now. So can their quotient."""
-    if (outer := _as_scaled(product)) is None or (inner := _as_scaled(outer[0])) is None:
-        return None
-    (middle, b, b_exponent), (source, a, a_exponent) = outer, inner
-    if not (product.is_float or product.is_integer):
-        return None
-    require_unshared(middle)
-    require_mergeable(a, b, merged := a * b)
-    if product.is_integer:
-        return source * merged
-    _require_no_step(product)
-    return source * _factor(merged, (a, a_exponent), (b, b_exponent))
+def _reciprocal(c: Value) -> Term:
+    return _factor(c, (c, -1))
+
+
+_times, _over = (x * a).named("inner"), (x / a).named("inner")
+
+
+@rule(_times * b, _over * b, _times / b, _over / b, summary="constant factors merged")
+def merge_constant_factors(root: Value, inner: Value, x: Value, a: Value, b: Value) -> Proposal:
+    """The product of the constants can be computed now. So can their quotient."""
+    require(can_merge(a, b), LARGER)
+    if root.is_float:
+        _require_no_step(root)
+        return x * _factor(a * b, (a, 1 if inner.kind is Mul else -1), (b, 1 if root.kind is Mul else -1))
+    require(root.is_integer and root.kind is inner.kind is Mul, "integer division rounds to a whole number")
+    return x * (a * b)
 
 
 _double = x * 2
@@ -185,19 +171,23 @@ merge_constant_factors.example(Floor(x * 3 / 7), declines="whole step")
 merge_constant_factors.example((_double * 3, _double), declines="needed elsewhere")
 
 
-@rule(Div, numerics=ROUNDING)
-def multiply_by_reciprocal(quotient: Value) -> Proposal:
-    """x / c -> x * (1 / c): a multiplication is cheaper than a division, and 1 / c can be computed now."""
-    if (scaled := _as_scaled(quotient)) is None:
-        return None
-    source, divisor, _ = scaled
-    require(all(user.kind is not Erf for user in quotient.users), "runtimes recognize Gelu by this division")
-    require_mergeable(divisor, divisor, divisor)
-    _require_no_step(quotient)
-    return source * _factor(divisor, (divisor, -1))
+@rule(x / c)
+def multiply_by_reciprocal(root: Value, x: Value, c: Value) -> Proposal:
+    """A multiplication is cheaper than a division, and 1 / c can be computed now."""
+    require(root.is_float, "integer division rounds to a whole number")
+    is_gelu = root.target.fuses_idioms and any(user.kind is Erf for user in root.users)
+    require(not is_gelu, "runtimes recognize Gelu by this division")
+    require(can_merge(c), LARGER)
+    _require_no_step(root)
+    return x * _reciprocal(c)
 
 
 multiply_by_reciprocal.example(x / 4, becomes=x * 0.25)
 multiply_by_reciprocal.example(x / 0, declines="infinite")
 multiply_by_reciprocal.example(Floor(x / 49), declines="whole step")
 multiply_by_reciprocal.example(Erf(x / 2**0.5), declines="Gelu")
+
+RULES = (
+    square_product, square_power, use_square_root, use_inverse_square_root, invert_power, cancel_reciprocals,
+    fuse_squared_difference, multiply_by_inverse_root, divide_directly, merge_constant_factors, multiply_by_reciprocal,
+)  # fmt: skip

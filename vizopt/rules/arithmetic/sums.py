@@ -4,17 +4,38 @@ from functools import reduce
 
 import numpy as np
 
-from vizopt.engine.pattern import rewrite, symbols
+from vizopt.engine.define import Condition, rewrite, rule
+from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, because, require
-from vizopt.engine.rule import EXACT, ROUNDING, rule
+from vizopt.engine.rule import EXACT, ROUNDING
 from vizopt.engine.value import Value
 from vizopt.ir.types import Shape, f16, f32, i32, shape_text
-from vizopt.ops import Abs, Add, Conv, Cos, Cosh, Div, Mul, Neg, Square, Sub
+from vizopt.ops import Abs, Add, Conv, Cos, Mul, Neg, Square
 from vizopt.ops.core.term import Term, constant
 from vizopt.ops.inference.broadcast import broadcast_shapes, stretches
-from vizopt.rules.helpers.facts import require_mergeable, require_unshared, with_constants_regrouped
+from vizopt.rules.helpers.facts import (
+    LARGER,
+    Operands,
+    can_merge,
+    kinds_with,
+)
 
-x, y, z = symbols("x y z")
+x, y, z, xs, ys, zs = symbols("x y z xs ys zs")
+a, b, c = symbols("a b c", constant=True)
+even, sign = symbols("even", kinds=kinds_with("even")), symbols("sign", kinds=[Neg, Abs])
+f = symbols("f", kinds=[Add, Mul])
+
+REGROUPINGS = {
+    (x + a) + b: x + (a + b), (x + a) - b: x + (a - b), b - (x + a): (b - a) - x,
+    (x - a) + b: x + (b - a), (x - a) - b: x - (a + b), b - (x - a): (a + b) - x,
+    (a - x) + b: (a + b) - x, (a - x) - b: (a - b) - x, b - (a - x): x + (b - a),
+    Add(*xs, a, *ys, b, *zs, ...): Add(*xs, *ys, *zs, a + b, ...),
+}  # fmt: skip
+"""They bring two constants together, for constant folding to add them."""
+CAN_REGROUP: dict[str, Condition] = {
+    "all its terms are constants, so it can be computed now": lambda root: not root.has_constant_args,
+    LARGER: lambda a, b: can_merge(a, b),
+}
 
 remove_added_negation = rewrite(
     "remove_added_negation", x + -y, x - y, numerics=EXACT, explanation="Adding the opposite is subtracting."
@@ -32,14 +53,14 @@ cancel_negated_factors = rewrite(
 cancel_negated_factors.example(-x * -y, becomes=x * y)
 
 
-@rule(Neg, numerics=EXACT)
-def reverse_difference(negation: Value) -> Proposal:
-    """-(x - y) -> y - x: subtracting the other way round gives the other sign."""
-    (difference,) = negation.args
-    if difference.kind is not Sub:
-        return None
-    require_unshared(difference)
-    return difference.op(*reversed(difference.args))
+reverse_difference = rewrite(
+    "reverse_difference",
+    -(x - y),
+    y - x,
+    allow_shared=False,
+    numerics=EXACT,
+    explanation="Subtracting the other way round gives the other sign.",
+)
 
 
 _difference = x - y
@@ -47,16 +68,15 @@ reverse_difference.example(-(x - y), becomes=y - x)
 reverse_difference.example((-_difference, _difference), declines="needed elsewhere")
 
 
-@rule(Mul, Div, numerics=EXACT, summary="sign moved into a constant")
-def negate_constant(product: Value) -> Proposal:
-    """(-x) * c -> x * (-c): a constant can change its sign now, once."""
-    args = product.args
-    negation, factor = args if args[0].kind is Neg else args[::-1]
-    if negation.kind is not Neg or not factor.is_constant or negation.has_constant_args or not product.is_float:
-        return None
-    require_unshared(negation)
-    require_mergeable(factor, factor, factor)
-    return product.op(*(-factor if arg == factor else negation.args[0] for arg in args))
+negate_constant = rewrite(
+    "negate_constant",
+    {-x * c: x * -c, -x / c: x / -c, c / -x: -c / x},
+    when={"the most negative integer is its own negation": lambda x: x.is_float, LARGER: lambda c: can_merge(c)},
+    allow_shared=False,
+    numerics=EXACT,
+    summary="sign moved into a constant",
+    explanation="A constant can change its sign now, once.",
+)
 
 
 _negation = -x
@@ -65,24 +85,30 @@ negate_constant.example(2 / -x, becomes=-constant(2.0) / x)
 negate_constant.example((_negation * 0.5, _negation), declines="needed elsewhere")
 
 
-@rule(Abs, Square, Cos, Cosh, numerics=EXACT, summary="sign before {op} dropped")
-def drop_unused_sign(even: Value) -> Proposal:
-    """f(-x) -> f(x): Abs, Square, Cos and Cosh give the same for either sign, so they need no Abs before them
-    either."""
-    (signed,) = even.args
-    return even.op(*signed.args) if signed.kind in (Neg, Abs) and even.is_float else None
+drop_unused_sign = rewrite(
+    "drop_unused_sign",
+    even(sign(x)),
+    even(x),
+    when={"x may not be a float": lambda root: root.is_float},
+    numerics=EXACT,
+    summary="sign before {op} dropped",
+    explanation="Abs, Square, Cos and Cosh give the same for either sign.",
+)
 
 
 drop_unused_sign.example(Square(-x), becomes=Square(x))
 drop_unused_sign.example(Cos(Abs(x)), becomes=Cos(x))
 
 
-@rule(Add, Sub, numerics=EXACT, summary="constants regrouped")
-def regroup_integer_constants(total: Value) -> Proposal:
-    """(x + a) + b -> x + (a + b): integers add up to the same in any order, and a + b can be computed now."""
-    regrouped = with_constants_regrouped(total)
-    require(regrouped is None or total.is_integer, "with floats, a large constant could swallow a small epsilon")
-    return regrouped
+regroup_integer_constants = rewrite(
+    "regroup_integer_constants",
+    REGROUPINGS,
+    when={"with floats, a large constant could swallow a small epsilon": lambda a: a.is_integer, **CAN_REGROUP},
+    allow_shared=False,
+    numerics=EXACT,
+    summary="constants regrouped",
+    explanation="Integers add up to the same in any order, and a + b can be computed now.",
+)
 
 
 _offset = x + 1
@@ -94,15 +120,15 @@ regroup_integer_constants.example(
 )
 
 
-@rule(Add, numerics=ROUNDING)
-def count_repeated_terms(total: Value) -> Proposal:
-    """x + x + x -> x * 3: one multiplication instead of several additions."""
-    terms = total.args
-    if len(terms) < 2 or any(term != terms[0] for term in terms) or not (total.is_float or total.is_integer):
-        return None
-    require(len(terms) > 2, "one addition costs no more than one multiplication")
-    require(len(terms) < 128 or total.dtype in ("float32", "float64"), "the count may not fit the dtype")
-    return terms[0] * len(terms)
+@rule(Add(x, x, *xs, ...))
+def count_repeated_terms(x: Value, xs: Operands) -> Proposal:
+    """One multiplication instead of several additions: x + x + x is x * 3."""
+    require(xs, "one addition costs no more than one multiplication")
+    require(all(term == x for term in xs), "not all its terms are the same")
+    count = 2 + len(xs)
+    fits = x.dtype in ("float32", "float64") or (count < 128 and (x.is_float or x.is_integer))
+    require(fits, "the count may not fit the dtype")
+    return x * count
 
 
 count_repeated_terms.example(Add(x, x, x), becomes=x * 3)
@@ -112,7 +138,9 @@ count_repeated_terms.example(Add(*[x] * 128), declines="may not fit", inputs=f16
 
 def _is_plain_sum(value: Value) -> bool:
     """Runtimes add one term within a convolution for free, so such a sum is left alone too."""
-    return value.kind is Add and not any(term.value is not None or term.kind is Conv for term in value.args)
+    if value.kind is not Add or any(term.type.value is not None for term in value.args):
+        return False
+    return not (value.target.fuses_epilogues and any(term.kind is Conv for term in value.args))
 
 
 def _terms(total: Value) -> tuple[list[Value], int]:
@@ -164,25 +192,13 @@ merge_sums.example(x + y + z, declines="would save nothing", inputs=_mixed)
 merge_sums.example(x + y + z, declines="is not known", inputs=f32()._replace(shape=None))
 
 
-@rule(Add, Mul, numerics=ROUNDING, summary="small operands combined first")
-def minimize_broadcasts(outer: Value) -> Proposal:
-    """(x + small) + tiny -> x + (small + tiny): the small operands meet first, so only one op has the full size.
-    Products are regrouped in the same way. Constants stay where they are."""
-    args = outer.args
-    if len(args) != 2 or outer.rank is None:
-        return None
-    for inner, second in (args, args[::-1]):
-        if inner.kind is not outer.kind or len(pair := inner.args) != 2:
-            continue
-        if any(operand.value is not None for operand in (*pair, second)):
-            continue
-        for large, first in (pair, pair[::-1]):
-            small = broadcast_shapes(first.shape, second.shape)
-            if not stretches(large.shape, small) and _is_smaller(small, large.shape):
-                require_unshared(inner)
-                regrouped = outer.kind(large, outer.kind(first, second))
-                return because(regrouped, f"{first} and {second} only make a {shape_text(small)}.")
-    return None
+@rule(f(f(x, y), z), summary="small operands combined first")
+def minimize_broadcasts(f: Value, x: Value, y: Value, z: Value) -> Proposal:
+    """When y and z are small, they meet first, so that only one op has the full size of x."""
+    require(all(operand.type.value is None for operand in (x, y, z)), "constants stay where they are")
+    small = broadcast_shapes(y.shape, z.shape)
+    require(_is_smaller(small, x.shape) and not stretches(x.shape, small), "no two operands are smaller than the third")
+    return because(f(x, f(y, z)), f"{y} and {z} only make a {shape_text(small)}.")
 
 
 def _is_smaller(small: Shape | None, large: Shape | None) -> bool:
@@ -195,3 +211,8 @@ def _is_smaller(small: Shape | None, large: Shape | None) -> bool:
 _product = x * y
 minimize_broadcasts.example(x + y + z, becomes=x + (y + z), inputs=_mixed)
 minimize_broadcasts.example((_product * z, _product), declines="needed elsewhere", inputs=_mixed)
+
+RULES = (
+    remove_added_negation, remove_subtracted_negation, cancel_negated_factors, reverse_difference, negate_constant,
+    drop_unused_sign, regroup_integer_constants, count_repeated_terms, merge_sums, minimize_broadcasts,
+)  # fmt: skip

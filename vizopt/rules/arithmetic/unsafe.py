@@ -5,18 +5,17 @@ from functools import partial
 import numpy as np
 
 from vizopt import ops
-from vizopt.engine.pattern import rewrite, symbols
+from vizopt.engine.define import rewrite, rule
+from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal
-from vizopt.engine.rule import UNSAFE, rule
+from vizopt.engine.rule import UNSAFE
 from vizopt.engine.value import Value
 from vizopt.ops import (
-    Add,
     ArgMax,
     ArgMin,
     Exp,
     Log,
     LogSoftmax,
-    Not,
     Relu,
     Sigmoid,
     Softmax,
@@ -25,10 +24,17 @@ from vizopt.ops import (
     Sub,
 )
 from vizopt.ops.core.term import constant
-from vizopt.rules.helpers.facts import OPPOSITES, require_unshared, with_constants_regrouped
+from vizopt.rules.arithmetic.logic import OPPOSITES
+from vizopt.rules.arithmetic.sums import CAN_REGROUP, REGROUPINGS
+from vizopt.rules.helpers.facts import (
+    kinds_with,
+)
 from vizopt.rules.helpers.idioms import centered, is_mean, squared
 
-x, y = symbols("x y")
+x, y, a = symbols("x y a")
+search = symbols("search", kinds=[ArgMax, ArgMin])
+rising = symbols("rising", kinds=[kind for kind in kinds_with("injective") if kind.slope > 0])
+softmax = symbols("softmax", kinds=[Softmax, LogSoftmax])
 
 _ZEROS = np.zeros((2, 3), np.float32)
 
@@ -96,15 +102,15 @@ assume_square_root = rewrite(
 assume_square_root.example(x**0.5, becomes=Sqrt(x))
 
 
-@rule(Log, numerics=UNSAFE)
-def fuse_log_softmax(log: Value) -> Proposal:
-    """Log(Softmax(x)) -> LogSoftmax(x): differs where Softmax underflows to 0. For x = [0, -200] in float32, the
-    second element is -inf before and -200 after. The new answer is the better one, but it is not the model's."""
-    (softmax,) = log.args
-    if softmax.kind is not Softmax:
-        return None
-    require_unshared(softmax)
-    return LogSoftmax(*softmax.args, **softmax.params)
+fuse_log_softmax = rewrite(
+    "fuse_log_softmax",
+    Log(Softmax(x, axis=a)),
+    LogSoftmax(x, axis=a),
+    allow_shared=False,
+    numerics=UNSAFE,
+    explanation="Differs where Softmax underflows to 0. For x = [0, -200] in float32, the second element is -inf "
+    "before and -200 after. The new answer is the better one, but it is not the model's.",
+)
 
 
 _softmax = Softmax(x)
@@ -112,35 +118,39 @@ fuse_log_softmax.example(Log(Softmax(x)), becomes=LogSoftmax(x))
 fuse_log_softmax.example((Log(_softmax), _softmax), declines="needed elsewhere")
 
 
-@rule(Not, numerics=UNSAFE)
-def invert_comparison(negation: Value) -> Proposal:
-    """~(x < y) -> x >= y: wrong where x or y is NaN. Every such comparison is false, so the left side is true."""
-    (test,) = negation.args
-    return OPPOSITES[test.kind](*test.args) if test.kind in OPPOSITES else None
+invert_comparison = rewrite(
+    "invert_comparison",
+    OPPOSITES,
+    numerics=UNSAFE,
+    explanation="Wrong where x or y is NaN. Every such comparison is false, so the left side is true.",
+)
 
 
 invert_comparison.example(~(x < y), becomes=x >= y)
 
 
-@rule(Add, Sub, numerics=UNSAFE, summary="constants regrouped")
-def regroup_constants(total: Value) -> Proposal:
-    """(1 - p) + eps -> (1 + eps) - p: wrong where p is 1. In float32, 1 + 1e-8 is 1, so the result is 0 instead of
-    1e-8, and the Log that the epsilon was there to protect gives -inf."""
-    return with_constants_regrouped(total)
+regroup_constants = rewrite(
+    "regroup_constants",
+    REGROUPINGS,
+    when=CAN_REGROUP,
+    allow_shared=False,
+    numerics=UNSAFE,
+    summary="constants regrouped",
+    explanation="Wrong for (1 - p) + 1e-8 where p is 1. In float32, 1 + 1e-8 is 1, so the result is 0 instead of "
+    "1e-8, and the Log that the epsilon was there to protect gives -inf.",
+)
 
 
 regroup_constants.example(Log((1 - x / 4) + 1e-8), becomes=Log((constant(1.0) + 1e-8) - x / 4))
 
-_RISING = {Exp, ops.Expm1, Sigmoid, ops.Tanh, ops.Softplus, ops.Erf, ops.Atan, ops.Sinh, ops.Asinh}
 
-
-@rule(ArgMax, ArgMin, numerics=UNSAFE)
-def search_before_monotone(search: Value) -> Proposal:
-    """ArgMax(f(x)) -> ArgMax(x): wrong where a rising f rounds two numbers to the same. In float32, Sigmoid makes
-    [20, 30] into [1, 1], so the index is 0 before and 1 after. Softmax can do the same."""
-    (function,) = search.args
-    along_axis = function.kind in (Softmax, LogSoftmax) and function.axis == search.axis
-    return search.op(*function.args) if along_axis or function.kind in _RISING else None
+search_before_monotone = rewrite(
+    "search_before_monotone",
+    {search(rising(x)): search(x), search(softmax(x, axis=a), axis=a): search(x)},
+    numerics=UNSAFE,
+    explanation="Wrong where a rising function rounds two numbers to the same. In float32, Sigmoid makes [20, 30] "
+    "into [1, 1], so the index is 0 before and 1 after. Softmax can do the same.",
+)
 
 
 search_before_monotone.example(ArgMax(Sigmoid(x), axis=1), becomes=ArgMax(x, axis=1))
@@ -162,3 +172,9 @@ def simplify_variance(difference: Value) -> Proposal:
 _mean = partial(ops.ReduceMean, axes=[-1], keepdims=True)
 _d = x - _mean(x)
 simplify_variance.example(Sqrt(_mean(Square(_d)) - Square(_mean(_d))), becomes=Sqrt(_mean(Square(_d))))
+
+RULES = (
+    fold_zero_product, fold_zero_quotient, fold_self_difference, fold_self_quotient, cancel_added_term,
+    cancel_exp_of_log, cancel_log_of_exp, cancel_squared_root, assume_square_root, fuse_log_softmax, invert_comparison,
+    regroup_constants, search_before_monotone, simplify_variance,
+)  # fmt: skip

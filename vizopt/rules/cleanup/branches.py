@@ -1,17 +1,21 @@
 """Branches that are always taken, and calls. Copied into the graph, their nodes are open to every other rule."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from vizopt.builder.building import build, placeholder
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, because, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value, copy_of
 from vizopt.ir.graph import Graph
 from vizopt.limits import FOLD_GROWTH_BYTES
 from vizopt.ops import Call, CheckNumerics, Const, Exp, If, Relu
 from vizopt.ops.core.term import Term, constant
+from vizopt.rules.helpers.facts import (
+    Operands,
+)
 
 x = symbols("x")
 
@@ -19,7 +23,7 @@ SMALL_FUNCTION = 32
 """A function of up to this many ops is copied to any number of calls."""
 
 
-def _inlined(site: Value, body: Graph, arguments: Sequence[Value]) -> Edit:
+def _inlined(site: Value, body: Graph, arguments: Operands) -> Edit:
     """Copies of the body's nodes in the place of `site`."""
     if body.dialect.has_control_edges:
         effect = next((node for node in body if not node.kind.is_pure), None)
@@ -135,3 +139,5 @@ inline_call.example(lambda: _model((-_x).after(_call), f=Relu(_a)), declines="no
 inline_call.example(lambda: _model(Call(_call, function="f"), f=_long_chain()), declines="other calls")
 inline_call.example(lambda: _model(-_call, f=Call(_a, function="f")), declines="calls itself")
 inline_call.example(lambda: _model(-_call, f=Call(_a, function="g")), declines="has been pruned")
+
+RULES = (take_known_branch, inline_call)

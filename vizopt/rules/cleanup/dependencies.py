@@ -1,8 +1,9 @@
 """Control edges that order nothing, or nothing that is not ordered already."""
 
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ops import CheckNumerics, Exp, Neg, NoOp, Relu
 
@@ -72,3 +73,5 @@ def bypass_ordering_node(node: Value) -> Proposal:
 bypass_ordering_node.example(Relu(x).after(NoOp().after(_check)), becomes=Relu(x).after(_check))
 _gate = NoOp().after(_check, CheckNumerics(x))
 bypass_ordering_node.example(tuple(f(x).after(_gate) for f in (Relu, Neg, Exp)), declines="saves edges")
+
+RULES = (drop_needless_control_edges, drop_implied_control_edges, bypass_ordering_node)

@@ -1,8 +1,11 @@
 """Common subexpressions."""
 
+from dataclasses import replace
+
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, because, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ops import Const, Exp, Neg
 from vizopt.ops.core.term import constant
@@ -24,9 +27,11 @@ def merge_duplicates(value: Value) -> Proposal:
     return because(twin.outputs, f"{twin} {what}.") if twin.outputs else None
 
 
-merge_duplicates.takes_opaque = True
+merge_duplicates = replace(merge_duplicates, takes_opaque=True)
 _exp = Exp(x)
 merge_duplicates.example(Exp(x) + Exp(x), becomes=_exp + _exp)
 _two = constant(2.0)
 merge_duplicates.example((Neg(constant(2.0)), _two), becomes=(Neg(_two), _two))
 merge_duplicates.example((constant(2.0), constant(2.0)), declines="both are outputs")
+
+RULES = (merge_duplicates,)

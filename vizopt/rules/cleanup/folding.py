@@ -2,35 +2,20 @@
 
 import numpy as np
 
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, decline, require
-from vizopt.engine.rule import EXACT, ROUNDING, rule
+from vizopt.engine.rule import EXACT, ROUNDING
 from vizopt.engine.value import Value
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import i64
 from vizopt.limits import FOLD_GROWTH_BYTES
-from vizopt.ops import Cast, Conv, CumSum, Dequantize, NonZero, Range, Resize, Transpose
+from vizopt.ops import Cast, Conv, CumSum, Dequantize, NonZero, Range, Transpose
 from vizopt.ops.core.budget import FOLDING
 from vizopt.ops.core.term import constant
 
 x = symbols("x")
-
-CORRECTLY_ROUNDED = {
-    "Add",
-    "Sub",
-    "Mul",
-    "Div",
-    "Neg",
-    "Abs",
-    "Square",
-    "Cast",
-    "Floor",
-    "Ceil",
-    "Round",
-    "Relu",
-}
-"""IEEE 754 fixes these results. For Exp or MatMul, numpy and a runtime may differ in the last bit."""
 
 
 @rule(numerics=EXACT, summary="constant {op} folded")
@@ -55,8 +40,7 @@ def _reads_only_constants(op: Value) -> bool:
 
 def _may_round_differently(op: Value) -> bool:
     kind, args = op.kind, op.args
-    only_selects = kind.family in ("shape", "layout", "logic", "transpose") and kind not in (Range, Resize)
-    if only_selects or (kind.name in CORRECTLY_ROUNDED and len(args) <= 2):
+    if kind.exact or (kind.correctly_rounded and len(args) <= 2):
         return False
     return any(arg.is_float for arg in args)
 
@@ -94,8 +78,8 @@ def _require_compact(op: Value, results: list[Tensor]) -> None:
 
 def _computed(op: Value, arrays: list[Array]) -> list[Array]:
     try:
-        dispute = op.kind.why_unspecified(arrays, op.params)
-        require(not dispute, dispute or "")
+        reason = op.kind.why_unspecified(arrays, op.params)
+        require(not reason, reason or "")
         return op.kind.compute(arrays, op.params)
     except (ArithmeticError, LookupError, ValueError) as error:
         decline(f"it would fail: {error}")
@@ -124,3 +108,5 @@ fold_float_functions.example(
     lambda: Conv(*(np.broadcast_to(np.float32(1), (1, 1, n, n)) for n in (1000, 900))), declines="too long"
 )
 fold_float_functions.example(lambda: Range(*map(np.float32, (0, 1.2, 0.2))), declines="not known in advance")
+
+RULES = (fold_constants, fold_float_functions)

@@ -1,44 +1,48 @@
 """Ops that hand their operand on: first into one neutral form, then out of the graph."""
 
+from vizopt.engine.define import rewrite, rule
 from vizopt.engine.pattern import symbols
-from vizopt.engine.proposal import Edit, Proposal, because, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.proposal import Edit, Proposal, because, in_place, require
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ops import CheckNumerics, Dropout, Forward, Identity, Neg, PreventGradient, Relu, Snapshot, StopGradient
 
 x = symbols("x")
+training_op = symbols("training_op", kinds=[Dropout, PreventGradient, Snapshot, StopGradient])
 
 
-@rule(Identity, numerics=EXACT, summary="Identity made Forward")
-def canonicalize_identity(identity: Value) -> Proposal:
-    """Identity(x) -> Forward(x): one neutral op stands for every framework's Identity, so later rules need to
-    know only that one."""
-    return Edit(change={identity: Forward(*identity.args)})
+@rule(Identity(x), numerics=EXACT, summary="Identity made Forward")
+def canonicalize_identity(root: Value, x: Value) -> Proposal:
+    """One neutral op stands for every framework's Identity, so later rules need to know only that one."""
+    return in_place(root, Forward(x))
 
 
 canonicalize_identity.example(-Identity(x), becomes=-Forward(x))
 
 
-@rule(Forward, numerics=EXACT, summary="Forward bypassed")
-def remove_forward(forward: Value) -> Proposal:
-    """Forward(x) -> x: its users can read x themselves."""
-    (source,) = forward.args
-    wide = next((user for user in forward.users if user.node.is_wide), None)
-    if wide is None or forward.controls or forward.is_output:
-        return source
-    forwards = {arg: arg.args[0] for arg in wide.inputs if arg and arg.kind is Forward and not arg.controls}
-    note = f"{wide} has so many operands that all its {len(forwards):,} Forwards are bypassed in this one step."
-    return Edit(change={wide: wide.reading(forwards)}, replace={forward: source}, note=note)
+@rule(Forward(x), numerics=EXACT, summary="Forward bypassed")
+def remove_forward(root: Value, x: Value) -> Proposal:
+    """Its users can read x themselves."""
+    wide = next((user for user in root.users if user.node.is_wide), None)
+    if wide and not root.controls and not root.is_output:
+        forwards = {arg: arg.args[0] for arg in wide.inputs if arg and arg.kind is Forward and not arg.controls}
+        note = f"{wide} has so many operands that all its {len(forwards):,} Forwards are bypassed in this one step."
+        return Edit(change={wide: wide.reading(forwards)}, result=x, note=note)
+    return x
 
 
 remove_forward.example(-Forward(x), becomes=-x)
 remove_forward.example(Forward(x), declines="is an output")
 
 
-@rule(Dropout, PreventGradient, Snapshot, StopGradient, numerics=EXACT, summary="training-only {op} removed")
-def remove_training_op(op: Value) -> Proposal:
-    """StopGradient(x) -> x: at inference it hands x on unchanged, as do Dropout, PreventGradient and Snapshot."""
-    return op.args[0]
+remove_training_op = rewrite(
+    "remove_training_op",
+    training_op(x),
+    x,
+    numerics=EXACT,
+    summary="training-only {op} removed",
+    explanation="At inference, StopGradient, Dropout, PreventGradient and Snapshot hand x on unchanged.",
+)
 
 
 remove_training_op.example(-StopGradient(x), becomes=-x)
@@ -64,3 +68,5 @@ _relu = Relu(x)
 absorb_output_forward.example((_relu, Forward(_relu)), declines="an output too")
 absorb_output_forward.example(Forward(_relu).after(Neg(x)), declines="control edges")
 absorb_output_forward.example(Forward(CheckNumerics(x)), declines="cannot be renamed")
+
+RULES = (remove_forward, remove_training_op, absorb_output_forward)

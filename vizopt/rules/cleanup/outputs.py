@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from vizopt.builder.building import build, placeholder
+from vizopt.engine.define import rule
 from vizopt.engine.proposal import Edit, Proposal, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Ref
@@ -36,3 +37,5 @@ _first, _second = Forward(_parts), -_parts.output(1)
 name_output_directly.example(lambda: build(a=_first, b=_second), becomes=lambda: _with_output("a", b=_second))
 name_output_directly.example(lambda: _with_output("a", b=_first), declines="is an output too")
 name_output_directly.example(lambda: build(a=_first.after(_second)), declines="control edges")
+
+RULES = (name_output_directly,)

@@ -1,8 +1,9 @@
 """Sequences whose members are all known, and which therefore need not exist."""
 
+from vizopt.engine.define import rewrite, rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.types import f32
 from vizopt.ops import (
@@ -15,8 +16,11 @@ from vizopt.ops import (
     Squeeze,
     Stack,
 )  # fmt: skip
+from vizopt.rules.helpers.facts import (
+    Operands,
+)
 
-x, y = symbols("x y")
+x, y, xs, a, i = symbols("x y xs a i")
 
 
 @rule(SplitToSequence, numerics=EXACT, summary="sequence made Split")
@@ -43,23 +47,27 @@ split_without_sequence.example(_product, declines="not known", inputs=f32(3, "wi
 split_without_sequence.example(ConcatFromSequence(_sequence, axis=0), declines="as a whole", inputs=f32(3, 4))
 
 
-@rule(SequenceAt, numerics=EXACT, summary="member taken directly")
-def pick_from_sequence(member: Value) -> Proposal:
-    """SequenceAt(SequenceConstruct(x, y), 1) -> y: that is what was put there."""
-    (sequence,) = member.args
-    return sequence.args[member.index] if sequence.kind is SequenceConstruct else None
+@rule(SequenceAt(SequenceConstruct(*xs), index=i), numerics=EXACT, summary="member taken directly")
+def pick_from_sequence(xs: Operands, i: int) -> Proposal:
+    """That is what was put there."""
+    return xs[i]
 
 
 pick_from_sequence.example(x - SequenceAt(SequenceConstruct(x, y), index=1), becomes=x - y)
 
 
-@rule(ConcatFromSequence, numerics=EXACT, summary="sequence made Concat")
-def concat_without_sequence(joined: Value) -> Proposal:
-    """ConcatFromSequence(SequenceConstruct(x, y)) -> Concat(x, y): the members can be joined directly."""
-    (sequence,) = joined.args
-    if sequence.kind is not SequenceConstruct:
-        return None
-    return (Stack if joined.new_axis else Concat)(*sequence.args, axis=joined.axis)
+concat_without_sequence = rewrite(
+    "concat_without_sequence",
+    {
+        ConcatFromSequence(SequenceConstruct(*xs), axis=a): Concat(*xs, axis=a),
+        ConcatFromSequence(SequenceConstruct(*xs), axis=a, new_axis=True): Stack(*xs, axis=a),
+    },
+    numerics=EXACT,
+    summary="sequence made Concat",
+    explanation="The members can be joined directly.",
+)
 
 
 concat_without_sequence.example(ConcatFromSequence(SequenceConstruct(x, y), axis=1), becomes=Concat(x, y, axis=1))
+
+RULES = (split_without_sequence, pick_from_sequence, concat_without_sequence)

@@ -18,18 +18,18 @@ LOOKAHEAD = 48
 """How many ops are followed in search of a transpose to cancel."""
 
 
-class Owed(NamedTuple):
+class Pending(NamedTuple):
     """A value in its old layout: the real one is `Transpose(term, perm)`."""
 
     term: Term
     perm: Perm
 
-    def paid(self) -> Term:
+    def applied(self) -> Term:
         return self.term if is_identity(self.perm) else ops.Transpose(self.term, perm=self.perm)
 
 
-def owed_by(value: Value) -> Owed | None:
-    return Owed(value.args[0], value.perm) if value.kind is ops.Transpose and value.perm else None
+def pending_in(value: Value) -> Pending | None:
+    return Pending(value.args[0], value.perm) if value.kind is ops.Transpose and value.perm else None
 
 
 def _one_axis(op: Value, perm: Perm, args: list[Term]) -> Expr:
@@ -87,38 +87,40 @@ def untransposed(operand: Value, perm: Perm) -> Term | None:
     return constant(np.expand_dims(tensor.array, tuple(range(len(perm) - len(tensor.shape)))).transpose(inverse(perm)))
 
 
-def measured(shape: Value, owed: Owed) -> Term:
+def measured(shape: Value, pending: Pending) -> Term:
     """What a Shape of the transposed value gives, read from the value in its old layout."""
-    axes = np.array(owed.perm[shape.start : shape.end], shape.to)
-    return ops.Gather(ops.Shape(owed.term, to=shape.to), axes)
+    axes = np.array(pending.perm[shape.start : shape.end], shape.to)
+    return ops.Gather(ops.Shape(pending.term, to=shape.to), axes)
 
 
-def sunk(op: Value, perm: Perm, owed: Mapping[Value, Owed]) -> list[Owed] | None:
+def sunk(op: Value, perm: Perm, pending: Mapping[Value, Pending]) -> list[Pending] | None:
     """The op's outputs when it works in the old layout. None if it cannot, or an operand is not in that layout."""
     if not op.kind.elementwise and op.kind not in RESPELL:
         return None
     data = data_operands(op)
-    args: list[Any] = [owed[x].term if x in owed and owed[x].perm == perm else untransposed(x, perm) for x in data]
-    if None in args or not any(x in owed for x in data) or op.rank is None:
+    args: list[Any] = [
+        pending[x].term if x in pending and pending[x].perm == perm else untransposed(x, perm) for x in data
+    ]
+    if None in args or not any(x in pending for x in data) or op.rank is None:
         return None
     args += op.args[len(data) :]
     expr = op.op(*args) if op.kind.elementwise else RESPELL[op.kind](op, perm, args)
     if expr is None or not op.can_write(expr):
         return None
     if op.rank == len(perm):
-        return [Owed(output, perm) for output in expr.outputs]
+        return [Pending(output, perm) for output in expr.outputs]
     dropped = (op.axis,) if "axis" in op.params else op.axes
     if dropped is None and op.rank:
         return None
     left = [source for axis, source in enumerate(perm) if dropped is not None and axis not in dropped]
-    return [Owed(expr, tuple(sorted(left).index(source) for source in left))]
+    return [Pending(expr, tuple(sorted(left).index(source) for source in left))]
 
 
 @dataclass
 class Region:
     """The ops after a transpose that can work in the old layout, as far as it takes to save a transpose."""
 
-    owed: dict[Value, Owed] = field(default_factory=dict)
+    pending: dict[Value, Pending] = field(default_factory=dict)
     inside: set[str] = field(default_factory=set)
     merged: dict[Value, Term] = field(default_factory=dict)
     """The transposes and the Shape ops at its end, and what each becomes."""
@@ -128,45 +130,45 @@ class Region:
         """The values that something outside the region reads, or that anything waits for."""
         return [
             value
-            for value in self.owed
+            for value in self.pending
             if value.is_output or value.waiters or any(user.name not in self.inside for user in value.users)
         ]
 
     @property
     def saving(self) -> int:
-        before = sum(value.kind is ops.Transpose for value in (*self.merged, *self.owed))
-        after = sum(not is_identity(self.owed[value].perm) for value in self.exits)
+        before = sum(value.kind is ops.Transpose for value in (*self.merged, *self.pending))
+        after = sum(not is_identity(self.pending[value].perm) for value in self.exits)
         return before - after - sum(isinstance(t, Expr) and t.kind is ops.Transpose for t in self.merged.values())
 
     def absorb(self, op: Value, perm: Perm) -> bool:
         if op.kind is ops.Transpose and op.perm:
-            self.merged[op] = Owed(self.owed[op.args[0]].term, compose(perm, op.perm)).paid()
+            self.merged[op] = Pending(self.pending[op.args[0]].term, compose(perm, op.perm)).applied()
         elif op.kind is ops.Shape:
-            self.merged[op] = measured(op, self.owed[op.args[0]])
+            self.merged[op] = measured(op, self.pending[op.args[0]])
         else:
-            if any(arg in self.owed for arg in op.args[len(data_operands(op)) :]):
+            if any(arg in self.pending for arg in op.args[len(data_operands(op)) :]):
                 return False
-            joining = {x: own for x in data_operands(op) if x not in self.merged and (own := owed_by(x))}
-            results = sunk(op, perm, {**joining, **self.owed})
+            joining = {x: own for x in data_operands(op) if x not in self.merged and (own := pending_in(x))}
+            results = sunk(op, perm, {**joining, **self.pending})
             if results is None:
                 return False
-            self.owed.update({x: own for x, own in joining.items() if x not in self.owed and own.perm == perm})
-            self.owed.update(zip(op.outputs, results))
+            self.pending.update({x: own for x, own in joining.items() if x not in self.pending and own.perm == perm})
+            self.pending.update(zip(op.outputs, results))
         self.inside.add(op.name)
         return True
 
 
 def region_after(transpose: Value) -> Region | None:
     """The smallest region found whose rewriting leaves fewer transposes."""
-    start = owed_by(transpose)
+    start = pending_in(transpose)
     if start is None:
         return None
     region = Region({transpose: start})
     while len(region.inside) < LOOKAHEAD:
         waiting = [
-            (user, owed.perm)
-            for value, owed in region.owed.items()
-            if not is_identity(owed.perm)
+            (user, pending.perm)
+            for value, pending in region.pending.items()
+            if not is_identity(pending.perm)
             for user in value.users[:LOOKAHEAD]
             if user.name not in region.inside
         ]

@@ -21,6 +21,7 @@ from vizopt.ops import Add, Conv, ConvTranspose, Div, Gemm, MatMul, Mul, Sub
 from vizopt.ops.convolution import channel_axis, scale_inputs, scale_outputs
 from vizopt.ops.core.kind import Kind
 from vizopt.ops.core.term import Term
+from vizopt.rules.helpers.facts import require_unshared
 from vizopt.rules.helpers.idioms import FLOATS, gelu_at, norm_at
 
 CONVOLUTIONS, PRODUCTS = (Conv, ConvTranspose), (MatMul, Gemm)
@@ -54,13 +55,18 @@ class Layer:
         return per_channel(array, self.op.shape or (), self.axis)
 
     def require_unshared(self) -> None:
-        for value in (self.op, self.end):
-            require(not value.is_shared, f"{value} is needed as it is elsewhere", value)
+        require_unshared(self.op)
+        require_unshared(self.end)
 
-    def rebuilt(self, weights: Term | Array, bias: Array | None) -> Term:
-        """With other weights and another bias, which is an operand of the op where the format allows that."""
-        op, x = self.op, self.x
-        if bias is None:
+    def parts(self) -> tuple[Value, Weights, Any]:
+        """x, w and b, for a rule that replaces the layer. Without a bias, b is 0."""
+        self.require_unshared()
+        return self.x, Weights(self.op), 0.0 if self.bias is None else self.bias
+
+    def __call__(self, x: Term, weights: Term | Array, bias: Array | None) -> Term:
+        """The layer on other operands. The bias is an operand of the op where the format allows that."""
+        op = self.op
+        if bias is None or (self.bias is None and weights is not self.weights and not bias.any()):
             return op.op(x, weights)
         vector = rounded(bias, op)
         if op.kind is not MatMul:
@@ -70,12 +76,32 @@ class Layer:
         product = op if isinstance(weights, Value) and len(op.args) == 2 else op.op(x, weights)
         return product + vector.reshape(-1, *[1] * ((op.rank or 0) - 1 - self.axis))
 
-    def scaled(self, factors: Array, shift: Array | None = None) -> Term:
-        """`self * factors + shift` as a layer, with one factor and one shift for each output channel."""
-        self.require_unshared()
-        with np.errstate(all="ignore"):
-            bias = shift if self.bias is None else self.bias * factors + (0 if shift is None else shift)
-        return self.rebuilt(scaled_weights(self.op, factors, scale_outputs), bias)
+    def per_output_channel(self, constant: Value) -> Array:
+        vector = self.per_channel(array_of(constant))
+        if vector is None:
+            decline(f"a constant of shape {shape_text(constant.shape)} is not one number per output channel")
+        return vector
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Those of a layer. `w * k` scales each output channel, and `k * w` each input channel."""
+
+    op: Value
+    __array_ufunc__ = None  # so that numpy leaves `k * w` to `__rmul__`
+
+    def __mul__(self, factors: Array) -> Array:
+        return scaled_weights(self.op, factors, scale_outputs)
+
+    def __rmul__(self, factors: Array) -> Array:
+        return scaled_weights(self.op, factors, scale_inputs)
+
+
+def layer_of(end: Value) -> Layer:
+    """The layer that a rule's pattern found."""
+    if (layer := layer_at(end)) is None:
+        decline(f"{end} is not a layer with constant float weights and one bias per channel", end)
+    return layer
 
 
 def layer_at(end: Value, kinds: Sequence[Kind] = LINEAR) -> Layer | None:
@@ -194,61 +220,34 @@ def _loses_a_slice(before: Array, after: Array) -> bool:
     return any((before.any(axes) & ~after.any(axes)).any() for axes in others)
 
 
-def _following(op: Value, kinds: Sequence[Kind]) -> tuple[Layer, Array] | None:
-    """For an op on a layer and a constant, the layer and that constant's value for each channel."""
-    if not (parts := with_constant(op)) or not (layer := layer_at(parts[0], kinds)):
-        return None
-    vector = layer.per_channel(parts[1])
-    if vector is None:
-        decline(f"a constant of shape {shape_text(parts[1].shape)} is not one number per output channel")
-    return layer, vector
-
-
-def absorb_scale(scale: Value, kinds: Sequence[Kind]) -> Term | None:
-    found = _following(scale, kinds)
-    return found[0].scaled(factors_of(scale, found[1])) if found else None
-
-
-def absorb_bias(shift: Value, kinds: Sequence[Kind]) -> Term | None:
-    if not (found := _following(shift, kinds)):
-        return None
-    layer, vector = found
-    layer.require_unshared()
-    with np.errstate(all="ignore"):
-        bias = (vector if shift.kind is Add else -vector) + (0 if layer.bias is None else layer.bias)
-    result = layer.rebuilt(layer.weights, bias)
-    if layer.bias is None and result.kind is Add:  # no op is saved, but a runtime may fuse only one spelling
-        given = next(array_of(arg) for arg in shift.args if arg.is_constant)
-        is_settled = given.shape == result.args[1].shape and shift.is_spelled_as(result)
-        return None if is_settled or given.size < vector.size else result
-    return result
-
-
-def absorb_batch_norm(norm: Value, kinds: Sequence[Kind]) -> Term | None:
-    source, *vectors = norm.args
-    if not (layer := layer_at(source, kinds)):
-        return None
-    require(all(vector.is_constant for vector in vectors), "its statistics are not constants")
+def folded_batch_norm(norm: Value, layer: Layer) -> tuple[Array, Array]:
+    """The factor and the shift that it amounts to, for each channel of the layer before it."""
     require(norm.axis == layer.axis, f"it normalizes axis {norm.axis}, and the channels are axis {layer.axis}")
-    scale, bias, mean, variance = (array_of(vector).astype(np.float64) for vector in vectors)
-    with np.errstate(all="ignore"):
-        factors = scale / np.sqrt(variance + norm.epsilon)
-        shift = bias - mean * factors
-    return layer.scaled(factors, shift)
+    scale, bias, mean, variance = (array_of(vector).astype(np.float64) for vector in norm.args[1:])
+    factors = scale / np.sqrt(variance + norm.epsilon)
+    return factors, bias - mean * factors
 
 
-def absorb_input_scale(op: Value) -> Term | None:
-    scale, _, *bias = op.args
-    if scale.kind not in (Mul, Div) or not (parts := with_constant(scale)) or not (layer := layer_at(op)):
-        return None
-    x, array = parts
+def added_bias(shift: Value, layer: Layer, c: Value) -> Array:
+    """What `layer + c` or `layer - c` adds to each channel."""
+    vector = layer.per_output_channel(c)
+    if layer.bias is None and (result := layer(layer.x, layer.weights, vector)).kind is Add:
+        # No op would be saved, but a runtime may fuse only one spelling.
+        is_settled = c.shape == result.args[1].shape and shift.is_spelled_as(result)
+        require(not is_settled and array_of(c).size >= vector.size, "this is the layer's bias already")
+    return vector if shift.kind is Add else -vector
+
+
+def per_input_channel(op: Value, scale: Value, x: Value, k: Value) -> Array:
+    """What `scale`, which is x * k or x / k, multiplies each input channel of the op after it by."""
+    layer = layer_of(op)
     if not x.shape or not same_shape(x.type, scale.type):
-        return None
+        decline(f"{k} may stretch {x}", scale)
     axis = layer.axis if op.kind in CONVOLUTIONS else len(x.shape) - (2 if op.transpose_a else 1)
-    vector = per_channel(array, x.shape, axis)
+    vector = per_channel(array_of(k), x.shape, axis)
     if vector is None:
-        decline(f"a constant of shape {shape_text(array.shape)} is not one number per input channel", scale)
-    require(not scale.is_shared, f"{scale} is needed elsewhere, so no work would be saved", scale)
-    ends_idiom = gelu_at(scale) or norm_at(scale)
+        decline(f"a constant of shape {shape_text(k.shape)} is not one number per input channel", scale)
+    require_unshared(scale)
+    ends_idiom = op.target.fuses_idioms and (gelu_at(scale) or norm_at(scale))
     require(not ends_idiom, f"{scale} ends a Gelu or a normalization, which runtimes run as one op", scale)
-    return op.op(x, scaled_weights(op, factors_of(scale, vector), scale_inputs), *bias)
+    return factors_of(scale, vector)

@@ -4,14 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vizopt.engine.proposal import decline
 from vizopt.engine.value import Value
 from vizopt.ir import dims
-from vizopt.ir.types import Shape
+from vizopt.ir.types import Shape, shape_text
 from vizopt.ops import Flatten, Reshape, Squeeze, Unsqueeze
 from vizopt.ops.core.term import Expr, Term
 
 
-def reshaped(x: Term, site: Value, shape: Shape | None = None) -> Term | None:
+def reshaped(x: Term, like: Value) -> Term:
+    """The elements of `x` in the shape of `like`. Declines unless one op can do that for every size."""
+    result = simplest_reshape(x, like) or _with_same_target(x, like)
+    if result is None:
+        decline(f"no single op makes {shape_text(like.shape)} of {shape_text(x.shape)} for every size")
+    return result
+
+
+def simplest_reshape(x: Term, site: Value, shape: Shape | None = None) -> Term | None:
     """The elements of `x` in this shape, or else that of `site`, by at most one op that reads no computed size."""
     shape = site.shape if shape is None else shape
     if shape is None:
@@ -25,6 +34,25 @@ def reshaped(x: Term, site: Value, shape: Shape | None = None) -> Term | None:
                 return way
             fallback = way
     return fallback
+
+
+def _with_same_target(source: Term, outer: Value) -> Term | None:
+    """A computed target fits any operand, unless a 0 in it copies a size."""
+    if outer.kind is not Reshape:
+        return None
+    inner, target = outer.args
+    if not outer.zero_copies:
+        return outer.op(source, target)
+    sizes = target.type.elements
+    if sizes is None:
+        return None
+    old, new = inner.shape or (), source.shape or ()
+    copying = [axis for axis, size in enumerate(sizes) if size is None or not dims.differ(size, 0)]
+    if all(axis < len(old) and old[axis : axis + 1] == new[axis : axis + 1] for axis in copying):
+        return outer.op(source, target)
+    if sizes == outer.shape and outer.can_write(literal := outer.op(source, target, zero_copies=False)):
+        return literal
+    return None
 
 
 def _ways(x: Term, site: Value, shape: Shape) -> Iterator[Expr]:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, because, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import f32
@@ -16,7 +17,7 @@ from vizopt.ops.core.term import Term
 from vizopt.ops.transpose import compose, inverse
 from vizopt.rules.helpers import linear
 from vizopt.rules.helpers.linear import PRODUCTS, Layer, array_of, before_reshape, filling, layer_at, with_constant
-from vizopt.rules.helpers.simplest_reshape import reshaped
+from vizopt.rules.helpers.simplest_reshape import simplest_reshape
 
 x = symbols("x")
 
@@ -61,7 +62,7 @@ def merge_projections(product: Value) -> Proposal:
     sizes, bias = [matrix.shape[axis] for matrix in matrices], None
     if any(layer.bias is not None for layer in siblings):
         bias = _joined([layer.bias for layer in siblings], sizes)
-    parts = Split(own[0].rebuilt(np.concatenate(matrices, axis), bias), axis=-1, sizes=sizes).outputs
+    parts = Split(own[0](own[0].x, np.concatenate(matrices, axis), bias), axis=-1, sizes=sizes).outputs
     return Edit(
         replace={layer.op: part for layer, part in zip(siblings, parts)},
         note=f"{len(siblings)} products read {own[0].x}, and each is then cut into heads.",
@@ -104,8 +105,8 @@ def hoist_bias_above_split(split: Value) -> Proposal:
         for user, tail in zip(users, tails)
     ]
     biases = [bias if user.rank == source.rank else None for user, bias in zip(users, biases)]
-    if sum(bias is not None for bias in biases) < 2 or split.axis < (source.rank or 0) - 2 or not split.axis:
-        return None
+    require(split.axis >= max(1, (source.rank or 0) - 2), "it does not split the columns or the heads")
+    require(sum(bias is not None for bias in biases) > 1, "fewer than two parts get a bias, so no op would be saved")
     merged = split.op(source + _joined(biases, tails).astype(source.dtype))
     return Edit(
         replace={
@@ -121,6 +122,7 @@ hoist_bias_above_split.example(
     becomes=Mul(*_halves(x @ _qk + _floats(5, 6, 7, 8), 1)),
     inputs=f32(3, 1),
 )
+hoist_bias_above_split.example((_first + _floats(5, 6)) * -_second, declines="fewer than two", inputs=f32(3, 1))
 
 
 def _source_of_scores(value: Value, factors: Array) -> tuple[Layer, Array] | None:
@@ -150,6 +152,7 @@ def _factors_before(move: Value, factors: Array) -> Array | None:
 
 
 @rule(Mul, Div, summary="score scale folded into weights")
+@np.errstate(all="ignore")
 def fold_score_scale(scale: Value) -> Proposal:
     """((x @ q) @ keys) * c -> (x @ (q*c)) @ keys: a number commutes with products, reshapes and transposes, so it
     can travel up to the weights that made the queries."""
@@ -165,7 +168,8 @@ def fold_score_scale(scale: Value) -> Proposal:
         return None
     require(not scores.is_shared, f"{scores} is needed unscaled elsewhere", scores)
     layer, factors = found
-    edit = Edit(change={layer.end: layer.scaled(factors)}, replace={scale: scores})
+    x, w, b = layer.parts()
+    edit = Edit(change={layer.end: layer(x, w * factors, b * factors)}, replace={scale: scores})
     return because(edit, f"The weights of {layer.op} take over the factor {factor.item():.6g}.")
 
 
@@ -192,8 +196,9 @@ def hoist_reshape_above_split(split: Value) -> Proposal:
     require(len(sizes) == 1, "the parts are cut into heads of different sizes")
     (size,) = sizes
     counts = [width // size for width in split.sizes]
-    heads = reshaped(source, users[0], (*source.shape[:-1], sum(counts), size))
-    return heads and Edit(replace=dict(zip(users, split.op(heads, sizes=counts).outputs)))
+    heads = simplest_reshape(source, users[0], (*source.shape[:-1], sum(counts), size))
+    require(heads, "no single op cuts the whole into heads for every size")
+    return Edit(replace=dict(zip(users, split.op(heads, sizes=counts).outputs)))
 
 
 _left, _right = _halves(x, 1)
@@ -228,3 +233,7 @@ hoist_transpose_above_split.example(_left.T * _right.T, becomes=Mul(*_halves(x.T
 hoist_transpose_above_split.example(
     _left.transpose(0, 2, 1) * _right.transpose(1, 0, 2), declines="no two parts", inputs=f32(2, 4, 2)
 )
+
+RULES = (
+    merge_projections, hoist_bias_above_split, fold_score_scale, hoist_reshape_above_split, hoist_transpose_above_split,
+)  # fmt: skip

@@ -4,18 +4,33 @@ from typing import Any
 
 import numpy as np
 
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, decline, require
-from vizopt.engine.rule import rule
 from vizopt.engine.value import Value
 from vizopt.ir import dims
 from vizopt.ir.types import f32
 from vizopt.ops import Add, AveragePool, BatchNorm, Clip, Conv, Div, MaxPool, Mul, Pad, Relu, Sigmoid, Sub
 from vizopt.ops.core.term import Term
 from vizopt.ops.inference.windows import Pads, split_image
-from vizopt.rules.helpers.linear import CONVOLUTIONS, absorb_batch_norm, absorb_bias, absorb_input_scale, absorb_scale
+from vizopt.rules.helpers.facts import (
+    Operands,
+)
+from vizopt.rules.helpers.linear import (
+    CONVOLUTIONS,
+    Weights,
+    added_bias,
+    factors_of,
+    folded_batch_norm,
+    layer_of,
+    per_input_channel,
+)
 
-x, y = symbols("x y")
+x, y, v, rest = symbols("x y v rest")
+w, b, c, k, statistics = symbols("w b c k statistics", constant=True)
+conv, pool = symbols("conv", kinds=CONVOLUTIONS), symbols("pool", kinds=[MaxPool, AveragePool])
+_LAYERS = conv(x, w, *b).named("layer"), (conv(x, w) + b).named("layer")
+
 _image = f32(1, 2, 3, 3)
 
 
@@ -35,11 +50,14 @@ def _channels(*numbers: float) -> Any:
 _plain = _conv(x)
 
 
-@rule(BatchNorm, summary="batch normalization folded into convolution")
-def fold_batch_norm_into_conv(norm: Value) -> Proposal:
-    """BatchNorm(Conv(x, w, b)) -> Conv(x, w*k, (b - mean)*k + bias): at inference it only multiplies each channel
-    by the constant k = scale / sqrt(variance + epsilon), and shifts it."""
-    return absorb_batch_norm(norm, CONVOLUTIONS)
+@rule(*(BatchNorm(layer, *statistics, ...) for layer in _LAYERS), summary="batch normalization folded into convolution")
+@np.errstate(all="ignore")
+def fold_batch_norm_into_conv(root: Value, layer: Value) -> Proposal:
+    """At inference it only multiplies each channel by the constant k = scale / sqrt(variance + epsilon), and adds a
+    constant shift."""
+    conv = layer_of(layer)
+    (x, w, b), (k, shift) = conv.parts(), folded_batch_norm(root, conv)
+    return conv(x, w * k, b * k + shift)
 
 
 def _normalized(image: Term, mean: Any = None, axis: int = 1) -> Term:
@@ -50,18 +68,20 @@ def _normalized(image: Term, mean: Any = None, axis: int = 1) -> Term:
 fold_batch_norm_into_conv.example(
     _normalized(_plain), becomes=_conv(x, [[2, 4], [9, 12]], _floats(3, 5)), inputs=_image
 )
-fold_batch_norm_into_conv.example((_normalized(_plain), _plain), declines="needed as it is", inputs=_image)
+fold_batch_norm_into_conv.example((_normalized(_plain), _plain), declines="needed elsewhere", inputs=_image)
 fold_batch_norm_into_conv.example(
-    _normalized(_plain, mean=y), declines="not constants", inputs={"x": _image, "y": f32(2)}
+    _normalized(_plain, mean=y), declines="y is not a constant", inputs={"x": _image, "y": f32(2)}
 )
 fold_batch_norm_into_conv.example(_normalized(_plain, axis=2), declines="axis 2", inputs=f32(1, 2, 2, 2))
 
 
-@rule(Mul, Div, summary="scale folded into convolution")
-def fold_scale_into_conv(scale: Value) -> Proposal:
-    """Conv(x, w, b) * k -> Conv(x, w*k, b*k): each output channel has a filter of its own, which can be scaled once,
-    now."""
-    return absorb_scale(scale, CONVOLUTIONS)
+@rule(*(op(layer, k) for op in (Mul, Div) for layer in _LAYERS), summary="scale folded into convolution")
+@np.errstate(all="ignore")
+def fold_scale_into_conv(root: Value, layer: Value, k: Any) -> Proposal:
+    """Each output channel has a filter of its own, which can be scaled once, now."""
+    conv = layer_of(layer)
+    k, (x, w, b) = factors_of(root, conv.per_output_channel(k)), conv.parts()
+    return conv(x, w * k, b * k)
 
 
 fold_scale_into_conv.example(_plain * _channels(2, 3), becomes=_conv(x, [[2, 4], [9, 12]]), inputs=_image)
@@ -70,11 +90,14 @@ fold_scale_into_conv.example(_plain * 1e38, declines="would not be finite", inpu
 fold_scale_into_conv.example(_plain * _channels(1, 1e-40), declines="too small", inputs=_image)
 
 
-@rule(Add, Sub, summary="bias folded into convolution")
-def fold_bias_into_conv(shift: Value) -> Proposal:
-    """Conv(x, w, b) + c -> Conv(x, w, b + c): it adds a constant to each channel anyway. Where the format's Conv
-    takes no bias, one addition of a vector remains, which the runtime fuses with it."""
-    return absorb_bias(shift, CONVOLUTIONS)
+@rule(*(op(layer, c) for op in (Add, Sub) for layer in _LAYERS), summary="bias folded into convolution")
+@np.errstate(all="ignore")
+def fold_bias_into_conv(root: Value, layer: Value, w: Value, c: Any) -> Proposal:
+    """It adds a constant to each channel anyway. Where the format's Conv takes no bias, one addition of a vector
+    remains, which the runtime fuses with it."""
+    conv = layer_of(layer)
+    c, (x, _, b) = added_bias(root, conv, c), conv.parts()
+    return conv(x, w, b + c)
 
 
 def _biased(*bias: float) -> Term:
@@ -86,11 +109,11 @@ fold_bias_into_conv.example(_plain + _floats(1, 2, 3), declines="per output chan
 fold_bias_into_conv.example(_biased(3e38, 0) + 3e38, declines="would not be finite", inputs=_image)
 
 
-@rule(*CONVOLUTIONS, summary="input scale folded into convolution")
-def fold_input_scale_into_conv(conv: Value) -> Proposal:
-    """Conv(x * k, w) -> Conv(x, w*k): each weight meets only one input channel, so it can carry that channel's
-    factor."""
-    return absorb_input_scale(conv)
+@rule(*(conv(op(x, k).named("scale"), w, *b) for op in (Mul, Div)), summary="input scale folded into convolution")
+def fold_input_scale_into_conv(conv: Value, scale: Value, x: Value, k: Any, b: Operands) -> Proposal:
+    """Each weight meets only one input channel, so it can carry that channel's factor."""
+    k, w = per_input_channel(conv, scale, x, k), Weights(conv)
+    return conv(x, k * w, *b)
 
 
 _doubled = x * 2.0
@@ -110,15 +133,13 @@ def _widened(op: Value, pad: Value) -> Pads:
     return tuple([(own[0] + more[0], own[1] + more[1]) for own, more in zip(op.pads, margins)])
 
 
-@rule(Conv, summary="Pad folded into convolution")
-def fold_pad_into_conv(conv: Value) -> Proposal:
-    """Conv(Pad(x), w) -> Conv(x, w, pads): a convolution can imagine a border of zeros, with no copy of the image."""
-    pad, *others = conv.args
-    if pad.kind is not Pad or conv.rank is None:
-        return None
-    pads = _widened(conv, pad)
+@rule(Conv(Pad(x, ...).named("pad"), *rest, ...), allow_shared=True, summary="Pad folded into convolution")
+def fold_pad_into_conv(root: Value, pad: Value, x: Value, rest: Operands) -> Proposal:
+    """A convolution can imagine a border of zeros, with no copy of the image."""
+    require(root.rank, "the rank is not known")
+    wider = _widened(root, pad)
     require(pad.fill == 0, f"{pad} fills with {pad.fill}, and a convolution only pads with zeros", pad)
-    return conv.op(pad.args[0], *others, pads=pads)
+    return root(x, *rest, pads=wider)
 
 
 def _padded(image: Term, width: int = 1, **params: Any) -> Term:
@@ -143,25 +164,22 @@ def _lower_bound(value: Value) -> float:
     return -np.inf
 
 
-@rule(MaxPool, AveragePool, summary="Pad folded into {op}")
-def fold_pad_into_pool(pool: Value) -> Proposal:
-    """Pool(Pad(x)) -> Pool(x, pads): an average can count a border of zeros, and a maximum can ignore a border that
-    never wins, such as zeros around a Relu."""
-    (pad,) = pool.args
-    if pad.kind is not Pad:
-        return None
-    (image,), pads = pad.args, _widened(pool, pad)
-    sees_image = set(pool.dilations) == {1} and all(max(pair) < n for pair, n in zip(pads, pool.window))  # type: ignore[type-var]
+@rule(pool(Pad(x, ...).named("pad")), allow_shared=True, summary="Pad folded into {op}")
+def fold_pad_into_pool(pool: Value, pad: Value, x: Value) -> Proposal:
+    """An average can count a border of zeros, and a maximum can ignore a border that never wins, such as zeros
+    around a Relu."""
+    wider = _widened(pool, pad)
+    sees_image = set(pool.dilations) == {1} and all(max(pair) < n for pair, n in zip(wider, pool.window))  # type: ignore[type-var]
     require(sees_image and not pool.ceil_mode, "a window might see nothing but the border")
-    sizes = split_image(image.shape, pool.channels_last)[2] if image.shape else (0,)
-    is_filled = all(dims.at_least(size, 1) for size in sizes) and 0 not in (image.shape or ())
-    require(is_filled, f"{image} may be empty, and only the Pad gives the pool something to slide over", image)
-    if pool.kind is MaxPool:
-        require(pad.fill <= _lower_bound(image), f"the border of {pad.fill} might be the maximum", pad)
-        return pool.op(image, pads=pads)
-    counts_zeros = pad.fill == 0 and (pool.count_pads or not np.any(pool.pads))
-    require(counts_zeros, "an average can only count a whole border of zeros", pad)
-    return pool.op(image, pads=pads, count_pads=True)
+    sizes = split_image(x.shape, pool.channels_last)[2] if x.shape else (0,)
+    is_filled = all(dims.at_least(size, 1) for size in sizes) and 0 not in (x.shape or ())
+    require(is_filled, f"{x} may be empty, and only the Pad gives the pool something to slide over", x)
+    if pool.kind is AveragePool:
+        counts_zeros = pad.fill == 0 and (pool.count_pads or not np.any(pool.pads))
+        require(counts_zeros, "an average can only count a whole border of zeros", pad)
+        return pool(x, pads=wider, count_pads=True)
+    require(pad.fill <= _lower_bound(x), f"the border of {pad.fill} might be the maximum", pad)
+    return pool(x, pads=wider)
 
 
 fold_pad_into_pool.example(
@@ -176,17 +194,14 @@ fold_pad_into_pool.example(AveragePool(_padded(x), window=2), declines="may be e
 fold_pad_into_pool.example(AveragePool(_padded(x), window=3, pads=1), declines="whole border", inputs=_image)
 
 
-@rule(Conv, summary="grouped convolution made depthwise")
-def use_depthwise_conv(conv: Value) -> Proposal:
-    """Conv(x, w, one group per channel) -> Conv(x, Reshape(w), depthwise): where a format has an op for just this
-    case, it is many times faster than the general one."""
-    if conv.filters != "HWIO" or conv.groups == 1:
-        return None
-    image, weights, *bias = conv.args
-    if weights.shape is None or not weights.type.is_static or weights.shape[-2] != 1:
-        return None
-    depthwise = conv.op(image, weights.reshape(*weights.shape[:-2], conv.groups, -1), *bias, filters="HWIM")
-    return depthwise if conv.can_write(depthwise) else None
+@rule(Conv(x, v, *rest, ..., filters="HWIO"), summary="grouped convolution made depthwise")
+def use_depthwise_conv(root: Value, x: Value, v: Value, rest: Operands) -> Proposal:
+    """Where a format has an op for a convolution with one group per channel, that is many times faster than the
+    general one."""
+    if root.groups == 1 or v.shape is None or not v.type.is_static or v.shape[-2] != 1:
+        decline("it does not have one group per channel")
+    by_channel = (*v.shape[:-2], root.groups, -1)
+    return root(x, v.reshape(by_channel), *rest, filters="HWIM")
 
 
 use_depthwise_conv.example(
@@ -194,3 +209,8 @@ use_depthwise_conv.example(
     becomes=Conv(x, y.reshape(2, 2, 2, -1), filters="HWIM", channels_last=True),
     inputs={"x": f32(1, 3, 3, 2), "y": f32(2, 2, 1, 4)},
 )
+
+RULES = (
+    fold_batch_norm_into_conv, fold_scale_into_conv, fold_bias_into_conv, fold_input_scale_into_conv,
+    fold_pad_into_conv, fold_pad_into_pool, use_depthwise_conv,
+)  # fmt: skip

@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from vizopt import ops
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, decline, require
-from vizopt.engine.rule import rule
 from vizopt.engine.value import Value
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import f32, f64
 from vizopt.ops import Clip, Erf, Gelu, HardSigmoid, HardSwish, LayerNorm, Mish, RMSNorm, Softplus, Sqrt, Tanh
+from vizopt.ops.core.kind import Kind
 from vizopt.ops.core.term import Term
 from vizopt.rules.helpers.idioms import Norm, downstream, equals, gelu_at, norm_at
 
@@ -33,7 +34,7 @@ def _longest(start: Value, match: Callable[[Value], Match | None]) -> tuple[Valu
 
 def _fused(end: Value, operand: Value, term: Term) -> Edit:
     """Replaces all that lies between `operand` and `end`."""
-    require(end.dtype != "float64", "runtimes do not compute the single op in float64")
+    require(end.dtype in end.target.layer_dtypes, f"runtimes do not compute the single op in {end.dtype}")
     inside, queue = {end}, [end]
     for value in queue:
         news = {arg: None for arg in value.args if arg != operand and not arg.is_constant and arg not in inside}
@@ -53,22 +54,20 @@ _d = x - _mean(x)
 _variance = _mean(ops.Square(_d))
 
 
-def _fuse_norm(root: Value, *, is_centered: bool) -> Proposal:
-    kind = LayerNorm if is_centered else RMSNorm
-    if root.format_lacks(kind):
-        return None
-    if root.kind is ops.Pow and not (root.args[1].is_all(0.5) or root.args[1].is_all(-0.5)):
+def _norm_below(root: Value, kind: Kind) -> tuple[Value, Norm] | None:
+    """The normalization that divides by this square root, and the op at which it ends."""
+    if root.format_lacks(kind) or (root.kind is ops.Pow and not any(map(root.args[1].is_all, (0.5, -0.5)))):
         return None
     found = _longest(root, lambda end: _fitting(norm_at(end)))
-    if not found or found[1].is_centered != is_centered:
-        return None
-    end, norm = found
+    return found if found and found[1].is_centered == (kind is LayerNorm) else None
+
+
+def _first_axis(norm: Norm) -> int:
     shape = norm.x.shape or ()
     first = len(shape) - len(norm.axes)
     require(norm.axes and norm.axes[0] == first, "it does not normalize the last axes")
     require(all(isinstance(size, int) for size in shape[first:]), "the size of the normalized axes is unknown")
-    operands = [_vector(array, norm, end) for array in (norm.scale, norm.bias) if array is not None]
-    return _fused(end, norm.x, kind(norm.x, *operands, axis=first, epsilon=norm.epsilon))
+    return first
 
 
 def _fitting(norm: Norm | None) -> Norm | None:
@@ -96,7 +95,12 @@ def _vector(array: Array, norm: Norm, end: Value) -> Array:
 def fuse_layer_norm(root: Value) -> Proposal:
     """(x - mean) / sqrt(variance + epsilon) * scale + bias -> LayerNorm(x, scale, bias): one op reads x twice,
     where nine ops each make a tensor."""
-    return _fuse_norm(root, is_centered=True)
+    if not (found := _norm_below(root, LayerNorm)):
+        return None
+    end, norm = found
+    axis, scale = _first_axis(norm), _vector(norm.scale, norm, end)
+    bias = [] if norm.bias is None else [_vector(norm.bias, norm, end)]
+    return _fused(end, norm.x, LayerNorm(norm.x, scale, *bias, axis=axis, epsilon=norm.epsilon))
 
 
 _scale, _bias = np.array([1, 2, 3], np.float32), np.array([4, 5, 6], np.float32)
@@ -112,7 +116,11 @@ fuse_layer_norm.example(_standard, declines="float64", inputs=f64(2, 3))
 @rule(Sqrt, ops.Rsqrt, ops.Pow, summary="RMS normalization fused")
 def fuse_rms_norm(root: Value) -> Proposal:
     """x / sqrt(mean(x²) + epsilon) * scale -> RMSNorm(x, scale): a layer normalization that leaves the mean in."""
-    return _fuse_norm(root, is_centered=False)
+    if not (found := _norm_below(root, RMSNorm)):
+        return None
+    end, norm = found
+    axis, scale = _first_axis(norm), _vector(norm.scale, norm, end)
+    return _fused(end, norm.x, RMSNorm(norm.x, scale, axis=axis, epsilon=norm.epsilon))
 
 
 fuse_rms_norm.example(x / Sqrt(_mean(x**2) + 0.25) * _scale, becomes=RMSNorm(x, _scale, epsilon=0.25))
@@ -184,3 +192,5 @@ def fuse_mish(gate: Value) -> Proposal:
 
 
 fuse_mish.example(x * Tanh(Softplus(x)), becomes=Mish(x))
+
+RULES = (fuse_layer_norm, fuse_rms_norm, fuse_gelu, fuse_hard_sigmoid, fuse_hard_swish, fuse_mish)

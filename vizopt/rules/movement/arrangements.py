@@ -1,14 +1,16 @@
 """Ops that join, split, repeat and pad: those that do nothing, undo each other, or can be done as one."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from vizopt import ops
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, because, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.types import f32, i32, same_shape, shape_text
 from vizopt.limits import FOLD_GROWTH_BYTES
@@ -27,20 +29,21 @@ from vizopt.ops import (
     Unsqueeze,
     Unstack,
 )
-from vizopt.ops.core.term import Expr, Term, constant
+from vizopt.ops.core.term import Term, constant
+from vizopt.rules.helpers.facts import Operands
 from vizopt.rules.helpers.simplest_reshape import reshaped
 
-x, y, z = symbols("x y z")
+x, y, z, a, b, xs, ys, shape = symbols("x y z a b xs ys shape")
+m, n = symbols("m n", constant=True)
+arrange = symbols("arrange", kinds=[Pad, Reverse, Concat, Split, Stack, Unstack])
 
 
-@rule(BroadcastTo, numerics=EXACT, summary="idle {op} removed")
-def remove_noop_broadcast(broadcast: Value) -> Proposal:
-    """BroadcastTo(x, shape of x) -> x: no axis is repeated. If it only adds axes of size 1, it is a reshape."""
-    source, shape = broadcast.args[0], broadcast.shape
-    if shape is None or source.shape is None or shape != (1,) * (len(shape) - len(source.shape)) + source.shape:
-        return None
-    result = reshaped(source, broadcast)
-    return result and because(result, f"{shape_text(source.shape)} already fills {shape_text(shape)}.")
+@rule(BroadcastTo(x, shape, ...), numerics=EXACT, summary="idle {op} removed")
+def remove_noop_broadcast(root: Value, x: Value) -> Proposal:
+    """No axis is repeated, so x will do. If it gains axes of size 1, that is a reshape."""
+    old, new = x.shape, root.shape
+    require(old is not None and new == (1,) * ((root.rank or 0) - len(old)) + old, "it may repeat an axis")
+    return because(reshaped(x, like=root), f"{shape_text(old)} already fills {shape_text(new)}.")
 
 
 remove_noop_broadcast.example(Relu(BroadcastTo(x, Shape(x))), becomes=Relu(x), inputs=f32("batch", 3))
@@ -50,39 +53,25 @@ _BROADCASTING = (
     ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Maximum, ops.Minimum, ops.And, ops.Or, ops.Where, ops.Equal,
     ops.NotEqual, ops.Less, ops.LessEqual, ops.Greater, ops.GreaterEqual,
 )  # fmt: skip
-MAX_BROADCAST_RANK = 5
-"""Some runtimes broadcast no more axes than this within an elementwise op."""
+f = symbols("f", kinds=_BROADCASTING)
+g = symbols("g", kinds=[*_BROADCASTING, ops.Cast, ops.Neg, ops.Not])
+_COPIES = [each.named("copies") for each in (BroadcastTo(x, shape, ...), Fill(shape, x), ConstantOfShape(shape, ...))]
 
 
-def _repeated(op: Value) -> tuple[Term, Term] | None:
-    """What it makes copies of, and its target shape."""
-    if op.kind is ConstantOfShape:
-        return constant(op.tensor.array.reshape(())), op.args[0]
-    if op.kind is BroadcastTo or op.kind is Fill:
-        first, second = op.args
-        return (first, second) if op.kind is BroadcastTo else (second, first)
-    return None
+def _original(op: Value, copies: Value, x: Value | None) -> Term:
+    """What the copies are of, provided that the op can broadcast that itself."""
+    most = op.target.broadcast_rank
+    require(op.params.get("broadcasts", True), "AddN does not broadcast")
+    require(op.rank is not None and op.rank <= (most or op.rank), "the runtime may not broadcast so many axes")
+    return x or constant(copies.tensor.array.reshape(()))
 
 
-def _without_copies(op: Value) -> Iterator[tuple[Value, Term, Expr]]:
-    """For each operand that is made of copies: it, its target shape, and the op on the original instead."""
-    args = op.args
-    if op.rank is None or op.rank > MAX_BROADCAST_RANK or not op.params.get("broadcasts", True):
-        return
-    for i, arg in enumerate(args):
-        if (repeated := _repeated(arg)) is not None:
-            yield arg, repeated[1], op.op(*args[:i], repeated[0], *args[i + 1 :])
-
-
-@rule(*_BROADCASTING, numerics=EXACT, summary="implied broadcast removed")
-def remove_implied_broadcast(op: Value) -> Proposal:
-    """BroadcastTo(x, shape) + y -> x + y: the op broadcasts x to that shape anyway, without making the copies."""
-    choices = [direct for _, _, direct in _without_copies(op)]
-    if not choices:
-        return None
-    fitting = [direct for direct in choices if direct.shape == op.shape]
-    require(fitting, "without it the result might be smaller")
-    return fitting[0]
+@rule(*(f(*xs, each, *ys) for each in _COPIES), numerics=EXACT, allow_shared=True, summary="implied broadcast removed")
+def remove_implied_broadcast(f: Value, xs: Operands, copies: Value, ys: Operands, x: Any = None) -> Proposal:
+    """The op broadcasts x to that shape anyway, without making the copies."""
+    x = _original(f, copies, x)
+    require(f(*xs, x, *ys).shape == f.shape, "without it the result might be smaller")
+    return f(*xs, x, *ys)
 
 
 _row = {"x": f32(3), "y": f32(2, 3)}
@@ -90,17 +79,15 @@ remove_implied_broadcast.example(BroadcastTo(x, [2, 3]) * y, becomes=x * y, inpu
 remove_implied_broadcast.example(BroadcastTo(x, [2, 3]) * y, declines="smaller", inputs=f32(3))
 
 
-@rule(*_BROADCASTING, ops.Cast, ops.Neg, ops.Not, numerics=EXACT, summary="broadcast delayed")
-def delay_broadcast(op: Value) -> Proposal:
-    """BroadcastTo(x, shape) * y -> BroadcastTo(x * y, shape): compute each distinct element once, and copy last.
-    The next op may then not need the copies at all."""
-    for copies, target, direct in _without_copies(op):
-        if target.type.elements == op.shape != direct.shape:
-            require(not copies.is_shared, f"{copies} is needed elsewhere", copies)
-            require(op.is_float or op.kind is not ops.Div, "with no copies at all, it would not divide by zero")
-            ways = [BroadcastTo(direct, target, both_ways=each) for each in (False, True)]
-            return next(filter(op.can_write, ways), ways[0])
-    return None
+@rule(*(g(*xs, each, *ys) for each in _COPIES), numerics=EXACT, summary="broadcast delayed")
+def delay_broadcast(g: Value, xs: Operands, copies: Value, ys: Operands, shape: Value, x: Any = None) -> Proposal:
+    """Compute each distinct element once, and copy last. The next op may then not need the copies at all."""
+    x = _original(g, copies, x)
+    require(shape.type.elements == g.shape != g(*xs, x, *ys).shape, "its other operands decide the shape too")
+    require(g.is_float or g.kind is not ops.Div, "with no copies at all, it would not divide by zero")
+    if not g.can_write(BroadcastTo(g(*xs, x, *ys), shape)):
+        return BroadcastTo(g(*xs, x, *ys), shape, both_ways=True)
+    return BroadcastTo(g(*xs, x, *ys), shape)
 
 
 _copies = BroadcastTo(x, [2, 3])
@@ -109,15 +96,11 @@ delay_broadcast.example((_copies * y, _copies), declines="needed elsewhere", inp
 delay_broadcast.example(_copies / y, declines="divide by zero", inputs=i32(3))
 
 
-@rule(BroadcastTo, numerics=EXACT, summary="broadcasts merged")
-def merge_broadcasts(outer: Value) -> Proposal:
-    """BroadcastTo(BroadcastTo(x, a), b) -> BroadcastTo(x, b): copies of copies are copies."""
-    inner, target = outer.args
-    if inner.kind is not BroadcastTo:
-        return None
-    merged = outer.op(inner.args[0], target)
-    require(not outer.both_ways or same_shape(outer.type, merged.type), "the first repeats other axes", inner)
-    return merged
+@rule(BroadcastTo(BroadcastTo(x, a, ...), b, ...), numerics=EXACT, allow_shared=True, summary="broadcasts merged")
+def merge_broadcasts(root: Value, x: Value, b: Value) -> Proposal:
+    """Copies of copies are copies."""
+    require(not root.both_ways or same_shape(root.type, root(x, b).type), "the first repeats other axes", root.args[0])
+    return root(x, b)
 
 
 merge_broadcasts.example(
@@ -139,13 +122,14 @@ def _moves_nothing(op: Value) -> bool:
     return len(op.args) == len(op.node.types) == 1
 
 
-@rule(Tile, Pad, Reverse, Concat, Split, Stack, Unstack, numerics=EXACT, summary="idle {op} removed")
-def remove_noop_arrangement(op: Value) -> Proposal:
-    """Tile(x, [1, 1]) -> x: nothing moves. The same goes for padding by 0, reversing axes of size 1, and joining
-    or splitting with just one part."""
-    if not _moves_nothing(op):
-        return None
-    return reshaped(op.args[0], op) if op.kind in (Stack, Unstack) else op.args[0]
+@rule(arrange(x), Tile(x, a), numerics=EXACT, summary="idle {op} removed")
+def remove_noop_arrangement(root: Value, x: Value) -> Proposal:
+    """Nothing moves in tiling once, padding by 0, reversing axes of size 1, or joining or splitting with just one
+    part."""
+    require(_moves_nothing(root), "it moves elements")
+    if root.kind in (Stack, Unstack):
+        return reshaped(x, like=root)
+    return x
 
 
 remove_noop_arrangement.example(Relu(Tile(x, [1, 1])), becomes=Relu(x))
@@ -215,14 +199,16 @@ def concat_to_stack(concat: Value) -> Proposal:
 concat_to_stack.example(Concat(Unsqueeze(x, axes=[0]), Unsqueeze(y, axes=[0]), axis=0), becomes=Stack(x, y))
 
 
-@rule(Concat, Stack, numerics=EXACT, summary="split and join cancelled")
-def cancel_split_join(join: Value) -> Proposal:
-    """Concat(Split(x)) -> x: the parts are put back where they came from, as they are by Stack after Unstack."""
-    first = join.args[0]
-    if first.kind is not (Split if join.kind is Concat else Unstack) or first.axis != join.axis:
-        return None
-    require(join.args == first.outputs, "it does not join exactly the parts, in their order", first)
-    return first.args[0]
+@rule(
+    Concat(*xs, Split(x, ..., axis=a).named("split"), *ys, axis=a),
+    Stack(*xs, Unstack(x, ..., axis=a).named("split"), *ys, axis=a),
+    numerics=EXACT,
+    summary="split and join cancelled",
+)
+def cancel_split_join(root: Value, split: Value, x: Value) -> Proposal:
+    """The parts are put back where they came from."""
+    require(root.args == split.outputs, "it does not join exactly the parts, in their order", split)
+    return x
 
 
 _halves = Split(x, count=2)
@@ -230,18 +216,19 @@ cancel_split_join.example(Relu(Concat(_halves, _halves.output(1), axis=0)), beco
 cancel_split_join.example(Concat(_halves.output(1), _halves, axis=0), declines="in their order")
 
 
-@rule(Split, Unstack, numerics=EXACT, summary="join and split cancelled")
-def cancel_join_split(split: Value) -> Proposal:
-    """Split(Concat(x, y)) -> x, y: it cuts where the parts were joined, as Unstack does after Stack."""
-    (join,) = split.args
-    if join.kind is not (Concat if split.kind is Split else Stack) or join.axis != split.axis:
-        return None
-    parts, pieces = join.args, split.outputs
-    fits = len(parts) == len(pieces) and (
-        split.kind is Unstack or all(same_shape(part.type, piece.type) for part, piece in zip(parts, pieces))
+@rule(
+    Split(Concat(*xs, axis=a), ..., axis=a),
+    Unstack(Stack(*xs, axis=a), ..., axis=a),
+    numerics=EXACT,
+    summary="join and split cancelled",
+)
+def cancel_join_split(root: Value, xs: Operands) -> Proposal:
+    """It cuts where the parts were joined."""
+    fits = len(xs) == len(root.outputs) and (
+        root.kind is Unstack or all(same_shape(part.type, piece.type) for part, piece in zip(xs, root.outputs))
     )
-    require(fits, "it cuts elsewhere than where the parts were joined", join)
-    return parts
+    require(fits, "it cuts elsewhere than where the parts were joined", root.args[0])
+    return xs
 
 
 _even, _uneven = Split(_pair, count=2), Split(_pair, sizes=[1, 3])
@@ -249,44 +236,44 @@ cancel_join_split.example(_even - _even.output(1), becomes=x - y)
 cancel_join_split.example(_uneven - _uneven.output(1), declines="cuts elsewhere")
 
 
-@rule(Pad, numerics=EXACT, summary="pads merged")
-def merge_pads(outer: Value) -> Proposal:
-    """Pad(Pad(x, a), b) -> Pad(x, a + b): two borders of one number are one wider border."""
-    (inner,) = outer.args
-    if inner.kind is not Pad:
-        return None
-    alike = inner.mode == outer.mode == "constant" and inner.fill == outer.fill
-    require(alike, "they do not pad with one and the same number", inner)
-    require(np.min([inner.pads, outer.pads], initial=0) >= 0, "a negative amount removes elements")
-    return outer.op(*inner.args, pads=np.add(inner.pads, outer.pads))
+@rule(Pad(Pad(x, pads=a, fill=y), pads=b, fill=y), numerics=EXACT, allow_shared=True, summary="pads merged")
+def merge_pads(root: Value, x: Value, a: Any, b: Any) -> Proposal:
+    """Two borders of one number are one wider border."""
+    a, b = np.array(a), np.array(b)
+    require(np.min([a, b], initial=0) >= 0, "a negative amount removes elements")
+    return root(x, pads=a + b)
 
 
 _padded, _vector = Pad(x, pads=[[1, 0]]), f32(3)
 merge_pads.example(Pad(_padded, pads=[[1, 2]]), becomes=Pad(x, pads=[[2, 2]]), inputs=_vector)
-merge_pads.example(Pad(_padded, pads=[[1, 2]], fill=1.0), declines="same number", inputs=_vector)
+merge_pads.example(Pad(_padded, pads=[[1, 2]], fill=1.0), declines="has fill=0", inputs=_vector)
 merge_pads.example(Pad(Pad(x, pads=[[-1, 0]]), pads=[[1, 0]]), declines="removes elements", inputs=_vector)
 
 
-@rule(Tile, numerics=EXACT, summary="tiles merged")
-def merge_tiles(outer: Value) -> Proposal:
-    """Tile(Tile(x, a), b) -> Tile(x, a * b): b copies of a copies."""
-    inner, second = outer.args
-    if inner.kind is not Tile or (first := inner.args[1].value) is None or second.value is None:
-        return None
-    return outer.op(inner.args[0], first.astype(np.int64) * second.value)
+@rule(Tile(Tile(x, m), n), numerics=EXACT, allow_shared=True, summary="tiles merged")
+def merge_tiles(root: Value, x: Value, m: Any, n: Any) -> Proposal:
+    """These are n copies of m copies."""
+    m, n = m.value.astype(np.int64), n.value
+    return root(x, m * n)
 
 
 merge_tiles.example(Tile(Tile(x, [2, 1]), [3, 2]), becomes=Tile(x, [6, 2]))
 
 
-@rule(Reverse, numerics=EXACT, summary="reversals merged")
-def merge_reversals(outer: Value) -> Proposal:
-    """Reverse(Reverse(x, a), b) -> Reverse(x, a xor b): an axis that is reversed twice is as it was."""
-    (inner,) = outer.args
-    if inner.kind is not Reverse or (outer.rank is None and inner.axes != outer.axes):
-        return None
-    axes = sorted({*inner.axes} ^ {*outer.axes})
-    return outer.op(*inner.args, axes=axes) if axes else inner.args[0]
+@rule(Reverse(Reverse(x, axes=a), axes=b), numerics=EXACT, allow_shared=True, summary="reversals merged")
+def merge_reversals(root: Value, x: Value, a: Sequence[int], b: Sequence[int]) -> Proposal:
+    """An axis that is reversed twice is as it was."""
+    require(x.rank is not None or a == b, "the rank is not known, so two numbers may mean one axis")
+    in_only_one = sorted({*a} ^ {*b})
+    if not in_only_one:
+        return x
+    return root(x, axes=in_only_one)
 
 
 merge_reversals.example(Reverse(Reverse(x, axes=[0, 1]), axes=[0]), becomes=Reverse(x, axes=[1]))
+
+RULES = (
+    remove_noop_broadcast, remove_implied_broadcast, delay_broadcast, merge_broadcasts, remove_noop_arrangement,
+    merge_concats, drop_empty_parts, join_constant_parts, concat_to_stack, cancel_split_join, cancel_join_split,
+    merge_pads, merge_tiles, merge_reversals,
+)  # fmt: skip

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
-from vizopt.engine.proposal import Proposal, because, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.proposal import Proposal, because, decline, require
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir import dtypes
 from vizopt.ir.types import f16, f32, i32, i64, u8
@@ -20,24 +21,32 @@ from vizopt.ops import (
     SpaceToDepth,
     StridedSlice,
 )  # fmt: skip
+from vizopt.rules.helpers.facts import (
+    Operands,
+)
 
-x, y = symbols("x y")
+x, y, a, b, where = symbols("x y a b where")
+cast = symbols("cast", kinds=[Cast, Bitcast])
+pick = symbols("pick", kinds=[Slice, Crop, StridedSlice, Gather, Reverse, DepthToSpace, SpaceToDepth])
+
+NOT_PLAIN = "a dtype is not known to be a plain number"
 
 
-@rule(CastLike, numerics=EXACT, summary="CastLike made Cast")
-def resolve_cast_like(cast: Value) -> Proposal:
-    """CastLike(x, y) -> Cast(x, dtype of y): the dtype is known, so y need not be computed for it."""
-    return Cast(cast.args[0], to=cast.dtype) if cast.dtype in dtypes.PLAIN else None
+@rule(CastLike(x, y), numerics=EXACT, summary="CastLike made Cast")
+def resolve_cast_like(x: Value, y: Value) -> Proposal:
+    """The dtype is known, so y need not be computed for it."""
+    require(y.dtype in dtypes.PLAIN, NOT_PLAIN, y)
+    return Cast(x, to=y.dtype)
 
 
 resolve_cast_like.example(CastLike(x, y), becomes=x.astype("int32"), inputs={"x": f32(2), "y": i32(3)})
 
 
-@rule(Cast, Bitcast, numerics=EXACT, summary="idle {op} removed")
-def remove_noop_cast(cast: Value) -> Proposal:
-    """Cast(x, dtype of x) -> x: it has that dtype already."""
-    (source,) = cast.args
-    return because(source, f"{source} is already {cast.to}.") if source.dtype == cast.to else None
+@rule(cast(x, to=a), numerics=EXACT, summary="idle {op} removed")
+def remove_noop_cast(x: Value, a: str) -> Proposal:
+    """x has that dtype already."""
+    require(x.dtype == a, "it changes the dtype")
+    return because(x, f"{x} is already {a}.")
 
 
 remove_noop_cast.example(-x.astype("float32"), becomes=-x)
@@ -58,19 +67,17 @@ def _holds(wide: str, narrow: str) -> bool:
     return bool(np.can_cast(narrow, wide))
 
 
-@rule(Cast, numerics=EXACT, summary="casts merged")
-def merge_casts(outer: Value) -> Proposal:
-    """Cast(Cast(x, a), b) -> Cast(x, b): the first cast loses nothing, so the second sees the values of x."""
-    (inner,) = outer.args
-    if inner.kind is not Cast:
-        return None
-    (source,) = inner.args
-    if source.dtype is None or not {source.dtype, inner.to, outer.to} <= dtypes.PLAIN:
-        return None
-    require(_holds(inner.to, source.dtype), f"{inner.to} cannot hold every {source.dtype}", inner)
-    if source.is_integer and inner.is_float and outer.is_integer:
-        require(_holds(outer.to, source.dtype), "an integer that does not fit wraps around, but a float need not")
-    return source if source.dtype == outer.to else outer.op(source)
+@rule(Cast(Cast(x, to=a).named("first"), to=b), numerics=EXACT, allow_shared=True, summary="casts merged")
+def merge_casts(root: Value, first: Value, x: Value, a: str, b: str) -> Proposal:
+    """The first cast loses nothing, so the second sees the values of x."""
+    if x.dtype is None or not {x.dtype, a, b} <= dtypes.PLAIN:
+        decline(NOT_PLAIN)
+    require(_holds(a, x.dtype), f"{a} cannot hold every {x.dtype}", first)
+    if x.is_integer and first.is_float and root.is_integer:
+        require(_holds(b, x.dtype), "an integer that does not fit wraps around, but a float need not")
+    if x.dtype == b:
+        return x
+    return root(x, to=b)
 
 
 merge_casts.example(-x.astype("float64").astype("float32"), becomes=-x)
@@ -79,44 +86,37 @@ merge_casts.example(x.astype("int32").astype("float32"), declines="int32 cannot 
 merge_casts.example(x.astype("float32").astype("int8"), declines="wraps around", inputs=u8(2, 3))
 
 
-@rule(Bitcast, numerics=EXACT, summary="bitcasts merged")
-def merge_bitcasts(outer: Value) -> Proposal:
-    """Bitcast(Bitcast(x, a), b) -> Bitcast(x, b): the bytes never change."""
-    (inner,) = outer.args
-    if inner.kind is not Bitcast or (source := inner.args[0]).dtype is None:
-        return None
-    if source.dtype == outer.to:
-        return source
-    ends = (dtypes.itemsize(source.dtype), dtypes.itemsize(outer.to))
-    require(dtypes.itemsize(inner.to) in ends, "the dtype in between gives the result another shape", inner)
-    return outer.op(source)
+@rule(Bitcast(Bitcast(x, to=a), to=b), numerics=EXACT, allow_shared=True, summary="bitcasts merged")
+def merge_bitcasts(root: Value, x: Value, a: str, b: str) -> Proposal:
+    """The bytes never change."""
+    require(x.dtype, NOT_PLAIN, x)
+    if x.dtype == b:
+        return x
+    ends = (dtypes.itemsize(x.dtype), dtypes.itemsize(b))
+    require(dtypes.itemsize(a) in ends, "the dtype in between gives the result another shape", root.args[0])
+    return root(x, to=b)
 
 
 merge_bitcasts.example(Bitcast(Bitcast(x, to="int32"), to="uint8"), becomes=Bitcast(x, to="uint8"))
 merge_bitcasts.example(Bitcast(Bitcast(x, to="int32"), to="uint8"), declines="another shape", inputs=i64(2))
 
 
-@rule(Slice, Crop, StridedSlice, Gather, Reverse, DepthToSpace, SpaceToDepth, numerics=EXACT)
-def delay_widening_cast(move: Value) -> Proposal:
-    """Slice(Cast(x, wider)) -> Cast(Slice(x), wider): elements are cheaper to move while they are narrow, and only
-    those that are kept need converting."""
-    cast, *others = move.args
-    if cast.kind is not Cast or cast in others or not {cast.to, cast.args[0].dtype} <= dtypes.PLAIN:
-        return None
-    (source,) = cast.args
-    if dtypes.to_numpy(source.dtype or "").itemsize >= dtypes.to_numpy(cast.to).itemsize:
-        return None
-    require(not cast.is_shared, f"{cast} is needed elsewhere", cast)
-    if move.kind is Gather:
-        before, after = cast.type.size, move.type.size
-        require(
-            isinstance(after, int) and isinstance(before, int) and after <= before,
-            "it may pick more elements than there are",
-        )
-    return cast.op(move.op(source, *others))
+@rule(pick(Cast(x, to=a).named("wide"), *where), numerics=EXACT)
+def delay_widening_cast(pick: Value, wide: Value, x: Value, a: str, where: Operands) -> Proposal:
+    """Elements are cheaper to move while they are narrow, and only those that are kept need converting."""
+    require({a, x.dtype} <= dtypes.PLAIN, NOT_PLAIN)
+    require(wide not in where, "it also says which elements to pick", wide)
+    require(dtypes.to_numpy(x.dtype or "").itemsize < dtypes.to_numpy(a).itemsize, "the cast does not widen", wide)
+    if pick.kind is Gather:
+        before, after = x.type.size, pick.type.size
+        is_fewer = isinstance(after, int) and isinstance(before, int) and after <= before
+        require(is_fewer, "it may pick more elements than there are")
+    return wide(pick(x, *where), to=a)
 
 
 _wide = x.astype("float32")
 delay_widening_cast.example(_wide[:1], becomes=x[:1].astype("float32"), inputs=f16(2, 3))
 delay_widening_cast.example((_wide[:1], _wide), declines="needed elsewhere", inputs=f16(2, 3))
 delay_widening_cast.example(Gather(_wide, [0, 1, 0]), declines="more elements", inputs=f16(2, 3))
+
+RULES = (resolve_cast_like, remove_noop_cast, merge_casts, merge_bitcasts, delay_widening_cast)

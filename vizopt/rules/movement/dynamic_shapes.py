@@ -5,9 +5,10 @@ from itertools import groupby, islice
 
 import numpy as np
 
+from vizopt.engine.define import rewrite, rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Proposal, because, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.types import Shape as Sizes
 from vizopt.ir.types import f32, shape_text
@@ -30,7 +31,7 @@ from vizopt.ops import (
 from vizopt.ops.core.elementwise import INDICES
 from vizopt.ops.core.term import Expr, Term, constant
 
-x, y = symbols("x y")
+x, y, t = symbols("x y t")
 _batch = f32("batch", 2, 3)
 
 REACH = 64
@@ -170,13 +171,15 @@ measure_inputs.example((_measured, Gather(_measured, 0)), declines="more ops", i
 measure_inputs.example(Shape(CheckNumerics(x)), declines="side effect", inputs=_batch)
 
 
-@rule(ReduceProd, numerics=EXACT, summary="product of sizes made Size")
-def count_elements(product: Value) -> Proposal:
-    """ReduceProd(Shape(x)) -> Size(x): the product of all sizes is the number of elements."""
-    (shape,) = product.args
-    if shape.kind is not Shape or shape.start or shape.end is not None or product.rank != 0:
-        return None
-    return Size(*shape.args, to=shape.to)
+count_elements = rewrite(
+    "count_elements",
+    ReduceProd(Shape(x, to=t), ...),
+    Size(x, to=t),
+    when={"its result is a vector, and Size gives a scalar": lambda root: root.rank == 0},
+    numerics=EXACT,
+    summary="product of sizes made Size",
+    explanation="The product of all sizes is the number of elements.",
+)
 
 
 count_elements.example(ReduceProd(_shape), becomes=Size(x), inputs=_batch)
@@ -221,3 +224,5 @@ def gather_sizes(op: Value) -> Proposal:
 _image = f32("batch", "height", "width")
 gather_sizes.example(Stack(_shape[2], _shape[0]), becomes=Gather(_shape, [2, 0]), inputs=_image)
 gather_sizes.example(Unsqueeze(Gather(_shape, 1), axes=[0]), becomes=Gather(_shape, [1]), inputs=_image)
+
+RULES = (reuse_sizes, measure_inputs, count_elements, gather_sizes)

@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
-from vizopt.engine.proposal import Proposal, because, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.proposal import Proposal, because, decline, require
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir import dims
 from vizopt.ir.types import Shape as Sizes
 from vizopt.ir.types import f32
 from vizopt.ops import Add, BroadcastTo, Cast, Concat, Gather, GatherND, Mul, Range, Relu, Shape, Unsqueeze
 from vizopt.ops.core.elementwise import INDICES
-from vizopt.rules.helpers.simplest_reshape import reshaped
+from vizopt.rules.helpers.facts import (
+    Operands,
+)
+from vizopt.rules.helpers.simplest_reshape import reshaped, simplest_reshape
 
-x = symbols("x")
+x, indices, a, coordinates = symbols("x indices a coordinates")
 
 Strides = tuple[Any, ...]
 """Describes the tensor whose element (i, j, ...) is i*strides[0] + j*strides[1] + ... An axis of size 1 has 0."""
@@ -76,28 +80,28 @@ def _weighted_sum(terms: Sequence[tuple[Value, Any]], shape: Sizes, depth: int) 
     return tuple(total)
 
 
-@rule(Gather, GatherND, numerics=EXACT, summary="counting {op} made a reshape")
-def remove_counting_gather(gather: Value) -> Proposal:
-    """Gather(x, Range(0, n)) -> x: the indices count through all n slices in order, so at most the shape changes."""
-    source, indices = gather.args
-    if gather.batch_dims or source.shape is None or indices.shape is None:
-        return None
-    if gather.kind is Gather:
-        places, sizes, terms = indices.shape, source.shape[gather.axis :][:1], [(indices, 1)]
-    elif indices.kind is Concat and indices.axis == len(indices.shape) - 1:
-        places, sizes = (*indices.shape[:-1], 1), source.shape[: len(indices.args)]
-        if any(coordinate.shape != places for coordinate in indices.args):
-            return None
-        terms = [(part, dims.product(sizes[axis + 1 :])) for axis, part in enumerate(indices.args)]  # type: ignore[misc]
+@rule(
+    Gather(x, indices, axis=a),
+    GatherND(x, Concat(*coordinates, axis=-1).named("indices")),
+    numerics=EXACT,
+    allow_shared=True,
+    summary="counting {op} made a reshape",
+)
+def remove_counting_gather(root: Value, x: Value, indices: Value, a: int = 0, coordinates: Operands = ()) -> Proposal:
+    """Indices such as Range(0, n) count through all n slices in order, so at most the shape changes."""
+    if x.shape is None or indices.shape is None:
+        decline("a rank is not known")
+    if coordinates:
+        places, sizes = (*indices.shape[:-1], 1), x.shape[: len(coordinates)]
+        require(all(each.shape == places for each in coordinates), "the coordinates differ in shape", indices)
     else:
-        return None
-    if _weighted_sum(terms, places, 8) != _counting(places):
-        return None
+        places, sizes = indices.shape, x.shape[a:][:1]
+    terms = [(part, dims.product(sizes[axis + 1 :])) for axis, part in enumerate(coordinates or [indices])]
+    require(_weighted_sum(terms, places, 8) == _counting(places), "the indices may not count 0, 1, 2, …", indices)
     require(dims.product(places) == dims.product(sizes), "the indices may stop before the end", indices)
-    result = reshaped(source, gather)
-    if result is None and source.kind.reshapes:
-        result = reshaped(source.args[0], gather)
-    return result and because(result, f"{indices} counts 0, 1, 2, … through all {dims.product(sizes)} places.")
+    if x.kind.reshapes and simplest_reshape(x, root) is None:
+        x = x.args[0]
+    return because(reshaped(x, like=root), f"{indices} counts 0, 1, 2, … through all {dims.product(sizes)} places.")
 
 
 _rows = Range(0, Gather(Shape(x), 0), 1)
@@ -106,3 +110,5 @@ remove_counting_gather.example(
     Gather(x, Unsqueeze(_rows, axes=[1])), becomes=Unsqueeze(x, axes=[1]), inputs=f32("batch", 3)
 )
 remove_counting_gather.example(Gather(x, _rows, axis=1), declines="before the end", inputs=f32("batch", 3))
+
+RULES = (remove_counting_gather,)

@@ -3,22 +3,26 @@
 import numpy as np
 
 from vizopt import ops
+from vizopt.engine.define import rewrite, rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, because, decline, require
-from vizopt.engine.rule import EXACT, ROUNDING, rule
+from vizopt.engine.rule import EXACT, ROUNDING
 from vizopt.engine.value import Value
 from vizopt.ir.types import f32
-from vizopt.ops import Concat, Dequantize, Pad, Quantize, ReduceMean, Relu, Sigmoid, Softmax, Transpose
-from vizopt.ops.core.kind import Kind
+from vizopt.ops import Concat, Dequantize, Gather, Pad, Quantize, ReduceMean, Relu, Shape, Sigmoid, Softmax, Transpose
 from vizopt.ops.core.term import Term
 from vizopt.ops.reduce import REDUCTIONS
-from vizopt.ops.transpose import inverse
-from vizopt.rules.helpers.axis_order import RESPELL, data_operands, measured, owed_by, region_after, sunk, untransposed
+from vizopt.ops.transpose import Perm, inverse
+from vizopt.rules.helpers.axis_order import RESPELL, data_operands, pending_in, region_after, sunk, untransposed
+from vizopt.rules.helpers.facts import (
+    kinds_with,
+)
 
-x, y = symbols("x y")
+x, y, p, q = symbols("x y p q")
 _wide = {"x": f32(2, 3), "y": f32(3, 2)}
 
-ELEMENTWISE = [kind for kind in vars(ops).values() if isinstance(kind, Kind) and kind.elementwise]
+ELEMENTWISE = kinds_with("elementwise")
+f = symbols("f", kinds=[kind for kind in ELEMENTWISE if 2 in kind.arity])
 SUMMING = [*REDUCTIONS, ops.Softmax, ops.LogSoftmax, ops.CumSum, ops.BatchNorm]
 """In another layout, a runtime may add up their terms in another order."""
 QUANTIZING = [Quantize, Dequantize]
@@ -26,21 +30,21 @@ QUANTIZING = [Quantize, Dequantize]
 
 def _sink(op: Value) -> Term | None:
     """The op in the old layout, and then the transpose, provided that this makes no more transposes."""
-    owed = {arg: own for arg in data_operands(op) if (own := owed_by(arg))}
-    if not owed or any(own.term.kind is Transpose for own in owed.values()):
+    pending = {arg: own for arg in data_operands(op) if (own := pending_in(arg))}
+    if not pending or any(own.term.kind is Transpose for own in pending.values()):
         return None  # adjacent transposes are merged first
-    transpose = next((arg for arg in owed if not arg.is_shared), next(iter(owed)))
+    transpose = next((arg for arg in pending if not arg.is_shared), next(iter(pending)))
     require(not transpose.is_shared, f"{transpose} is needed elsewhere, so this would add a transpose", transpose)
     perm = transpose.perm
     for arg in data_operands(op):
-        follows = arg in owed and owed[arg].perm == perm
+        follows = arg in pending and pending[arg].perm == perm
         require(follows or untransposed(arg, perm) is not None, f"{arg} is not transposed in the same way", arg)
-    results = sunk(op, perm, owed)
+    results = sunk(op, perm, pending)
     if results is None or len(results) > 1:
         decline(f"this {op.node.op} cannot simply work in the other layout")
     costs_nothing = op.kind.elementwise and op.type[:2] == transpose.type[:2]
     require(costs_nothing or region_after(transpose), "it would not cancel further down, so it may as well stay")
-    return results[0].paid()
+    return results[0].applied()
 
 
 @rule(*ELEMENTWISE, numerics=EXACT, aggressive=True, summary="transpose sunk through {op}")
@@ -122,7 +126,7 @@ def sink_transpose_through_branches(transpose: Value) -> Proposal:
     region = region_after(transpose)
     if region is None:
         decline("changing the layout of its branches would not leave fewer transposes")
-    exits = {value: region.owed[value].paid() for value in region.exits if value.kind is not Transpose}
+    exits = {value: region.pending[value].applied() for value in region.exits if value.kind is not Transpose}
     count = len(region.inside) - len(region.merged)
     return because(Edit(replace=exits | region.merged), f"{count} ops after {transpose} now work in the old layout.")
 
@@ -130,40 +134,49 @@ def sink_transpose_through_branches(transpose: Value) -> Proposal:
 sink_transpose_through_branches.example(Relu((_turned * Sigmoid(_turned)).T), becomes=Relu(x * Sigmoid(x)))
 sink_transpose_through_branches.example((Relu(_turned), Sigmoid(_turned)), declines="would not leave fewer")
 sink_transpose_through_branches.example(
-    (Sigmoid(Relu(_turned).T), -ops.Shape(_turned)),
-    becomes=(Sigmoid(Relu(x)), -ops.Gather(ops.Shape(x), [1, 0])),
+    (Sigmoid(Relu(_turned).T), -Shape(_turned)),
+    becomes=(Sigmoid(Relu(x)), -Gather(Shape(x), [1, 0])),
     inputs=f32("batch", 3),
 )
 
 
-@rule(ops.Shape, numerics=EXACT, summary="Transpose only measured")
-def measure_before_transpose(shape: Value) -> Proposal:
-    """Shape(Transpose(x, p)) -> Shape(x)[p]: only the sizes need to be reordered, and not the elements."""
-    (transpose,) = shape.args
-    if (owed := owed_by(transpose)) is None:
-        return None
-    require(not transpose.is_shared, f"{transpose} is needed elsewhere, so it would be computed anyway", transpose)
-    return measured(shape, owed)
+@rule(Shape(Transpose(x, perm=p), ...), numerics=EXACT, summary="Transpose only measured")
+def measure_before_transpose(root: Value, x: Value, p: Perm) -> Proposal:
+    """Only the sizes need to be reordered, and not the elements."""
+    require(p, "the rank is not known")
+    order = np.array(p[root.start : root.end], root.to)
+    return Gather(Shape(x, to=root.to), order)
 
 
-measure_before_transpose.example(ops.Shape(x.T), becomes=ops.Gather(ops.Shape(x), [1, 0]), inputs=f32("batch", 3))
-measure_before_transpose.example((ops.Shape(_turned), _turned), declines="needed elsewhere", inputs=f32("batch", 3))
+measure_before_transpose.example(Shape(x.T), becomes=Gather(Shape(x), [1, 0]), inputs=f32("batch", 3))
+measure_before_transpose.example((Shape(_turned), _turned), declines="needed elsewhere", inputs=f32("batch", 3))
 
 
-@rule(Transpose, numerics=EXACT, aggressive=True, summary="two transposes traded for one")
-def move_transpose_to_operand(second: Value) -> Proposal:
-    """Transpose(Transpose(x) + y) -> x + Transpose(y): one transpose on the other operand does the work of two."""
-    (op,) = second.args
-    if not op.kind.elementwise or len(op.node.operands) != 2 or not second.perm:
-        return None
-    undone = [arg for arg in op.args if arg.kind is Transpose and arg.perm == inverse(second.perm)]
-    other = [arg for arg in op.args if arg.kind is not Transpose and not arg.is_constant and arg.rank == op.rank]
-    if not undone or not other or op.rank is None:
-        return None
-    for inner in (op, *undone):
-        require(not inner.is_shared, f"{inner} is needed elsewhere, so no transpose would be saved", inner)
-    return op.op(*(arg.args[0] if arg in undone else second.op(arg) for arg in op.args))
+move_transpose_to_operand = rewrite(
+    "move_transpose_to_operand",
+    {
+        Transpose(f(Transpose(x, perm=p), y), perm=q): f(x, Transpose(y, perm=q)),
+        Transpose(f(y, Transpose(x, perm=p)), perm=q): f(Transpose(y, perm=q), x),
+    },
+    when={
+        "q does not undo p": lambda p, q: q and p == inverse(q),
+        "y is broadcast along leading axes": lambda y, q: y.rank == len(q),
+        "y needs no Transpose of its own, so this one can sink": lambda y: (
+            y.kind is not Transpose and not y.is_constant
+        ),
+    },
+    allow_shared=False,
+    numerics=EXACT,
+    aggressive=True,
+    summary="two transposes traded for one",
+    explanation="One transpose on the other operand does the work of two.",
+)
 
 
 move_transpose_to_operand.example((x.T + y).T, becomes=x + y.T, inputs=_wide)
 move_transpose_to_operand.example(((_turned + y).T, _turned), declines="needed elsewhere", inputs=_wide)
+
+RULES = (
+    sink_transpose, sink_transpose_past_axes, sink_transpose_past_reduction, sink_transpose_past_quantization,
+    sink_transpose_through_branches, measure_before_transpose, move_transpose_to_operand,
+)  # fmt: skip

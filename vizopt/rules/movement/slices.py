@@ -1,13 +1,14 @@
 """Slices that take everything, that follow each other, or that undo a join."""
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
-from vizopt.engine.proposal import Edit, Proposal, because, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.proposal import Edit, Proposal, because, decline, require
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.errors import ShapeError
 from vizopt.ir import dims
@@ -15,10 +16,15 @@ from vizopt.ir.types import f32, shape_text
 from vizopt.ops import Concat, Crop, Gather, Relu, Slice, Split, Stack, StridedSlice, Unsqueeze
 from vizopt.ops.core.term import Term
 from vizopt.ops.inference.strided import SlicePlan, Span, strided_slice
+from vizopt.rules.helpers.facts import (
+    Operands,
+)
 from vizopt.rules.helpers.simplest_reshape import reshaped
 
-x, y = symbols("x y")
+x, y, xs, a, b = symbols("x y xs a b")
 SLICES = (Slice, Crop, StridedSlice)
+slice1, slice2 = symbols("slice1 slice2", kinds=SLICES)
+cut, join = symbols("cut", kinds=[*SLICES, Gather]), symbols("join", kinds=[Stack, Concat])
 _WHOLE = Span()
 _OPEN: Any = _WHOLE.end
 
@@ -63,15 +69,13 @@ def _cut_axes(cut: Value, plan: SlicePlan) -> list[int]:
     return [axis for axis, (size, kept, step) in enumerate(rows) if kept != size or (step != 1 and size != 1)]
 
 
-@rule(*SLICES, Gather, numerics=EXACT, summary="idle {op} removed")
-def remove_noop_slice(cut: Value) -> Proposal:
-    """x[0:n] -> x: it keeps every element, in order. If it also adds or drops axes of size 1, it is a reshape."""
-    source, plan = cut.args[0], _plan(cut)
-    if plan is None or plan.processing_shape != source.shape:
-        return None
+@rule(cut(x, *a), numerics=EXACT, summary="idle {op} removed")
+def remove_noop_slice(cut: Value, x: Value) -> Proposal:
+    """It keeps every element, in order, as x[0:n] does. If it also adds or drops axes of size 1, it is a reshape."""
+    if (plan := _plan(cut)) is None or plan.processing_shape != x.shape:
+        decline("it may leave out elements")
     require(not _cut_axes(cut, plan), "it keeps every element, but not in their order")
-    result = reshaped(source, cut)
-    return result and because(result, f"It takes all of {shape_text(source.shape)}.")
+    return because(reshaped(x, like=cut), f"It takes all of {shape_text(x.shape)}.")
 
 
 remove_noop_slice.example(Relu(x[:, 0:3]), becomes=Relu(x), inputs=f32("batch", 3))
@@ -119,20 +123,24 @@ def _one_after_another(first: Any, second: Any) -> Span:
     return Span(begin, end, first.stride * second.stride)
 
 
-@rule(*SLICES, numerics=EXACT, summary="slices merged")
-def merge_slices(outer: Value) -> Proposal:
-    """x[1:][:, :2] -> x[1:, :2]: a box within a box is one box."""
-    inner = outer.args[0]
-    if not (first := _constant_spans(inner)) or not (second := _constant_spans(outer)):
-        return None
-    source, axes = inner.args[0], sorted({*first, *second})
-    spans = {axis: _one_after_another(first.get(axis, _WHOLE), second.get(axis, _WHOLE)) for axis in axes}
+def _sliced(x: Value, spans: dict[int, Span], like: Value) -> Term:
+    """In the same spelling as `like`, if the format has that."""
     begins, ends, steps = np.array(list(spans.values()), np.int64).T.copy()
-    ways: list[Term] = [Slice(source, begins, ends, axes=axes, steps=steps)]
-    index = [spans.get(axis, _WHOLE) for axis in range(axes[-1] + 1)]
-    pythonic = source[tuple(slice(at or None, None if end == _OPEN else end, step) for at, end, step in index)]
-    ways.insert(outer.kind is Slice, pythonic)
-    return next(filter(outer.can_write, ways), ways[0])
+    ways: list[Term] = [Slice(x, begins, ends, axes=list(spans), steps=steps)]
+    index = [spans.get(axis, _WHOLE) for axis in range(max(spans) + 1)]
+    pythonic = x[tuple(slice(at or None, None if end == _OPEN else end, step) for at, end, step in index)]
+    ways.insert(like.kind is Slice, pythonic)
+    return next(filter(like.can_write, ways), ways[0])
+
+
+@rule(slice2(slice1(x, *a), *b), numerics=EXACT, allow_shared=True, summary="slices merged")
+def merge_slices(slice1: Value, slice2: Value, x: Value) -> Proposal:
+    """A box within a box is one box: x[1:][:, :2] is x[1:, :2]."""
+    if not (first := _constant_spans(slice1)) or not (second := _constant_spans(slice2)):
+        decline("one of them does not just cut axes forwards, between constant bounds")
+    axes = sorted({*first, *second})
+    both = {axis: _one_after_another(first.get(axis, _WHOLE), second.get(axis, _WHOLE)) for axis in axes}
+    return _sliced(x, both, like=slice2)
 
 
 _grid = f32("batch", 8)
@@ -150,19 +158,17 @@ def _block(cut: Value) -> tuple[int, Any, Any] | None:
     return axes[0], plan.begin[axes[0]], plan.end[axes[0]]
 
 
-@rule(*SLICES, Gather, numerics=EXACT, summary="part taken directly")
-def pick_from_joined(cut: Value) -> Proposal:
-    """Stack(x, y)[1] -> y: the slice takes exactly one of the tensors that were stacked or concatenated."""
-    joined = cut.args[0]
-    if joined.kind not in (Stack, Concat) or (block := _block(cut)) is None or block[0] != joined.axis:
-        return None
-    if any(part.shape is None for part in joined.args):
-        return None
-    lengths = [1 if joined.kind is Stack else (part.shape or ())[joined.axis] for part in joined.args]
-    edges = [0, *accumulate(lengths)]
-    parts = [part for part, *span in zip(joined.args, edges, edges[1:]) if tuple(span) == block[1:]]
-    require(parts, "the slice does not begin and end where one part does")
-    return reshaped(parts[0], cut)
+@rule(cut(join(*xs), *a), numerics=EXACT, allow_shared=True, summary="part taken directly")
+def pick_from_joined(cut: Value, join: Value, xs: Operands) -> Proposal:
+    """The slice takes exactly one of the tensors that were stacked or concatenated: Stack(x, y)[1] is y."""
+    if (block := _block(cut)) is None or block[0] != join.axis:
+        decline("it does not take neighbours along just the joined axis")
+    require(all(part.shape is not None for part in xs), "the shape of a part is not known")
+    edges = [0, *accumulate(1 if join.kind is Stack else (part.shape or ())[join.axis] for part in xs)]
+    spans = list(pairwise(edges))
+    require(block[1:] in spans, "the slice does not begin and end where one part does")
+    i = spans.index(block[1:])
+    return reshaped(xs[i], like=cut)
 
 
 pick_from_joined.example(x - Stack(x, y)[1], becomes=x - y)
@@ -200,3 +206,5 @@ _halves, _wide = Split(x, axis=1, sizes=[2, 2]), f32("batch", 4)
 slices_to_split.example(x[:, :2] * x[:, 2:], becomes=_halves * _halves.output(1), inputs=_wide)
 slices_to_split.example(x[:, :1] * x[:, 1:2], declines="cover only 2 of 4", inputs=_wide)
 slices_to_split.example((x[:, :2], x[:, 2:]), declines="is an output", inputs=_wide)
+
+RULES = (remove_noop_slice, merge_slices, pick_from_joined, slices_to_split)

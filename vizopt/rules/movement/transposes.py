@@ -1,39 +1,38 @@
 """Transposes that undo each other, or can be done as one."""
 
+from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, because, require
-from vizopt.engine.rule import EXACT, rule
+from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.types import f32
 from vizopt.ops import CheckNumerics, Relu, StopGradient, Transpose
-from vizopt.ops.transpose import compose, is_identity
+from vizopt.ops.transpose import Perm, compose, is_identity
 
-x = symbols("x")
+x, p, q = symbols("x p q")
+_twice = Transpose(Transpose(x, perm=p), perm=q)
 _cube = f32(2, 3, 4)
 _turned = x.transpose(1, 2, 0)
 
 
-def _undoes(second: Value, first: Value) -> bool:
-    if first.perm is None or second.perm is None:  # of unknown rank, and reversing all axes
-        return first.perm == second.perm
-    return is_identity(compose(first.perm, second.perm))
+def _undoes(q: Perm | None, p: Perm | None) -> bool:
+    """Of a value of unknown rank, no `perm` means reversing all axes."""
+    return p == q if p is None or q is None else is_identity(compose(p, q))
 
 
-def _perm(transpose: Value) -> object:
-    return list(transpose.perm) if transpose.perm is not None else "reversing"
+def _text(perm: Perm | None) -> object:
+    return "reversing" if perm is None else list(perm)
 
 
-@rule(Transpose, numerics=EXACT, summary="transposes cancelled")
-def cancel_transposes(second: Value) -> Proposal:
-    """Transpose(Transpose(x, p), p⁻¹) -> x: the second puts every axis back. A Transpose that moves no axis goes
-    too."""
-    (first,) = second.args
-    if second.perm is not None and is_identity(second.perm):
-        return because(first, f"{_perm(second)} leaves every axis where it is.")
-    if first.kind is not Transpose:
-        return None
-    require(_undoes(second, first), f"{_perm(second)} does not undo {_perm(first)}", first)
-    return because(first.args[0], f"{_perm(second)} undoes {_perm(first)}.")
+@rule(_twice, Transpose(x, perm=q), numerics=EXACT, summary="transposes cancelled")
+def cancel_transposes(root: Value, x: Value, q: Perm | None, p: Perm | None = None) -> Proposal:
+    """If q undoes p, every axis is back where it was. A Transpose that moves no axis goes too."""
+    (first,) = root.args
+    if first == x:
+        require(q is not None and is_identity(q), "it moves some axes, and no Transpose before it moves them back")
+        return because(x, f"{_text(q)} leaves every axis where it is.")
+    require(_undoes(q, p), f"{_text(q)} does not undo {_text(p)}", first)
+    return because(x, f"{_text(q)} undoes {_text(p)}.")
 
 
 cancel_transposes.example(Relu(_turned.transpose(2, 0, 1)), becomes=Relu(x), inputs=_cube)
@@ -52,7 +51,8 @@ def cancel_transpose_chain(second: Value) -> Proposal:
         (first,) = first.args
     if not chain or first.kind is not Transpose:
         return None
-    require(_undoes(second, first), f"{_perm(second)} does not undo {_perm(first)}", first)
+    p, q = first.perm, second.perm
+    require(_undoes(q, p), f"{_text(q)} does not undo {_text(p)}", first)
     for link in chain:
         require(not link.is_output, f"{link} is an output, so it must keep its transposed shape", link)
         require(not link.is_shared, f"the chain branches at {link}, whose other users need it transposed", link)
@@ -61,7 +61,7 @@ def cancel_transpose_chain(second: Value) -> Proposal:
     return Edit(
         change={head: head.reading({first: first.args[0]})},
         replace={second: tail},
-        note=f"{_perm(second)} undoes {_perm(first)}, and the chain between them ({ops}) works in any layout.",
+        note=f"{_text(q)} undoes {_text(p)}, and the chain between them ({ops}) works in any layout.",
     )
 
 
@@ -76,13 +76,14 @@ cancel_transpose_chain.example((Relu(_checked.transpose(2, 0, 1)), _checked), de
 cancel_transpose_chain.example((Relu(_checked.transpose(2, 0, 1)), -_checked), declines="branches", inputs=_cube)
 
 
-@rule(Transpose, numerics=EXACT, summary="transposes composed")
-def compose_transposes(second: Value) -> Proposal:
-    """Transpose(Transpose(x, p), q) -> Transpose(x, p∘q): two reorderings are one reordering."""
-    (first,) = second.args
-    if first.kind is not Transpose or None in (first.perm, second.perm) or _undoes(second, first):
-        return None
-    return second.op(*first.args, perm=compose(first.perm, second.perm))
+@rule(_twice, numerics=EXACT, allow_shared=True, summary="transposes composed")
+def compose_transposes(root: Value, x: Value, p: Perm, q: Perm) -> Proposal:
+    """Two reorderings are one reordering."""
+    require(not _undoes(q, p), "the two cancel, which is a case for cancel_transposes")
+    require(None not in (p, q), "the rank is not known")
+    return root(x, perm=compose(p, q))
 
 
 compose_transposes.example(_turned.transpose(0, 2, 1), becomes=x.transpose(1, 0, 2), inputs=_cube)
+
+RULES = (cancel_transposes, cancel_transpose_chain, compose_transposes)

@@ -9,7 +9,9 @@ from functools import cache
 from vizopt.formats.onnx import schemas
 from vizopt.formats.onnx.types import SCHEMA_NAMES
 from vizopt.ir import dtypes
+from vizopt.ops.core.target import Target
 
+TARGET = Target(broadcast_rank=None)
 NEWEST_OPSET = 28
 """onnxruntime 1.32 loads no later one."""
 

@@ -10,9 +10,11 @@ from typing import Any
 from vizopt import ops
 from vizopt.ir.types import Type
 from vizopt.ops.core.kind import Kind, check
+from vizopt.ops.core.target import Target
 from vizopt.ops.core.term import Expr
 from vizopt.ops.inference.windows import split_image
 
+TARGET = Target(fuses_quantization=False)
 MAX_RANK = 12
 """oneDNN's limit. Past it, some kernels crash."""
 MAX_RANKS = {
