@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from vizopt.ir.graph import Graph
 from vizopt.ir.node import EMPTY, Node, Ref
 from vizopt.ir.types import Type
 from vizopt.limits import MAX_NESTING
+from vizopt.markup import render
 
 METRICS = {
     "ops": ("ops", ""),
@@ -113,14 +113,8 @@ class Cost:
     def _repr_html_(self) -> str:
         total = self.at()
         dearest = sorted(total.nodes.items(), key=lambda item: (item[1].flops, item[1].bytes_moved), reverse=True)
-        rows = [["", *(label for label, _ in METRICS.values())], ["total", *_amounts(total)]]
-        rows += [[name, *_amounts(own)] for name, own in dearest[:SHOWN_NODES] if own.ops]
-        html = [
-            "".join(f"<th>{escape(cell)}</th>" if i < 2 else f"<td>{escape(cell)}</td>" for cell in row)
-            for i, row in enumerate(rows)
-        ]
-        caption = escape("; ".join(["Cost, with the dearest nodes", *self.notes]))
-        return f"<table><caption>{caption}</caption>{''.join(f'<tr>{row}</tr>' for row in html)}</table>"
+        rows = [(name, _amounts(own)) for name, own in dearest[:SHOWN_NODES] if own.ops]
+        return render("reports.cost", [label for label, _ in METRICS.values()], _amounts(total), rows, self.notes)
 
 
 def _evaluated(formula: Dim, sizes: Mapping[str, int]) -> Dim:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from html import escape
 from itertools import groupby
 from typing import Any
 
@@ -14,9 +13,9 @@ import numpy as np
 from vizopt.engine.step import Step
 from vizopt.errors import printable
 from vizopt.ir.graph import Graph
+from vizopt.markup import render
 
 IDENTICAL, ROUNDING, WRONG, NOT_CHECKED = STATUSES = ("identical", "rounding", "wrong", "not checked")
-_COLOURS = dict(zip(STATUSES, ("#2e8b57", "#3b82c4", "#d33", "#888")))
 _LISTED = 5
 """How many wrong steps, and how many reasons for not checking, a report spells out."""
 
@@ -41,7 +40,7 @@ class Verdict:
         return f"<{self}>"
 
     def _repr_html_(self) -> str:
-        return _line(self.status, str(self))
+        return render("reports.verdict", self.status, str(self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +67,7 @@ class Fault:
         return f"<Fault: {self}>"
 
     def _repr_html_(self) -> str:
-        return _line(WRONG, str(self)) + (f"<pre>{escape(str(self.reproducer))}</pre>" if self.reproducer else "")
+        return render("reports.fault", self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,17 +129,8 @@ class Report:
         return f"<Report: {self.summary}>"
 
     def _repr_html_(self) -> str:
-        runs = [(status, len([*run])) for status, run in groupby(verdict.status for verdict in self.verdicts)]
-        bar = "".join(
-            f'<span title="{count} {status}" style="flex:{count} 0 1px;background:{_COLOURS[status]}"></span>'
-            for status, count in runs
-        )
-        lines = "".join(_line(status, text) for status, text in self._details())
-        return f'<p><b>{escape(self.summary)}</b></p><div style="display:flex;height:8px">{bar}</div>{lines}'
-
-
-def _line(status: str, text: str) -> str:
-    return f'<p style="margin:4px 0;padding-left:6px;border-left:4px solid {_COLOURS[status]}">{escape(text)}</p>'
+        stretches = [(status, len([*run])) for status, run in groupby(verdict.status for verdict in self.verdicts)]
+        return render("reports.check", self.summary, stretches, self._details())
 
 
 def _number(value: Any, other: Any) -> str:

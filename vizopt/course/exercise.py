@@ -6,10 +6,10 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 from vizopt.errors import VizoptError
+from vizopt.markup import render
 from vizopt.view.picture import Picture
 
 RIGHT, WRONG, UNANSWERED = "Right.", "Not yet.", "Your turn."
@@ -99,13 +99,8 @@ def _is_blank(answer: Any) -> bool:
 
 
 def _card(heading: str, text: str, picture: Picture | None, colour: str) -> str:
-    """Inline styles and a PNG, since that is what an untrusted notebook keeps."""
-    body = re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
-    image = ""
+    image = None
     if picture:
         data, sizes = picture._repr_mimebundle_()
-        image = f'<img src="data:image/png;base64,{data["image/png"]}" width="{sizes["image/png"]["width"]}">'
-    return (
-        f'<div class="mathjax_ignore" style="margin:4px 0;padding:6px 12px;border-left:4px solid {colour}">'
-        f'<p style="margin:0"><b>{heading}</b> {body}</p>{image}</div>'
-    )
+        image = {"png": data["image/png"], "width": sizes["image/png"]["width"]}
+    return render("cards.exercise", heading, re.split("`([^`]+)`", text), image, colour)

@@ -38,6 +38,11 @@ class Step(Shown):
         return site_name(self.rule, self.history.scope, self.root)
 
     @property
+    def title(self) -> str:
+        """What a timeline calls it, and the steps like it."""
+        return self.rule.name
+
+    @property
     def scope(self) -> tuple[str, ...]:
         """The way down to the subgraph or function in which it happened. Empty for the model itself."""
         return self.history.scope

@@ -26,6 +26,16 @@ if TYPE_CHECKING:
     from vizopt.check.report import Report
 
 
+class Difference(Step):
+    """One place where two graphs differ."""
+
+    __slots__ = ()
+
+    @property
+    def title(self) -> str:
+        return self.rule.summary
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Diff(Run):
     """Two graphs and their differences. In `after`, a node that was merely renamed has its old name again."""
@@ -80,7 +90,8 @@ def _diff(before: Graph, other: Graph) -> Diff:
         rule = Rule("difference", (), lambda value: None, title, "One place where the graphs differ.", summary=title)
         root = next((name for name in reversed(changes) if changes[name] is None), list(changes)[-1])
         note = _note(before, after, list(changes))
-        steps.append(Step(len(steps), rules.setdefault(title, rule), "diff", root, history, position, note=note))
+        rule = rules.setdefault(title, rule)
+        steps.append(Difference(len(steps), rule, "diff", root, history, position, note=note))
 
     # Control edges run between distant nodes, and would join all places into one. So they get steps of their own.
     old, new = _with_common_controls(before, after), _with_common_controls(after, before)

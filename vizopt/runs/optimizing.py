@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from vizopt.engine.driver import drive
 from vizopt.engine.growth import Growth
+from vizopt.engine.history import Snapshot
 from vizopt.engine.pipeline import Pipeline
 from vizopt.engine.rewriter import Rewriter
+from vizopt.engine.rule import PRUNE, Rule
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, expect, suggest
 from vizopt.formats.files import as_graph
@@ -19,7 +22,8 @@ from vizopt.ir.graph import Graph, Scope
 from vizopt.progress import progress
 from vizopt.runs.options import Choice, Options, pipeline_of
 from vizopt.runs.run import Run
-from vizopt.runs.why import WhyNot, why_not
+from vizopt.runs.toggles import Toggles
+from vizopt.runs.why import Reason, WhyNot, opportunities, why_not
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +41,36 @@ class Optimization(Run):
         steps, end, error, growth = drive(graph, pipeline, options.opset, on_step)
         return Optimization(graph, steps, end, pipeline, options, growth, error=error)
 
+    @property
+    def toggles(self) -> Toggles:
+        return Toggles(self.options, self.pipeline)
+
+    @property
+    def categories(self) -> list[str]:
+        usual = [each.name for each in pipeline_of(Options()).passes]
+        own = {each.name for each in self.pipeline.passes} | {step.pass_name for step in self.steps}
+        return [*usual, *sorted(own.difference(usual))]
+
+    def category(self, step: Step) -> str:
+        return step.pass_name
+
+    def with_steps(self, steps: tuple[Step, ...], end: Snapshot) -> Run:
+        return replace(self, steps=steps, end=end, error=None)
+
+    def would_fire(self) -> Counter[Rule]:
+        off = [rule for rule in self.pipeline.rules if rule not in self.pipeline.enabled]
+        counts: Counter[Rule] = Counter()
+        for _, graph in self.after.scopes() if off else ():
+            rewriter = Rewriter(graph, [], None, self.after.functions)
+            counts.update(rule for rule, _ in opportunities(rewriter, off))
+            if PRUNE in off and rewriter.workspace.dead:
+                counts[PRUNE] += 1
+        return counts
+
+    def near_misses(self) -> list[Reason]:
+        reasons = (reason for node in self.after for reason in self.why_not(node.name, ()) if reason.root == node.name)
+        return [reason for reason in reasons if reason.rule in self.pipeline.enabled]
+
     @cached_property
     def _rewriters(self) -> dict[Scope, Rewriter]:
         """One for each graph of the result that has been asked about."""
@@ -45,16 +79,16 @@ class Optimization(Run):
     def why_not(self, node: str, scope: Scope | None = None) -> WhyNot:
         """Without a `scope`, it asks about the outermost node of this name."""
         expect(node, str, "`why_not` takes a node's name")
-        name = self.after.outputs[node].node if not scope and node in self.after.outputs else node
-        for path, graph in self.after.scopes():
-            if name in graph and scope in (None, path):
-                if path not in self._rewriters:
-                    self._rewriters[path] = Rewriter(graph, [], None, self.after.functions)
-                if self._rewriters[path].workspace.is_live(name):
-                    return why_not(self._rewriters[path], self.pipeline, name, path, self._growth)
-        if step := next((step for step in self.steps if name in step.removed), None):
+        name = self.after.outputs[node].node if scope is None and node in self.after.outputs else node
+        homes = [(path, graph) for path, graph in self.after.scopes() if name in graph and scope in (None, path)]
+        for path, graph in homes:
+            if path not in self._rewriters:
+                self._rewriters[path] = Rewriter(graph, [], None, self.after.functions)
+            if self._rewriters[path].workspace.is_live(name):
+                return why_not(self._rewriters[path], self.pipeline, name, path, self._growth)
+        if step := next((step for step in self.steps if name in step.removed and scope in (None, step.scope)), None):
             return WhyNot(name, (), f"Step {step.index} ({step.rule.name}) removed it: {step.explanation}")
-        if name in self.after:
+        if homes:
             return WhyNot(name, (), "It is dead: no output needs it, and `prune` would delete it.")
         known = [node.name for graph in (self.before, self.after) for node in graph.walk()]
         raise VizoptError(f"This run has no node {node!r}.{suggest(node, known)}")
@@ -96,6 +130,15 @@ def optimize(
 def run_with(graph: Any, options: Options, on_step: Callable[[Step], object] | None = None) -> Optimization:
     """Like `optimize`, but silent. `on_step` may raise to cancel."""
     return Optimization.of(as_graph(graph), pipeline_of(options), options, on_step)
+
+
+def run_of(graph: Any, options: Options) -> Run:
+    """For a widget, which takes a run, or else what `optimize` takes."""
+    if not isinstance(graph, Run):
+        return optimize(graph, **vars(options))
+    if options != Options():
+        raise VizoptError("A run has its options already. Pass its graph, run.before, to give others.")
+    return graph
 
 
 def stray_sites(run: Optimization) -> list[str]:

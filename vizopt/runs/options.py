@@ -55,7 +55,7 @@ def pipeline_of(options: Options) -> Pipeline:
 
     choices = (*options.enable, *options.disable, *(options.only or ()))
     _check_names([*options.enable, *(options.only or ())])
-    passes = _ordered(_with_custom(PASSES, [c for c in choices if isinstance(c, Rule)]), options.order)
+    passes = in_order(_with_custom(PASSES, [c for c in choices if isinstance(c, Rule)]), options.order)
     rules = {rule.name: rule for each in passes for rule in each.rules}
     groups = {each.name: each.rules for each in passes}
 
@@ -110,7 +110,7 @@ def _with_custom(builtin: Sequence[Pass], given: Iterable[Rule]) -> list[Pass]:
     return passes
 
 
-def _ordered(passes: Sequence[Pass], order: Sequence[str]) -> tuple[Pass, ...]:
+def in_order(passes: Sequence[Pass], order: Sequence[str]) -> tuple[Pass, ...]:
     """The named passes trade places so as to stand in that order. The others stay where they are."""
     by_name = {each.name: each for each in passes}
     for name in order:

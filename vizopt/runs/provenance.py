@@ -101,8 +101,8 @@ class Catalogue:
         node = (at.new.get(name) if at and at.scope == scope else None) or self.nodes[scope, name]
         history = tuple(self._history(scope, name))
         is_gone = any(verb in ("left dead", "deleted") for verb, _ in history)
-        asked = self.run.pipeline.passes and name in self.after.get(scope, ()) and not is_gone
-        why_not = self.run.why_not(name) if asked else None
+        asked = self.run.toggles and name in self.after.get(scope, ()) and not is_gone
+        why_not = self.run.why_not(name, scope) if asked else None
         return Provenance(node, scope, history, self._origins(scope, name), why_not)
 
     def _history(self, scope: Scope, name: str) -> Iterator[Event]:

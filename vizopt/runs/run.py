@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vizopt.engine.history import Snapshot
+from vizopt.engine.history import History, Snapshot
 from vizopt.engine.rule import Rule
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, counted, printable
-from vizopt.ir.graph import Graph
+from vizopt.ir.graph import Graph, Scope
 from vizopt.ir.shown import Shown
-from vizopt.runs.why import WhyNot
+from vizopt.runs.toggles import Toggles
+from vizopt.runs.why import Reason, WhyNot
 
 if TYPE_CHECKING:
     from vizopt.check.report import Report
@@ -58,6 +60,13 @@ class Run(Shown):
     error: VizoptError | None = field(default=None, kw_only=True)
     """Why it stopped early, if a rule raised, looped or built an invalid graph. The steps so far are kept."""
 
+    @staticmethod
+    def showing(subject: Run | Step | Graph) -> Run:
+        """A graph is a run of no steps, and a step a run of one."""
+        if isinstance(subject, Step):
+            return Run(subject.before, (replace(subject, index=0),), subject.new)
+        return subject if isinstance(subject, Run) else Run(subject, (), History(subject).now)
+
     @cached_property
     def after(self) -> Graph:
         return self.end.model()
@@ -66,7 +75,33 @@ class Run(Shown):
     def groups(self) -> list[StepGroup]:
         return grouped(self.steps)
 
-    def why_not(self, node: str) -> WhyNot:
+    @property
+    def toggles(self) -> Toggles | None:
+        """What can be switched to get another run. None if no rules made this one."""
+        return None
+
+    @property
+    def categories(self) -> list[str]:
+        """What `category` can give, in an order that toggles do not change."""
+        return list(dict.fromkeys(map(self.category, self.steps)))
+
+    def category(self, step: Step) -> str:
+        """The steps of one category share a colour."""
+        return step.title
+
+    def with_steps(self, steps: tuple[Step, ...], end: Snapshot) -> Run:
+        """Another way on from the same graph."""
+        return Run(self.before, steps, end)
+
+    def would_fire(self) -> Counter[Rule]:
+        """For each rule that is off, the number of places in the result at which it applies."""
+        return Counter()
+
+    def near_misses(self) -> list[Reason]:
+        """Where in the result the rules that are on decline."""
+        return []
+
+    def why_not(self, node: str, scope: Scope | None = None) -> WhyNot:
         """Which rules declined at a node of the result, and why; and which would fire but are off."""
         return WhyNot(node, (), "A diff runs no rules. Ask a run: vizopt.optimize(graph).why_not(node).")
 

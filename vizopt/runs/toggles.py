@@ -1,74 +1,110 @@
-"""The switches of a run: what each does to its options, and which of those that are off would make a difference."""
+"""The switches of a run, and what each does to its options."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from vizopt.engine.pipeline import CUSTOM, Pipeline
-from vizopt.engine.rewriter import Rewriter
-from vizopt.engine.rule import EXACT, PRUNE, Rule
+from vizopt.engine.rule import EXACT, Rule
+from vizopt.engine.step import Step, site_name
 from vizopt.errors import VizoptError, suggest
-from vizopt.runs.options import Choice, Options, pipeline_of
-from vizopt.runs.run import Run
-from vizopt.runs.why import opportunities
+from vizopt.ir.graph import Scope
+from vizopt.runs.options import Choice, Options, in_order, pipeline_of
+from vizopt.runs.why import Reason
 
 FLAGS = ("aggressive", "exact")
 
 
-def is_on(options: Options, name: str) -> bool:
-    """`name` is a flag, a site, a rule, or a pass, which is on if any of its rules is."""
-    if name in FLAGS:
-        return bool(getattr(options, name))
-    pipeline = pipeline_of(options)
-    if "@" in name:
-        return name not in pipeline.skipped_sites
-    return not pipeline.enabled.isdisjoint(_members(pipeline, name))
+@dataclass(frozen=True)
+class Toggles:
+    """Options as switches: one for each flag, pass, rule and site. An edit gives other toggles."""
 
+    options: Options
+    pipeline: Pipeline = field(compare=False, repr=False)
+    """The one that the options choose."""
 
-def switched(options: Options, name: str, on: bool) -> Options:
-    """The options with one switch set. Setting it back gives the first options again where it can."""
-    if is_on(options, name) == on:
-        return options
-    if name in FLAGS:
-        return replace(options, **{name: on})  # type: ignore[arg-type]
-    pipeline = pipeline_of(options)
-    if "@" in name:
-        _members(pipeline, name.partition("@")[0])
-        return replace(options, disable=_without(options.disable, [name]) if on else (*options.disable, name))
-    members = _members(pipeline, name)
-    if members and members[0].name == name:
-        return _rule_switched(options, pipeline, members[0], on)
-    if not on:
-        return replace(options, disable=(*options.disable, name))
-    options = replace(options, disable=_without(options.disable, [name]))
-    if not is_on(options, name):
-        for rule in [rule for rule in members if rule.name in map(_name, options.disable)] or members:
-            options = switched(options, rule.name, True)
-    return options
+    @staticmethod
+    def of(options: Options) -> Toggles:
+        return Toggles(options, pipeline_of(options))
 
+    @property
+    def mentioned(self) -> set[str]:
+        """The rules and passes that the options name, be it only in a site."""
+        choices = (*self.options.enable, *self.options.disable, *(self.options.only or ()))
+        return {_name(choice).partition("@")[0] for choice in choices}
 
-def _rule_switched(options: Options, pipeline: Pipeline, rule: Rule, on: bool) -> Options:
-    home = pipeline.pass_of(rule)
-    # A user's rule is known only while the options hold the object itself.
-    choice = rule if home.name == CUSTOM else rule.name
-    enable, disable = (_without(each, [rule.name]) for each in (options.enable, options.disable))
-    if on and home.name in disable:  # `disable` beats `enable`, so the pass gives way to its other rules
-        others = (other.name for other in home.rules if other is not rule and other.name not in disable)
-        disable = (*(each for each in disable if each != home.name), *others)
-    options = replace(options, enable=enable, disable=disable)
-    if choice is not rule and is_on(options, rule.name) == on:
-        return options
-    return replace(options, enable=(*enable, choice)) if on else replace(options, disable=(*disable, choice))
+    def rules_of(self, choice: Choice) -> list[Rule]:
+        """The rules of a pass, or a rule alone."""
+        name, known = _name(choice), {each.name: list(each.rules) for each in self.pipeline.passes}
+        known |= {rule.name: [rule] for rule in self.pipeline.rules}
+        if name not in known:
+            raise VizoptError(f"There is no rule or pass named {name!r}.{suggest(name, known)}")
+        return known[name]
 
+    def is_on(self, name: str) -> bool:
+        """A pass is on if any of its rules is."""
+        if name in FLAGS:
+            return bool(getattr(self.options, name))
+        if "@" in name:
+            return name not in self.pipeline.skipped_sites
+        return not self.pipeline.enabled.isdisjoint(self.rules_of(name))
 
-def _members(pipeline: Pipeline, name: str) -> list[Rule]:
-    known = {each.name: list(each.rules) for each in pipeline.passes}
-    known |= {rule.name: [rule] for rule in pipeline.rules}
-    if name not in known:
-        raise VizoptError(f"There is no rule or pass named {name!r}.{suggest(name, known)}")
-    return known[name]
+    def holding_back(self, reason: Reason, scope: Scope) -> str | None:
+        """The switch that keeps a rule from firing. None if the rule declined, or the run stopped before its turn."""
+        switches = site_name(reason.rule, scope, reason.root), reason.rule.name
+        return next((name for name in switches if reason.would_fire and not self.is_on(name)), None)
+
+    def switched(self, what: Choice | Step, on: bool | None = None) -> Toggles:
+        """Sets one switch, or without `on` flips it. Setting it back gives the first options again where it can."""
+        if not isinstance(what, Choice | Step):
+            raise VizoptError(f"What is toggled is a pass, a rule, a step or a flag, not {what!r}.")
+        disable = self.options.disable
+        if isinstance(what, Rule) and what not in self.pipeline.rules:  # a user's rule starts as off
+            return self._edited(disable=(*disable, what)).switched(what.name, on)
+        name = what.site if isinstance(what, Step) else _name(what)
+        on = not self.is_on(name) if on is None else on
+        if self.is_on(name) == on:
+            return self
+        if name in FLAGS:
+            return self._edited(**{name: on})
+        if "@" in name:
+            return self._edited(disable=_without(disable, [name]) if on else (*disable, name))
+        rules = self.rules_of(name)
+        if rules and rules[0].name == name:
+            return self._rule_switched(rules[0], on)
+        return self._pass_switched_on(name) if on else self._edited(disable=(*disable, name))
+
+    def reordered(self, passes: Sequence[str]) -> Toggles:
+        """These passes trade places so as to run in this order. With none, the usual order returns."""
+        usual = self._edited(order=()).pipeline.passes
+        wanted = in_order(self.pipeline.passes, passes) if passes else usual
+        return self._edited(order=[new.name for new, old in zip(wanted, usual) if new.name != old.name])
+
+    def _edited(self, **changes: Any) -> Toggles:
+        return Toggles.of(replace(self.options, **changes))
+
+    def _pass_switched_on(self, name: str) -> Toggles:
+        toggles, rules = self._edited(disable=_without(self.options.disable, [name])), self.rules_of(name)
+        if not toggles.is_on(name):
+            for rule in [rule for rule in rules if rule.name in map(_name, toggles.options.disable)] or rules:
+                toggles = toggles.switched(rule.name, True)
+        return toggles
+
+    def _rule_switched(self, rule: Rule, on: bool) -> Toggles:
+        home = self.pipeline.pass_of(rule)
+        # A user's rule is known only while the options hold the object itself.
+        choice = rule if home.name == CUSTOM else rule.name
+        enable, disable = (_without(each, [rule.name]) for each in (self.options.enable, self.options.disable))
+        if on and home.name in disable:  # `disable` beats `enable`, so the pass gives way to its other rules
+            others = (other.name for other in home.rules if other is not rule and other.name not in disable)
+            disable = (*(each for each in disable if each != home.name), *others)
+        if choice is not rule and (unnamed := self._edited(enable=enable, disable=disable)).is_on(rule.name) == on:
+            return unnamed
+        if on:
+            return self._edited(enable=(*enable, choice), disable=disable)
+        return self._edited(enable=enable, disable=(*disable, choice))
 
 
 def _name(choice: Choice) -> str:
@@ -82,15 +118,3 @@ def _without(choices: Iterable[Choice], names: Collection[str]) -> tuple[Choice,
 def badges(rule: Rule) -> list[str]:
     """What a user should know before turning it on."""
     return [*(["aggressive"] if rule.aggressive else []), *([] if rule.numerics == EXACT else [rule.numerics])]
-
-
-def would_fire(run: Run) -> Counter[Rule]:
-    """For each rule that is off, the number of places in the result at which it applies."""
-    off = [rule for rule in run.pipeline.rules if rule not in run.pipeline.enabled]
-    counts: Counter[Rule] = Counter()
-    for _, graph in run.after.scopes() if off else ():
-        rewriter = Rewriter(graph, [], None, run.after.functions)
-        counts.update(rule for rule, _ in opportunities(rewriter, off))
-        if PRUNE in off and rewriter.workspace.dead:
-            counts[PRUNE] += 1
-    return counts

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from html import escape
 
 from vizopt.engine.growth import Growth
 from vizopt.engine.pipeline import Pipeline
@@ -13,6 +12,7 @@ from vizopt.engine.rewriter import Rewriter
 from vizopt.engine.rule import UNSAFE, Rule
 from vizopt.engine.step import site_name
 from vizopt.errors import Decline, printable
+from vizopt.markup import render
 
 NEARBY = 40
 """A pattern is rooted at its last node, so this many nodes downstream are asked too."""
@@ -52,9 +52,7 @@ class WhyNot(Sequence[Reason]):
         return "\n".join(filter(None, [printable(self.remark), *map(repr, self.reasons)]))
 
     def _repr_html_(self) -> str:
-        cell = '<td style="text-align:left">'
-        rows = "".join(f"<tr>{cell}<code>{r.rule.name}</code></td>{cell}{escape(r.text)}</td></tr>" for r in self)
-        return f"<p><b>Why not <code>{escape(self.node)}</code>?</b> {escape(self.remark)}</p><table>{rows}</table>"
+        return render("reports.why_not", self)
 
 
 def why_not(

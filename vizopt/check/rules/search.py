@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from html import escape
 from random import Random
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, expect_count
 from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
+from vizopt.markup import render
 from vizopt.progress import progress
 from vizopt.runs.examples import graph_of, near_misses, run_alone
 
@@ -105,11 +105,8 @@ class RuleReport:
 
 
 def _bundle(lines: list[str], example: Counterexample | None) -> dict[str, str]:
-    html = f"<p><b>{escape(lines[0])}</b></p>" + "".join(f"<p>{escape(line)}</p>" for line in lines[1:])
-    if example:
-        pictures, _ = example.step.draw(values=example.inputs)._repr_mimebundle_()
-        html += pictures["image/svg+xml"]
-    return {"text/plain": "\n".join(lines), "text/html": html}
+    svg = example.step.draw(values=example.inputs)._repr_mimebundle_()[0]["image/svg+xml"] if example else ""
+    return {"text/plain": "\n".join(lines), "text/html": render("reports.rule_check", lines, svg)}
 
 
 def _text(value: Any) -> str:

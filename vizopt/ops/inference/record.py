@@ -1,6 +1,6 @@
 """How the answers of `broadcast` and `strided_slice` show themselves."""
 
-from html import escape
+from vizopt.markup import render
 
 
 class Record:
@@ -11,8 +11,4 @@ class Record:
         return f"{type(self).__name__}({fields})"
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f'<tr><th>{name}</th><td style="text-align:left"><code>{escape(str(value))}</code></td></tr>'
-            for name, value in vars(self).items()
-        )
-        return f"<table><caption>{type(self).__name__}</caption>{rows}</table>"
+        return render("reports.record", type(self).__name__, vars(self))

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from html import escape
 from typing import Any
 
 from vizopt import ops
@@ -13,6 +12,7 @@ from vizopt.builder.building import build, placeholder
 from vizopt.engine.rule import PRUNE, Example, Rule
 from vizopt.errors import VizoptError
 from vizopt.ir.graph import Graph
+from vizopt.markup import render
 from vizopt.runs.examples import graph_of, near_misses, run_alone
 from vizopt.view.content import frames
 from vizopt.view.content.overview import UNFOLDED
@@ -21,31 +21,15 @@ from vizopt.view.drawing.text import in_font
 from vizopt.view.options import Style
 from vizopt.view.writers import export
 
-PROMISES = {
-    "exact": "Equal values for every input.",
-    "rounding": "Equal in real arithmetic. Floats may round differently.",
-    "unsafe": "Wrong for some floats. Off unless it is enabled by name.",
-    "aggressive": "Sound, but off until it is enabled by name or by aggressive=True.",
-}
-_BADGE = "border:1px solid;border-radius:9px;padding:0 8px;margin-left:8px;font-size:12px;font-weight:normal"
-
 
 def rule_bundle(rule: Rule) -> dict[str, Any]:
     """For a notebook."""
     return {"text/html": rule_html(rule), "text/plain": repr(rule)}
 
 
-def rule_html(rule: Rule) -> str:
-    """Inline styles and PNGs only, since that is what an untrusted notebook keeps."""
-    badges = [rule.numerics, *["aggressive"] * rule.aggressive]
-    marks = "".join(f'<span title="{PROMISES[badge]}" style="{_BADGE}">{badge}</span>' for badge in badges)
-    return (
-        '<div class="vz-card" style="border:1px solid #aab3bf;border-radius:8px;padding:12px 16px;margin:8px 0">'
-        f'<div style="font-size:16px;font-weight:bold">{escape(rule.name)}{marks}</div>'
-        f'<p style="margin:8px 0"><code>{escape(rule.equation)}</code></p>'
-        f'<p style="margin:8px 0">{escape(rule.explanation)}</p>'
-        f"<div>{''.join(_figures(rule))}</div></div>"
-    )
+def rule_html(*rules: Rule, others: Sequence[Rule] = ()) -> str:
+    """A card for each rule. The `others` are only named."""
+    return render("cards.rules", [(rule, drawn_examples(rule, _image)) for rule in rules], others)
 
 
 def examples_of(rule: Rule) -> list[Example]:
@@ -57,21 +41,21 @@ def examples_of(rule: Rule) -> list[Example]:
     return rule.examples or ([Example(rule.pattern[0])] if rule.pattern else [])
 
 
-def _figures(rule: Rule) -> Iterator[str]:
+def drawn_examples(rule: Rule, write: Callable[[Figure], object]) -> list[tuple[str, str, object]]:
+    """Each one's verdict, reason and picture, as `write` makes it. A broken one has no picture."""
+    drawn = []
     for example in examples_of(rule):
         try:
             verdict, reason, figure = example_figure(rule, example)
+            drawn.append((verdict, reason, write(figure)))
         except VizoptError as error:
-            yield f"<p><b>An example is broken.</b> {escape(str(error))}</p>"
-            continue
-        drawing = compose(figure.respelled(in_font))
-        image, w = b64encode(export.small_png(drawing, "light")).decode(), round(drawing.width)
-        yield (
-            f'<div style="display:inline-block;vertical-align:top;margin:8px 20px 0 0;width:{max(w, 260)}px;'
-            f'max-width:100%"><p style="margin:4px 0"><b>{verdict}</b> {escape(reason)}</p>'
-            f'<img src="data:image/png;base64,{image}" width="{w}" alt="{verdict} {escape(reason)}" '
-            'style="max-width:100%;border-radius:8px"></div>'
-        )
+            drawn.append(("An example is broken.", str(error), None))
+    return drawn
+
+
+def _image(figure: Figure) -> dict[str, object]:
+    drawing = compose(figure.respelled(in_font))
+    return {"png": b64encode(export.small_png(drawing, "light")).decode(), "width": round(drawing.width)}
 
 
 def example_figure(rule: Rule, example: Example) -> tuple[str, str, Figure]:

@@ -7,7 +7,6 @@ import json
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from html import escape
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -17,11 +16,12 @@ from vizopt.engine.rule import Rule
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError
 from vizopt.ir.graph import Graph
+from vizopt.markup import render
 from vizopt.progress import progress
-from vizopt.runs import toggles
 from vizopt.runs.optimizing import run_with
 from vizopt.runs.options import Options
 from vizopt.runs.run import Run, grouped
+from vizopt.runs.toggles import Toggles, badges
 from vizopt.view.content.frames import compared_around
 from vizopt.view.options import DrawOptions
 from vizopt.view.pages import slides
@@ -34,17 +34,13 @@ MAX_TOGGLES = 5
 MAX_TOGGLED_NODES = 300
 
 NO_PICTURE = "This file has no picture of this step. Choose the steps to draw with save(..., steps=range(a, b))."
-POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'"
 
 
 def page(subject: Run | Step | Graph, toggles: Iterable[str | Rule] = (), **options: Any) -> str:
     """The file's text. `toggles` names rules or passes that get a checkbox; the options are those of `draw`."""
     chosen = DrawOptions.of({**options, "toggles": toggles})
-    names = chosen.toggles or ()
-    if names and not (isinstance(subject, Run) and subject.pipeline.passes):
-        raise VizoptError("`toggles` is for the result of `optimize`.")
-    run = _as_run(subject)
-    runs = _toggled(run, names)
+    run = Run.showing(subject)
+    boxes, runs = _toggled(run, chosen.toggles) if chosen.toggles else ([], [run])
     pictured = [_pictured(each, chosen, chosen.steps is not None and each is run) for each in runs]
     pool: dict[str, int] = {}
     with progress("Drawing", "steps", sum(len(each.steps) for each in runs)) as advance:
@@ -54,55 +50,27 @@ def page(subject: Run | Step | Graph, toggles: Iterable[str | Rule] = (), **opti
         variants[0]["outline"]["indices"] = [subject.index]
     elif isinstance(subject, Graph):
         variants[0]["outline"]["advice"] = ""
-        variants[0]["header"] = f"<b>{escape(_title(run, chosen))}</b>{subject.ops.total():,} ops"
-    rules = {rule.name: rule for rule in run.pipeline.rules}
-    boxes = [
-        {"name": n, "on": toggles.is_on(run.options, n), "badges": toggles.badges(rules[n]) if n in rules else []}
-        for n in names
-    ]
+        variants[0]["header"] = render("player.graph_header", _title(run, chosen), subject.ops.total())
     packed = b64encode(gzip.compress(f"[{','.join(pool)}]".encode(), mtime=0)).decode()
-    data = json.dumps({"toggles": boxes, "variants": variants, "packed": packed}, separators=(",", ":"))
-    data = data.replace("<", r"\u003c")  # so that no name can end the script element
-    theme = f" vz-{chosen.theme}" if "theme" in options else ""
-    return f"""<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{POLICY}">
-<title>{escape(_title(run, chosen))}</title>
-<style>{slides.styles(slides.asset("page.css"))}</style>
-<body class="vz-page{theme}">
-<script id="data" type="application/json">{data}</script>
-<script type="module">{slides.script(slides.asset("page.js"))}</script>
-</body>
-</html>
-"""
-
-
-def iframe(subject: Run | Step | Graph, toggles: Iterable[str | Rule] = (), **options: Any) -> str:
-    """The same page as an element that can stand in a notebook or in another page."""
-    source = escape(page(subject, toggles, **options))
-    style = "width: 100%; height: 600px; border: 0"
-    return f'<iframe title="vizopt" sandbox="allow-scripts" style="{style}" srcdoc="{source}"></iframe>'
+    return render(
+        "player.page",
+        title=_title(run, chosen),
+        theme=chosen.theme if "theme" in options else None,
+        data={"toggles": boxes, "variants": variants, "packed": packed},
+        styles=slides.styles(slides.asset("page.css")),
+        script=slides.script(slides.asset("page.js")),
+    )
 
 
 def _title(run: Run, chosen: DrawOptions) -> str:
     return chosen.title if isinstance(chosen.title, str) else slides.title_of(run)
 
 
-def _as_run(subject: Run | Step | Graph) -> Run:
-    """A graph is a run of no steps, and a step a run of one."""
-    if isinstance(subject, Run):
-        return subject
-    none = Pipeline((), frozenset())
-    if isinstance(subject, Step):
-        return Run(subject.before, (replace(subject, index=0),), subject.new, none, Options())
-    return Run(subject, (), History(subject).now, none, Options())
-
-
-def _toggled(run: Run, names: Sequence[str]) -> list[Run]:
-    """A run for each combination. Bit i of its index says whether toggle i is on."""
-    if len(names) > MAX_TOGGLES or (names and len(run.before) > MAX_TOGGLED_NODES):
+def _toggled(run: Run, names: Sequence[str]) -> tuple[list[Json], list[Run]]:
+    """The checkboxes, and a run for each combination. Bit i of its index says whether toggle i is on."""
+    if (start := run.toggles) is None:
+        raise VizoptError("`toggles` is for the result of `optimize`.")
+    if len(names) > MAX_TOGGLES or len(run.before) > MAX_TOGGLED_NODES:
         raise VizoptError(
             f"Every combination of `toggles` is computed in advance, so a file takes at most {MAX_TOGGLES} of "
             f"them, on a graph of at most {MAX_TOGGLED_NODES} nodes. Use vizopt.explore for more."
@@ -110,12 +78,13 @@ def _toggled(run: Run, names: Sequence[str]) -> list[Run]:
     runs = []
     with progress("Optimizing", "runs", 2 ** len(names)) as advance:
         for bits in range(2 ** len(names)):
-            options = run.options
+            toggles = start
             for i, name in enumerate(names):
-                options = toggles.switched(options, name, bool(bits >> i & 1))
-            runs.append(run if options == run.options else run_with(run.before, options))
+                toggles = toggles.switched(name, bool(bits >> i & 1))
+            runs.append(run if toggles == start else run_with(run.before, toggles.options))
             advance()
-    return runs
+    marks = {rule.name: badges(rule) for rule in start.pipeline.rules}
+    return [{"name": name, "on": start.is_on(name), "badges": marks.get(name, [])} for name in names], runs
 
 
 def _pictured(run: Run, chosen: DrawOptions, by_user: bool) -> set[Step]:

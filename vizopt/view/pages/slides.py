@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from html import escape
 from importlib.resources import files
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,6 +16,7 @@ from vizopt.engine.history import History, difference
 from vizopt.engine.rule import PRUNE, UNSAFE, Rule
 from vizopt.engine.step import Step
 from vizopt.ir.graph import Graph
+from vizopt.markup import render
 from vizopt.runs.run import Run
 from vizopt.view.content.frames import Frame, overview_frame, step_frame
 from vizopt.view.content.textdiff import text_diff
@@ -48,49 +48,38 @@ def asset(name: str) -> str:
 
 
 def colours(run: Run) -> dict[str, int]:
-    """Each pass's colour. Reordering the passes does not change it."""
-    from vizopt.rules.passes import PASSES
-
-    others = sorted({each.name for each in run.pipeline.passes} | {step.pass_name for step in run.steps})
-    names = dict.fromkeys([*(each.name for each in PASSES), *others])
-    return {name: i % COLOURS for i, name in enumerate(names)}
+    """The number of each category's colour."""
+    return {name: i % COLOURS for i, name in enumerate(run.categories)}
 
 
 def stops(steps: Sequence[Step]) -> dict[str, list[int]]:
     """The positions at which another rule, or another pass, takes over."""
-    keys = {"rule": [_name(step) for step in steps], "pass": [step.pass_name for step in steps]}
+    keys = {"rule": [step.title for step in steps], "pass": [step.pass_name for step in steps]}
     return {
         stride: [i + 1 for i, name in enumerate(names) if not i or name != names[i - 1]]
         for stride, names in keys.items()
     }
 
 
-def _name(step: Step) -> str:
-    """All the steps of a diff share one rule name, and their titles tell them apart."""
-    return step.rule.equation if step.pass_name == "diff" else step.rule.name
-
-
 def outline(run: Run, offers: Mapping[Rule, int]) -> Json:
     """All that the player knows without a slide. `offers` counts the sites of the rules that are off."""
-    names = {step.rule: _name(step) for step in run.steps}
     counts = Counter((step.rule, step.pass_name) for step in run.steps)
     numbers = {key: i for i, key in enumerate(counts)}
-    colour, switchable = colours(run), set(run.pipeline.rules)
-    if not switchable:  # a diff has no passes to tell its steps apart
-        colour = {name: i % COLOURS for i, name in enumerate(names.values())}
+    samples = {(step.rule, step.pass_name): step for step in run.steps}
+    colour, switchable = colours(run), run.toggles.pipeline.rules if run.toggles else []
     rules = [
         {
-            "name": names[rule],
+            "name": step.title,
             "pass": pass_name,
-            "colour": colour[pass_name if switchable else names[rule]],
-            "count": count,
-            "equation": rule.equation.replace("->", "→") if names[rule] == rule.name else "",
-            "explanation": rule.explanation if names[rule] == rule.name else "",
-            "badges": [rule.numerics, *(["aggressive"] if rule.aggressive else [])] if switchable else [],
+            "colour": colour[run.category(step)],
+            "count": counts[rule, pass_name],
+            "equation": rule.equation.replace("->", "→") if step.title == rule.name else "",
+            "explanation": rule.explanation if step.title == rule.name else "",
+            "badges": [rule.numerics, *(["aggressive"] if rule.aggressive else [])] if run.toggles else [],
             "switchable": rule in switchable,
             "source": rule.source if rule in switchable and rule is not PRUNE else "",
         }
-        for (rule, pass_name), count in counts.items()
+        for (rule, pass_name), step in samples.items()
     ]
     steps = [numbers[step.rule, step.pass_name] for step in run.steps]
     groups = [
@@ -98,7 +87,7 @@ def outline(run: Run, offers: Mapping[Rule, int]) -> Json:
             "title": group.title,
             "count": len(group.steps),
             "position": group.steps[0].index + 1,
-            "colour": rules[steps[group.steps[0].index]]["colour"],
+            "colour": colour[run.category(group.steps[0])],
         }
         for group in run.groups
     ]
@@ -119,7 +108,7 @@ def outline(run: Run, offers: Mapping[Rule, int]) -> Json:
 def _advice(run: Run, offers: Mapping[Rule, int]) -> str:
     if run.steps or run.error:
         return ""
-    if not run.pipeline.passes:
+    if not run.toggles:
         return "The two graphs do not differ."
     if offers:
         return "Nothing fired yet, but a rule that is off applies here. Turn it on, or click a node to ask why not."
@@ -134,16 +123,15 @@ def title_of(run: Run) -> str:
 def header(run: Run, title: str | None = None) -> str:
     """The graph's name and, as HTML, its op count and whichever other costs changed noticeably."""
     before, after = _costs(run)
-    figures = [f"<b>{before.ops:,} → {after.ops:,}</b> ops"]
+    noticeable = {}
     # Work that is left out on one side only would look like a saving, or like a loss.
     is_comparable = set(before.uncounted.values()) == set(after.uncounted.values())
     for name, (label, _) in METRICS.items():
         old, new = getattr(before, name), getattr(after, name)
         if name != "ops" and (is_comparable or name == "weight_bytes") and old and abs(new / old - 1) >= 0.005:
             label = "bytes moved" if name == "bytes_moved" else label
-            figures.append(f"{label} <b>{new / old - 1:+.0%}</b>".replace("-", "−"))
-    spans = "".join(f'<span class="vz-figure">{figure}</span>' for figure in figures)
-    return f"<b>{escape(title or title_of(run))}</b>{spans}"
+            noticeable[label] = f"{new / old - 1:+.0%}".replace("-", "−")
+    return render("player.header", title or title_of(run), before, after, noticeable)
 
 
 _COSTS: WeakKeyDictionary[Graph, Cost] = WeakKeyDictionary()
@@ -161,13 +149,7 @@ def _cost_table(run: Run) -> str:
     before, after = _costs(run)
     old, new = run.before.ops, run.after.ops
     ops = {op: change(old[op], new[op]) for op, _ in (old | new).most_common() if old[op] != new[op]}
-
-    def listed(rows: Mapping[str, str]) -> str:
-        cells = (f"<dt>{escape(name)}</dt><dd>{escape(text.replace('->', '→'))}</dd>" for name, text in rows.items())
-        return f"<dl>{''.join(cells)}</dl>"
-
-    notes = f'<p class="vz-quiet">{escape("; ".join(dict.fromkeys([*before.notes, *after.notes])))}</p>'
-    return f'<div class="vz-columns"><div>{listed(changes(before, after))}{notes}</div>{listed(ops)}</div>'
+    return render("player.costs", changes(before, after), ops, [*before.notes, *after.notes])
 
 
 def frame_slide(frame: Frame, *captions: str) -> Json:
