@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from vizopt.engine.history import History, Place, Snapshot
+from vizopt.engine.history import History, Place
 from vizopt.engine.pipeline import Pipeline
 from vizopt.engine.rewriter import Rewriter
 from vizopt.engine.rule import PRUNE, RAISE_OPSET, Rule

@@ -1,9 +1,8 @@
-"""The player of `view/player/` as a widget: timeline, caption, pictures and panels."""
+"""The player of `view/pages/player/` as a widget: timeline, caption, pictures and panels."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from importlib.resources import files
 from typing import Any
 
 import traitlets
@@ -11,24 +10,20 @@ from anywidget import AnyWidget
 
 from vizopt.view.pages import slides
 from vizopt.view.pages.slides import Json
+from vizopt.widgets.widget import Send, asset
 
 VIEWS = ("side", "overlay", "text")
 STRIDES = ("rewrite", "rule", "pass")
 
 
-def _asset(name: str) -> str:
-    return (files("vizopt.widgets") / name).read_text("utf-8")
-
-
 class Canvas(AnyWidget):
     """Shows slides, and knows nothing about runs.
 
-    `slide_at(position)` supplies the slides that the browser fetches ahead. `act(action)` gets what the user
-    does in it, as a dict whose "do" names the action.
+    `slide_at(position)` supplies the slides that the browser fetches ahead. `send` gets what the user does in it.
     """
 
-    _esm = slides.script(_asset("canvas.js"))
-    _css = slides.styles(_asset("explorer.css"))
+    _esm = slides.script(asset("canvas.js"))
+    _css = slides.styles(asset("explorer.css"))
 
     outline = traitlets.Dict().tag(sync=True)
     """As from `slides.outline`, with an "epoch". A new epoch makes the browser forget its slides."""
@@ -51,13 +46,13 @@ class Canvas(AnyWidget):
     panel = traitlets.Unicode().tag(sync=True)
     """The title of the one that is open."""
 
-    def __init__(self, slide_at: Callable[[int], Json], act: Callable[[Json], None]) -> None:
+    def __init__(self, slide_at: Callable[[int], Json], send: Send) -> None:
         super().__init__()
-        self._slide_at, self._act = slide_at, act
+        self._slide_at, self._send_action = slide_at, send
         self.on_msg(self._received)
 
     def _received(self, _: object, message: Json, buffers: Any) -> None:
         if message["do"] != "fetch":
-            self._act(message)
+            self._send_action(message)
         elif message["epoch"] == self.outline["epoch"]:
             self.send({"epoch": message["epoch"], "slides": list(map(self._slide_at, message["positions"]))})

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,12 +15,13 @@ from vizopt.engine.rule import Rule
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
+from vizopt.markup import render
 from vizopt.progress import progress
-from vizopt.runs import toggles
-from vizopt.runs.optimizing import run_with
-from vizopt.runs.options import Choice, Options, pipeline_of
+from vizopt.runs.optimizing import run_of, run_with
+from vizopt.runs.options import Choice, Options
 from vizopt.runs.provenance import Provenance
-from vizopt.runs.run import Run
+from vizopt.runs.run import Inputs, Run
+from vizopt.runs.toggles import Toggles
 from vizopt.view.drawing.layout import WORKER
 from vizopt.view.pages import html
 from vizopt.view.pages.slides import Json
@@ -29,12 +29,13 @@ from vizopt.widgets.canvas import STRIDES, VIEWS
 from vizopt.widgets.latest import Latest
 from vizopt.widgets.screen import Screen
 from vizopt.widgets.session import Detour, Session, Survey
-from vizopt.widgets.teaching.by_hand import take_over
+from vizopt.widgets.teaching.by_hand import ByHand
+from vizopt.widgets.widget import Widget
 
 if TYPE_CHECKING:
     from vizopt.check.report import Report
 
-Inputs = Mapping[str, Any] | str | PathLike[str] | None
+Outcome = tuple[Survey, "Report | None"]
 
 
 def explore(
@@ -55,27 +56,26 @@ def explore(
     options = Options(aggressive, enable, disable, only, exact, opset, order)  # type: ignore[arg-type]
     WORKER.start()
     if isinstance(graph, Run):
-        if options != Options():
-            raise VizoptError("A run has its options already. Pass its graph, run.before, to give others.")
-        return Explorer(graph)
+        return Explorer(run_of(graph, options))
     with progress("Optimizing", "steps") as advance:
         run = run_with(graph, options, advance)
     return Explorer(run, repr(fspath(graph)) if isinstance(graph, str | PathLike) else "graph")
 
 
-class Explorer:
+class Explorer(Widget):
     """Shows itself in a notebook. Each method does what some control does, and the screen follows."""
 
     def __init__(self, run: Run, source: str = "graph") -> None:
         self._source = source
         self._session = Session(Survey.of(run))
-        self._options = run.options
+        self._wanted = run.toggles
         """Ahead of the run's own while a toggle is being answered."""
         self._work, self._busy = Latest(), ""
         self._inputs: Inputs = None
         self._replaceable: Path | None = None
-        self._screen = Screen(self._session, self._act)
-        self._show()
+        self._by_hand: ByHand | None = None
+        self._screen = Screen(self._session, self._received)
+        super().__init__(self._screen.widget)
 
     @property
     def run(self) -> Run:
@@ -93,11 +93,6 @@ class Explorer:
         """The step on screen, or None at the summary."""
         self._work.wait()
         return self._session.step
-
-    @property
-    def widget(self) -> Any:
-        """The ipywidgets box, to put in a layout of your own."""
-        return self._screen.widget
 
     def go(self, step: Step | int | None) -> None:
         """Shows a step, given as itself or as an index into `run.steps`. None is the summary."""
@@ -147,19 +142,13 @@ class Explorer:
 
     def toggle(self, what: str | Rule | Step, on: bool | None = None) -> None:
         """Flips or sets a pass, a rule, a step's site, "aggressive" or "exact", and runs again."""
-        if not isinstance(what, str | Rule | Step):
-            raise VizoptError(f"What is toggled is a pass, a rule, a step or a flag, not {what!r}.")
-        name = what.site if isinstance(what, Step) else what.name if isinstance(what, Rule) else what
         with self._calling():
-            if isinstance(what, Rule) and what not in self.run.pipeline.rules:
-                self._options = replace(self._options, disable=(*self._options.disable, what))
-            on = not toggles.is_on(self._options, name) if on is None else on
-            self._adopt(self._rerun(toggles.switched(self._options, name, on))(_carry_on))
+            self._adopt(self._rerun(self._toggles.switched(what, on))(_carry_on))
 
     def reorder(self, *passes: str) -> None:
         """These passes trade places so as to run in this order. With none, the usual order returns."""
         with self._calling():
-            self._adopt(self._rerun(self._ordered(passes))(_carry_on))
+            self._adopt(self._rerun(self._toggles.reordered(passes))(_carry_on))
 
     def check(self, inputs: Inputs = None) -> Report:
         """Gives each step its verdict, and goes to the first wrong one. Later checks use the same inputs."""
@@ -183,8 +172,8 @@ class Explorer:
 
     def as_python(self) -> str:
         """The call that gives the run on screen."""
-        self._require_passes()
-        return self.run.options.as_python(self._source)
+        self._work.wait()
+        return self._toggles.options.as_python(self._source)
 
     def save(self, path: str | PathLike[str], **options: Any) -> None:
         """Writes, as the suffix says, the optimized model, the picture on screen, or the run as .html or .gif."""
@@ -200,72 +189,58 @@ class Explorer:
     def embed(self, toggles: Iterable[str | Rule] = (), **options: Any) -> None:
         """Displays the run as a player that stays in the saved notebook and needs no kernel."""
         still, sizes = self.run._repr_mimebundle_()
-        # A notebook that is not trusted drops the frame and the style, which uncovers the picture.
-        style = "<style>iframe + .vz-fallback { display: none !important }</style>"
-        image = f'<img class="vz-fallback" alt="The run" src="data:image/png;base64,{still["image/png"]}">'
-        page = style + html.iframe(self.run, toggles, **options) + image
+        page = render("player.embedded", html.page(self.run, toggles, **options), still["image/png"])
         display({**still, "text/html": page}, metadata=sizes, raw=True)
 
     def close(self) -> None:
         """Removes the widget, and frees what it holds."""
         self._work.cancel()
+        self._resume()
         self._screen.close()
+        super().close()
 
     def __repr__(self) -> str:
         return f"<Explorer {self._session.run.headline}>"
 
-    def _ipython_display_(self) -> None:
-        """A widget's own fallback is not shown once its kernel is gone, so the still picture is a second output."""
-        display({**self._screen.output._repr_mimebundle_(), "text/plain": repr(self)}, raw=True)
-        display(self._session.picture({}))
+    def _still(self) -> tuple[Json, Json]:
+        return self._session.picture({})._repr_mimebundle_()
 
     # Shared by calls and clicks
 
     def _show(self) -> None:
-        run = self._session.run
-        self._screen.show(self._options, run.options.as_python(self._source) * bool(run.pipeline.passes), self._busy)
+        toggles = self._session.run.toggles
+        call = toggles.options.as_python(self._source) if toggles else ""
+        self._screen.show(self._wanted, call, self._busy, self._notice)
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
-        """A call waits for what clicks have started, and raises its errors."""
+        """A call first waits for what clicks have started."""
         self._work.wait()
-        self._screen.canvas.notice = {}
-        try:
+        with super()._calling():
             yield
-        finally:
-            self._options = self._session.run.options
-            self._show()
 
-    def _require_passes(self) -> None:
-        if not self._session.run.pipeline.passes:
+    @property
+    def _toggles(self) -> Toggles:
+        if self._wanted is None:
             raise VizoptError("A diff only compares two graphs: it has no rules or passes.")
+        return self._wanted
 
-    def _ordered(self, passes: Iterable[str]) -> Options:
-        """Names only the passes that are out of their usual place."""
-        usual = replace(self._options, order=())
-        current = [each.name for each in pipeline_of(self._options).passes]
-        pipeline_of(replace(usual, order=(passes := tuple(passes))))
-        moved = iter(dict.fromkeys(passes))
-        wanted = [next(moved) if name in passes else name for name in current] if passes else []
-        pairs = zip(wanted, pipeline_of(usual).passes)
-        return replace(usual, order=tuple(name for name, each in pairs if name != each.name))
-
-    def _rerun(self, options: Options, recheck: bool = False) -> Callable[..., tuple[Survey, Report | None]]:
+    def _rerun(self, toggles: Toggles, recheck: bool = False) -> Callable[..., Outcome]:
         """Gives the slow part, which any thread may do."""
-        self._require_passes()
-        self._options, graph, inputs = options, self._session.run.before, self._inputs
+        graph, inputs = self._session.run.before, self._inputs
 
-        def work(checkpoint: Callable[..., None]) -> tuple[Survey, Report | None]:
-            run = run_with(graph, options, checkpoint)
+        def work(checkpoint: Callable[..., None]) -> Outcome:
+            run = run_with(graph, toggles.options, checkpoint)
             checkpoint()
             return Survey.of(run), run.check(inputs) if recheck else None
 
         return work
 
-    def _adopt(self, result: tuple[Survey, Report | None]) -> None:
+    def _adopt(self, result: Outcome) -> None:
         session, (survey, report) = self._session, result
         if survey is not session.survey:
             session.adopt(survey)
+            self._wanted = survey.run.toggles
         if report is not None:
             session.report = report
             self._screen.open("Numerics")
@@ -282,76 +257,78 @@ class Explorer:
 
     # Clicks
 
-    @contextmanager
-    def _clicking(self) -> Iterator[None]:
-        """Nobody would see an error that a click raised, so it is shown in the widget."""
-        try:
-            yield
-        except Exception as error:
-            text = str(error) if isinstance(error, VizoptError) else f"{type(error).__name__}: {error}"
-            self._screen.canvas.notice = {"kind": "error", "text": text}
-        self._show()
+    def _rerun_in_background(self, toggles: Toggles, recheck: bool = False) -> None:
+        self._wanted = toggles
+        self._in_background("checking" if recheck else "running", self._rerun(toggles, recheck))
 
-    def _in_background(self, busy: str, work: Callable[..., tuple[Survey, Report | None]]) -> None:
-        def finish(future: Future[tuple[Survey, Report | None]]) -> None:
-            with self._clicking():
-                self._busy, self._options = "", self._session.run.options
+    def _in_background(self, busy: str, work: Callable[..., Outcome]) -> None:
+        def finish(future: Future[Outcome]) -> None:
+            self._busy, self._wanted = "", self._session.run.toggles
+            with self._reporting():
                 self._adopt(future.result())
-                self._options = self._session.run.options
+            self._show()
 
         self._busy = busy
         self._work.start(work, finish)
 
     def _act(self, action: Json) -> None:
         session, canvas = self._session, self._screen.canvas
-        canvas.notice = {}
         opened = session.detour.path if session.detour else ()
-        with self._clicking():
-            match action:
-                case {"do": "go" | "stepped", "position": position}:
-                    session.go(position)
-                case {"do": "last"}:
-                    session.go(len(session.run.steps))
-                case {"do": "move", "direction": direction}:
-                    session.move(direction, canvas.stride)
-                case {"do": "radius", "radius": radius}:
-                    session.set_radius(radius)
-                case {"do": "overview"}:
-                    session.detour = Detour("overview") if session.position else None
-                case {"do": "descend", "key": key}:
-                    session.open((*opened, key))
-                case {"do": "ascend", "depth": depth}:
-                    session.open(opened[:depth])
-                case {"do": "back"}:
-                    session.detour = None
-                case {"do": "find", "text": text}:
-                    self._find(text)
-                case {"do": "select", "node": None}:
-                    session.selected = None
-                case {"do": "select", "node": node, "scope": scope}:
-                    session.select(node, tuple(scope), focus=action.get("focus", False))
-                    self._screen.open("Node")
-                case {"do": "panel", "title": title}:
-                    self._screen.open("" if canvas.panel == title else title)
-                case {"do": "toggle", "name": name, "on": on}:
-                    recheck = action.get("recheck", False)
-                    work = self._rerun(toggles.switched(self._options, name, on), recheck)
-                    self._in_background("checking" if recheck else "running", work)
-                case {"do": "reorder", "names": names}:
-                    self._in_background("running", self._rerun(self._ordered(names)))
-                case {"do": "check"} if self._options != session.run.options:
-                    self._in_background("checking", self._rerun(self._options, recheck=True))
-                case {"do": "check"}:
-                    survey = session.survey
-                    self._in_background("checking", lambda _: (survey, survey.run.check(self._inputs)))
-                case {"do": "pin" | "unpin" as verb}:
-                    self._pin(verb == "pin")
-                case {"do": "by_hand"}:
-                    take_over(self.widget, session.run)
-                case {"do": "compare"}:
-                    session.detour = Detour("comparison")
-                case {"do": "save", "path": path}:
-                    self._save_asking(Path(path).expanduser().absolute())
+        match action:
+            case {"do": "go" | "stepped", "position": position}:
+                session.go(position)
+            case {"do": "last"}:
+                session.go(len(session.run.steps))
+            case {"do": "move", "direction": direction}:
+                session.move(direction, canvas.stride)
+            case {"do": "radius", "radius": radius}:
+                session.set_radius(radius)
+            case {"do": "overview"}:
+                session.detour = Detour("overview") if session.position else None
+            case {"do": "descend", "key": key}:
+                session.open((*opened, key))
+            case {"do": "ascend", "depth": depth}:
+                session.open(opened[:depth])
+            case {"do": "back"}:
+                session.detour = None
+            case {"do": "find", "text": text}:
+                self._find(text)
+            case {"do": "select", "node": None}:
+                session.selected = None
+            case {"do": "select", "node": node, "scope": scope}:
+                session.select(node, tuple(scope), focus=action.get("focus", False))
+                self._screen.open("Node")
+            case {"do": "panel", "title": title}:
+                self._screen.open("" if canvas.panel == title else title)
+            case {"do": "toggle", "name": name, "on": on}:
+                self._rerun_in_background(self._toggles.switched(name, on), action.get("recheck", False))
+            case {"do": "reorder", "names": names}:
+                self._rerun_in_background(self._toggles.reordered(names))
+            case {"do": "check"} if self._wanted != session.run.toggles:
+                self._rerun_in_background(self._toggles, recheck=True)
+            case {"do": "check"}:
+                survey = session.survey
+                self._in_background("checking", lambda _: (survey, survey.run.check(self._inputs)))
+            case {"do": "pin" | "unpin" as verb}:
+                self._pin(verb == "pin")
+            case {"do": "by_hand"} if self._by_hand is None:
+                self._by_hand = ByHand(session.run)
+                self._screen.cover(self._by_hand.widget)
+            case {"do": "resume"}:
+                self._resume()
+            case {"do": "idle_rules"}:
+                self._screen.shows_idle_rules ^= True
+            case {"do": "compare"}:
+                session.detour = Detour("comparison")
+            case {"do": "save", "path": path}:
+                self._save_asking(Path(path).expanduser().absolute())
+
+    def _resume(self) -> None:
+        """Leaves the by-hand mode."""
+        if self._by_hand:
+            self._screen.uncover()
+            self._by_hand.close()
+        self._by_hand = None
 
     def _save_asking(self, path: Path) -> None:
         """The name may be that of the user's own model, so replacing a file takes a second click."""
@@ -360,7 +337,7 @@ class Explorer:
             self._replaceable = path
             raise VizoptError(f"{path} exists. Press the button again to replace it.")
         self.save(path)
-        self._screen.canvas.notice = {"kind": "info", "text": f"Saved {path}"}
+        self._notice = {"kind": "info", "text": f"Saved {path}"}
 
 
 def _carry_on(*_: object) -> None:

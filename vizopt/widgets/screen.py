@@ -3,55 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import ipywidgets as w
 
-from vizopt.runs.options import Options
+from vizopt.markup import render
+from vizopt.runs.toggles import Toggles
 from vizopt.view.pages.slides import Json
 from vizopt.widgets import numerics, panels
 from vizopt.widgets.canvas import STRIDES, Canvas
 from vizopt.widgets.session import Session
 from vizopt.widgets.sidebar import Sidebar
+from vizopt.widgets.widget import Send, button, close_all
 
 PLAY_INTERVAL = 1400
 """Milliseconds: long enough for the overlay's transition."""
 
 
 class Screen:
-    """`act` gets each action as a dict whose "do" names it, and should end by calling `show`."""
+    """`send` gets each action, and should end by calling `show`."""
 
-    def __init__(self, session: Session, act: Callable[[Json], None]) -> None:
-        self.session, self._act = session, act
-        self.canvas = canvas = Canvas(self._slide, act).add_class("vz-canvas")
+    def __init__(self, session: Session, send: Send) -> None:
+        self.session, self._send, self._button = session, send, partial(button, send)
+        self.shows_idle_rules = False
+        self.canvas = canvas = Canvas(self._slide, send).add_class("vz-canvas")
         canvas.observe(self._stepped, "position")
         self._seen: dict[str, object] = {}
         self._asked_for: set[str] = set()
         """The panels that have a tab only once they were opened."""
-        self._sidebar = Sidebar(
-            lambda name, on: act({"do": "toggle", "name": name, "on": on}),
-            lambda: act({"do": "panel", "title": "Order"}),
-        )
+        self._sidebar = Sidebar(send)
         self._header = w.HTML()
         self._search = w.Text(placeholder="Find a node or op", tooltip="Find a node or op").add_class("vz-search")
         self._search.observe(self._searched, "value")
-        has_passes = bool(session.run.pipeline.passes)
+        can_toggle = session.run.toggles is not None
         tools = [
             self._button("Find first bad", "Check every step's numbers, and go to the first wrong one", do="check"),
-            *([self._button("Pin", "Keep this run, to compare others with it", do="pin")] if has_passes else []),
-            *([self._button("By hand", "Choose each rewrite yourself", do="by_hand")] if has_passes else []),
+            *([self._button("Pin", "Keep this run, to compare others with it", do="pin")] if can_toggle else []),
+            *([self._button("By hand", "Choose each rewrite yourself", do="by_hand")] if can_toggle else []),
             self._button("Export", "Copy as Python, save the model or the picture", do="panel", title="Export"),
         ]
         top = w.HBox([self._header, w.HBox([self._search, *tools]).add_class("vz-tools")]).add_class("vz-top")
         main = w.VBox([self._stepper(), canvas]).add_class("vz-main")
-        body = w.HBox([self._sidebar.widget, main] if has_passes else [main]).add_class("vz-body")
+        body = w.HBox([self._sidebar.widget, main] if can_toggle else [main]).add_class("vz-body")
         self.widget = w.VBox([top, body]).add_class("vz-explorer")
-        self.output = w.Box([self.widget]).add_class("vz-has-still")
-        """Hides the output that follows it in a cell."""
-
-    def _button(self, text: str, tooltip: str, icon: str = "", **action: object) -> w.Button:
-        button = w.Button(description=text, tooltip=tooltip, icon=icon)
-        button.on_click(lambda _: self._act(action))
-        return button
 
     def _stepper(self) -> w.HBox:
         self._slider, self._total = w.IntSlider(tooltip="Step"), w.Label()
@@ -72,11 +66,11 @@ class Screen:
     def _stepped(self, change: Json) -> None:
         if change["new"] != self.session.position:  # the browser's doing, so it has the slide or will ask
             self._seen["slide"] = self.session.epoch, change["new"], None
-            self._act({"do": "stepped", "position": change["new"]})
+            self._send({"do": "stepped", "position": change["new"]})
 
     def _searched(self, change: Json) -> None:
         if change["new"] != self.session.query:
-            self._act({"do": "find", "text": change["new"]})
+            self._send({"do": "find", "text": change["new"]})
 
     def _slide(self, position: int, make: Callable[[], Json] | None = None) -> Json:
         """A picture that cannot be made must not leave the browser waiting."""
@@ -90,14 +84,23 @@ class Screen:
         self._asked_for.add(title)
         self.canvas.panel = title
 
+    def cover(self, other: w.Box) -> None:
+        """Hides everything behind another widget and a way back."""
+        back = self._button("← Back to the pipeline's run", do="resume")
+        self.widget.children += (w.VBox([back, other]).add_class("vz-instead"),)
+
+    def uncover(self) -> None:
+        *self.widget.children, cover = self.widget.children
+        close_all(cover)
+
     def _is_new(self, part: str, *inputs: object) -> bool:
         is_new, self._seen[part] = self._seen.get(part) != inputs, inputs
         return is_new
 
-    def show(self, options: Options, call: str, busy: str) -> None:
-        """Sends what changed. `options` are those that the user wants, and `busy` says what is being computed."""
+    def show(self, wanted: Toggles | None, call: str, busy: str, notice: Json) -> None:
+        """Sends what changed. The toggles are those that the user wants, and `busy` says what is being computed."""
         session, canvas = self.session, self.canvas
-        run, report, count = session.run, session.report, len(session.run.steps)
+        report, count = session.report, len(session.run.steps)
         for control in (self._slider, self._play):  # never below the position, which the links would drag along
             control.max = max(control.max, count)
         with canvas.hold_sync():
@@ -107,25 +110,20 @@ class Screen:
                 canvas.slide = self._slide(session.position, session.on_screen)
             elif session.detour is None and "detour" in canvas.slide:
                 canvas.slide = {}
-            if self._is_new("verdicts", id(report)):
+            if self._is_new("verdicts", report):
                 canvas.verdicts = numerics.verdicts(report) if report is not None else []
-                self._numerics = (
-                    {"Numerics": numerics.panel(report, bool(run.pipeline.passes))} if report is not None else {}
-                )
-            canvas.position, canvas.busy = session.position, busy
+            canvas.position, canvas.busy, canvas.notice = session.position, busy, notice
             canvas.panels = self._panels(call)
         for control in (self._slider, self._play):
             if control.max > count:  # or its old value would be clamped, and the links would make that the position
                 control.value, control.max = session.position, count
         self._total.value = f"/ {count:,}"
         self._search.value = session.query
-        badges = [
-            numerics.outputs_badge(report) if report is not None else "",
-            busy and f'<span class="vz-busy">{busy}…</span>',
-        ]
-        self._header.value = f'<div class="vz-header">{session.survey.header}{"".join(badges)}</div>'
-        if run.pipeline.passes and self._is_new("sidebar", session.epoch, options):
-            self._sidebar.show(session.survey, options)
+        outputs = report.outputs if report is not None else None
+        kind = outputs and numerics.KINDS[outputs.status]
+        self._header.value = render("explorer.header", session.survey.header, outputs, kind, busy)
+        if wanted and self._is_new("sidebar", session.epoch, wanted, self.shows_idle_rules):
+            self._sidebar.show(session.survey, wanted, self.shows_idle_rules)
 
     def _panels(self, call: str) -> dict[str, str]:
         session, run = self.session, self.session.run
@@ -142,11 +140,12 @@ class Screen:
             keep("Node", self._node_panel, session.selected, id(version))
         else:
             self.canvas.marks = {}
-        shown |= self._numerics
+        if (report := session.report) is not None:
+            keep("Numerics", lambda: numerics.panel(report, run.toggles is not None), report)
         if pinned := session.pinned:
             keep("Compare", lambda: panels.comparison(pinned.run, run), pinned.run)
-        if "Order" in self._asked_for:
-            keep("Order", lambda: panels.order(run.pipeline))
+        if "Order" in self._asked_for and (toggles := run.toggles):
+            keep("Order", lambda: panels.order(toggles.pipeline))
         if "Export" in self._asked_for:
             keep("Export", lambda: panels.export(run, call))
         return shown
@@ -156,12 +155,8 @@ class Screen:
         assert provenance is not None
         blockers = [reason.culprit for reason in provenance.why_not or () if reason.culprit]
         self.canvas.marks = {"selected": [provenance.node.name], "blocker": blockers}
-        return panels.node(provenance, self.session.run.pipeline)
+        return panels.node(provenance, self.session.run.toggles)
 
     def close(self) -> None:
-        """ipywidgets keeps every widget alive until it is closed."""
-        widgets = [*self._links, self._sidebar.widget, self.output]
-        for widget in widgets:
-            widgets += getattr(widget, "children", ())
-            widgets += [part for name in ("layout", "style") if (part := getattr(widget, name, None))]
-            widget.close()
+        """What may stand outside `widget`."""
+        close_all(*self._links, self._sidebar.widget)

@@ -13,7 +13,6 @@ from vizopt.engine.rule import Rule
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError
 from vizopt.ir.graph import Graph, Scope
-from vizopt.runs import toggles
 from vizopt.runs.provenance import Catalogue, Provenance
 from vizopt.runs.run import Run
 from vizopt.view.content.frames import around_frame
@@ -36,7 +35,7 @@ class Survey:
 
     @staticmethod
     def of(run: Run) -> Survey:
-        return Survey(run, toggles.would_fire(run), slides.header(run))
+        return Survey(run, run.would_fire(), slides.header(run))
 
     @cached_property
     def catalogue(self) -> Catalogue:

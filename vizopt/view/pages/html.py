@@ -6,12 +6,9 @@ import gzip
 import json
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from vizopt.engine.history import History
-from vizopt.engine.pipeline import Pipeline
 from vizopt.engine.rule import Rule
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError
@@ -19,9 +16,8 @@ from vizopt.ir.graph import Graph
 from vizopt.markup import render
 from vizopt.progress import progress
 from vizopt.runs.optimizing import run_with
-from vizopt.runs.options import Options
 from vizopt.runs.run import Run, grouped
-from vizopt.runs.toggles import Toggles, badges
+from vizopt.runs.toggles import badges
 from vizopt.view.content.frames import compared_around
 from vizopt.view.options import DrawOptions
 from vizopt.view.pages import slides

@@ -2,41 +2,30 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from base64 import b64encode
 from collections.abc import Mapping
-from html import escape
-from importlib.resources import files
 from typing import Any
 
 import ipywidgets
 import traitlets
 from anywidget import AnyWidget
-from IPython.display import display
 
-from vizopt.engine.rule import Rule
 from vizopt.errors import VizoptError
-from vizopt.ir.graph import Graph
+from vizopt.markup import render
 from vizopt.view.drawing.marks import Drawing
+from vizopt.view.options import Style
 from vizopt.view.pages import slides
-from vizopt.view.pages.cards import PROMISES
 from vizopt.view.pages.slides import Json
 from vizopt.view.writers import export
-from vizopt.widgets.markup import action
-
-NOTICE = '<div class="vz-notices" role="status" data-part="notice"></div>'
-STAGE = "<div data-stage></div>"
-FULL_SCREEN = '<button type="button" data-full-screen>Full screen</button>'
-
-
-def _asset(path: str) -> str:
-    return files("vizopt.widgets").joinpath(*path.split("/")).read_text("utf-8")
+from vizopt.widgets.widget import Widget, asset
 
 
 class Board(AnyWidget):
-    """Shows HTML that the kernel writes. Clicks on what has a `markup.action`, keys and typing come back as actions."""
+    """Shows HTML that the kernel writes. Clicks on what has an `action`, keys and typing come back as actions."""
 
-    _esm = "\n".join([slides.asset("dom.js"), slides.asset("stage.js"), _asset("teaching/board.js")])
-    _css = slides.styles(_asset("explorer.css") + _asset("teaching/board.css"))
+    _esm = "\n".join([slides.asset("dom.js"), slides.asset("stage.js"), asset("teaching", "board.js")])
+    _css = slides.styles(asset("explorer.css") + asset("teaching", "board.css"))
 
     skeleton = traitlets.Unicode().tag(sync=True)
     """The HTML that never changes. It holds the fields, so that typing is not disturbed."""
@@ -50,29 +39,17 @@ class Board(AnyWidget):
     """As from `slides.frame_slide`. With a "cover", that text stands in place of the second picture."""
 
 
-class Tool:
+class Tool(Widget):
     """A teaching widget. A subclass says what the board shows, and what each action does."""
 
     def __init__(self, skeleton: str, fields: Mapping[str, Any], shortcuts: Mapping[str, Json] | None = None) -> None:
         self._fields = dict(fields)
         self._board = Board(skeleton=skeleton, shortcuts=dict(shortcuts or {}))
-        self._box = ipywidgets.VBox([self._board])
         self._board.on_msg(lambda _, message, buffers: self._received(message))
-        self._show()
+        super().__init__(ipywidgets.VBox([self._board]))
 
-    @property
-    def widget(self) -> Any:
-        """The ipywidgets box, to put in a layout of your own."""
-        return self._box
-
-    def close(self) -> None:
-        """Removes the widget, and frees what it holds."""
-        for widget in (self._box, self._board):
-            widget.layout.close()
-            widget.close()
-
-    def _parts(self) -> dict[str, str]:
-        raise NotImplementedError
+    @abstractmethod
+    def _parts(self) -> dict[str, str]: ...
 
     def _slide(self) -> Json:
         return {}
@@ -80,87 +57,41 @@ class Tool:
     def _act(self, action: Json) -> None:
         """By the time of a "set", `_fields` holds the new value."""
 
-    def _still(self) -> tuple[Json, Json]:
-        """A MIME bundle and its metadata."""
-        raise NotImplementedError
+    def _received(self, action: Json) -> None:
+        if action["do"] == "set":
+            self._fields[action["name"]] = action["value"]
+        super()._received(action)
 
-    def _received(self, message: Json) -> None:
-        if message["do"] == "set":
-            self._fields[message["name"]] = message["value"]
-        try:
-            self._act(message)
-        except VizoptError as error:
-            self._show(str(error))
-        else:
-            self._show()
-
-    def _show(self, notice: str = "") -> None:
+    def _show(self) -> None:
         """What cannot be shown leaves the last picture in place, under a message."""
         board = self._board
         with board.hold_sync():
-            try:
+            with self._reporting():
                 board.parts = board.parts | self._parts()
                 board.slide = self._slide()
-            except VizoptError as error:
-                notice = str(error)
-            board.parts = board.parts | {"notice": notice and f"<p>{escape(notice)}</p>"}
+            board.parts = board.parts | {"notice": render("board.notice", self._notice.get("text"))}
             board.fields = dict(self._fields)
 
-    def _ipython_display_(self) -> None:
-        """A widget's own fallback is not shown once its kernel is gone, so the still picture is a second output."""
-        view = self._box.add_class("vz-has-still")._repr_mimebundle_()
-        display({**view, "text/plain": repr(self)}, raw=True)
+
+class GraphTool(Tool):
+    """Its pictures follow the "values" switch, which only a small graph has room for."""
+
+    def __init__(self, skeleton: str, fields: Mapping[str, Any], shortcuts: Mapping[str, Json]) -> None:
+        super().__init__(skeleton, {**fields, "values": False}, shortcuts)
+
+    @abstractmethod
+    def _picture(self, style: Style) -> Json: ...
+
+    def _slide(self) -> Json:
         try:
-            bundle, metadata = self._still()
+            return self._picture(Style(values=self._fields["values"] or None))
         except VizoptError as error:
-            bundle, metadata = {"text/plain": str(error)}, {}
-        display(bundle, metadata=metadata, raw=True)
+            if not self._fields["values"]:
+                raise
+            self._fields["values"], self._board.slide = False, self._picture(Style())
+            raise VizoptError(f"This graph's values cannot be shown. {error}") from error
 
 
 def still(drawing: Drawing, text: str) -> tuple[Json, Json]:
     image = b64encode(export.small_png(drawing, "light")).decode()
     return {"image/png": image, "text/plain": text}, {"image/png": {"width": round(drawing.width)}}
-
-
-def part(name: str, css: str = "") -> str:
-    return f'<div class="{css}" data-part="{name}"></div>'
-
-
-def text_field(name: str, label: str, columns: int, after: str = "") -> str:
-    field = f'<input type="text" name="{name}" aria-label="{name}" size="{columns}" spellcheck="false">'
-    return f"<label><span>{label}</span>{field}{after}</label>"
-
-
-def search_field(label: str) -> str:
-    return f'<input type="text" name="search" placeholder="{label}" aria-label="{label}" spellcheck="false">'
-
-
-def switch(name: str) -> str:
-    return f'<label><input type="checkbox" name="{name}">{name}</label>'
-
-
-def values_switch(graph: Graph) -> str:
-    """Only a small graph has room for its tensors."""
-    return switch("values") if len(graph) <= slides.SMALL else ""
-
-
-def command(text: str, key: str, do: str, *, enabled: bool = True, main: bool = False, **arguments: Any) -> str:
-    """A button whose tooltip names its key."""
-    state = ' class="vz-primary"' * main + " disabled" * (not enabled) + f' title="Key: {key}"' * bool(key)
-    return f'<button type="button" {action(do, **arguments)}{state}>{escape(text)}</button>'
-
-
-def item(html: str, is_current: bool, do: str, **arguments: Any) -> str:
-    """One line of a list to choose from. Only the current one is a tab stop, since the arrows reach the others."""
-    state = 'aria-current="true"' if is_current else 'tabindex="-1"'
-    return f'<button type="button" class="vz-item" {state} {action(do, **arguments)}>{html}</button>'
-
-
-def badges(names: list[str]) -> str:
-    return "".join(f' <span class="vz-badge vz-{name}" title="{PROMISES[name]}">{name}</span>' for name in names)
-
-
-def rule_title(rule: Rule) -> str:
-    marks = badges([rule.numerics, *["aggressive"] * rule.aggressive])
-    equation = f'<code class="vz-equation">{escape(rule.equation.replace("->", "→"))}</code>'
-    return f'<div class="vz-title"><b>{escape(rule.name)}</b>{marks}{equation}</div>'

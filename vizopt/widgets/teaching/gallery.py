@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from html import escape
+from collections.abc import Mapping
 from itertools import groupby
 
 from vizopt.engine.pipeline import CUSTOM
-from vizopt.engine.rule import Example, Rule
+from vizopt.engine.rule import Rule
 from vizopt.errors import VizoptError, counted, suggest
+from vizopt.markup import render
 from vizopt.runs.examples import graph_of, near_misses
-from vizopt.runs.options import Options, pipeline_of
+from vizopt.runs.options import Options
+from vizopt.runs.toggles import Toggles
 from vizopt.view.drawing.figures import compose
-from vizopt.view.pages.cards import example_figure, examples_of, rule_html
+from vizopt.view.pages.cards import drawn_examples, examples_of, rule_html
 from vizopt.view.pages.slides import Json
 from vizopt.view.writers.svg import svg
-from vizopt.widgets import markup
 from vizopt.widgets.explorer import Explorer, explore
-from vizopt.widgets.teaching import board
-from vizopt.widgets.teaching.board import NOTICE, Tool, part
+from vizopt.widgets.teaching.board import Tool
 
 STILL_CARDS = 3
 """A saved notebook keeps every card of a gallery this small, and of a larger one only the card on screen."""
@@ -27,10 +26,9 @@ SHORTCUTS: dict[str, Json] = {"ArrowUp": {"do": "move", "by": -1}, "ArrowDown": 
 
 def gallery(*names: str | Rule) -> Gallery:
     """A widget with a card for every rule, or for the named rules and passes. Your own rules may be among them."""
-    pipeline = pipeline_of(Options(enable=names))
-    known = {each.name: list(each.rules) for each in pipeline.passes} | {rule.name: [rule] for rule in pipeline.rules}
-    chosen = [rule for name in names for rule in known[name.name if isinstance(name, Rule) else name]]
-    return Gallery({rule: pipeline.pass_of(rule).name for rule in chosen or pipeline.rules})
+    toggles = Toggles.of(Options(enable=names))
+    chosen = [rule for name in names for rule in toggles.rules_of(name)] or toggles.pipeline.rules
+    return Gallery({rule: toggles.pipeline.pass_of(rule).name for rule in chosen})
 
 
 class Gallery(Tool):
@@ -40,12 +38,7 @@ class Gallery(Tool):
         self._passes = passes
         self._rule = next(iter(passes))
         self._opened: Explorer | None = None
-        names = list(dict.fromkeys(passes.values()))
-        choices = "".join(f"<option>{escape(name)}</option>" for name in names)
-        select = f'<select name="pass" aria-label="Pass"><option value="">every pass</option>{choices}</select>'
-        filters = board.search_field("Find a rule, an op or a word") + select * (len(names) > 1)
-        aside = f'<div class="vz-aside">{filters}{part("rules", "vz-list")}</div>' * (len(passes) > 1)
-        skeleton = f'{NOTICE}<div class="vz-split">{aside}{part("card", "vz-grow vz-rule-card")}</div>{part("opened")}'
+        skeleton = render("gallery.skeleton", list(dict.fromkeys(passes.values())), has_choice=len(passes) > 1)
         super().__init__(skeleton, {"search": "", "pass": ""}, SHORTCUTS)
 
     def open(self, rule: str | Rule, example: int = 0) -> Explorer:
@@ -102,26 +95,16 @@ class Gallery(Tool):
 
     def _parts(self) -> dict[str, str]:
         listed, rule = self._listed(), self._rule
-        groups = (self._group(name, list(rules)) for name, rules in groupby(listed, self._passes.__getitem__))
+        groups = [(name, list(rules)) for name, rules in groupby(listed, self._passes.__getitem__)]
         return {
-            "rules": "".join(groups),
-            "card": _card(rule) if listed else "<p>No rule has all of these words. Try fewer, or every pass.</p>",
-            "opened": board.command(f"← Back to {rule.name}", "", "close") if self._opened else "",
+            "rules": render("gallery.rules", groups, rule),
+            "card": _card(rule) if listed else render("gallery.no_card"),
+            "opened": render("gallery.back", rule) if self._opened else "",
         }
-
-    def _group(self, name: str, rules: Sequence[Rule]) -> str:
-        items = (
-            board.item(
-                escape(r.name) + board.badges(["aggressive"] * r.aggressive), r is self._rule, "choose", rule=r.name
-            )
-            for r in rules
-        )
-        return f"<h4>{escape(name)} ({len(rules)})</h4>{''.join(items)}"
 
     def _still(self) -> tuple[Json, Json]:
         shown = list(self._passes) if len(self._passes) <= STILL_CARDS else [self._rule]
-        others = ", ".join(rule.name for rule in self._passes if rule not in shown)
-        html = "".join(map(rule_html, shown)) + f"<p>Also in this gallery: {escape(others)}.</p>" * bool(others)
+        html = rule_html(*shown, others=[rule for rule in self._passes if rule not in shown])
         return {"text/html": html, "text/plain": "\n".join(map(repr, shown))}, {}
 
 
@@ -130,20 +113,5 @@ def _words(rule: Rule) -> str:
 
 
 def _card(rule: Rule) -> str:
-    examples = examples_of(rule)
-    figures = "".join(_figure(rule, index, example) for index, example in enumerate(examples))
-    declining = sum(bool(example.declines) for example in examples)  # these come last, often out of sight
-    more = markup.quiet(f"It declines in {declining} of the {len(examples)} examples below.") * bool(declining)
-    body = f'<div class="vz-figures">{figures}</div>' if figures else markup.quiet("It has no examples to draw.")
-    return f"{board.rule_title(rule)}<p>{escape(rule.explanation)} {more}</p>{body}"
-
-
-def _figure(rule: Rule, index: int, example: Example) -> str:
-    try:
-        verdict, reason, figure = example_figure(rule, example)
-    except VizoptError as error:
-        return f"<p><b>An example is broken.</b> {escape(str(error))}</p>"
-    drawing, css = compose(figure), "vz-fires" if len(figure.scenes) == 2 else "vz-declines"
-    caption = f'<figcaption><b class="{css}">{verdict}</b> {escape(reason)}</figcaption>'
-    opener = markup.button("Open in the explorer", "open", rule=rule.name, example=index)
-    return f'<figure class="vz-example">{caption}{svg(drawing, None)}{opener}</figure>'
+    examples = drawn_examples(rule, lambda figure: svg(compose(figure), None))
+    return render("gallery.card", rule, examples, declining=sum(bool(each.declines) for each in rule.examples))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from html import escape
 from typing import Any
 
 from vizopt.engine.history import Snapshot
 from vizopt.engine.step import Step
 from vizopt.ir.names import short_name
+from vizopt.markup import render
+from vizopt.runs.optimizing import run_of
 from vizopt.runs.options import Choice, Options
 from vizopt.runs.run import Run
 from vizopt.view.content.frames import Frame, graph_frame, step_frame
@@ -19,10 +20,7 @@ from vizopt.view.drawing.text import in_font
 from vizopt.view.options import Style
 from vizopt.view.pages import slides
 from vizopt.view.pages.slides import Json
-from vizopt.widgets import markup
-from vizopt.widgets.teaching import board
-from vizopt.widgets.teaching.board import FULL_SCREEN, NOTICE, STAGE, command, part
-from vizopt.widgets.teaching.runs import RunTool, run_of
+from vizopt.widgets.teaching.board import GraphTool, still
 
 SHORTCUTS: dict[str, Json] = {
     **{key: {"do": "forward"} for key in (" ", "Enter", "ArrowRight", "PageDown")},
@@ -49,18 +47,13 @@ def predict(
     return Predict(run_of(graph_or_run, options))
 
 
-class Predict(RunTool):
+class Predict(GraphTool):
     """There is a question for each step, and a last one whose answer is that nothing fires."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._index, self._is_revealed, self._is_hinted = 0, False, False
-        skeleton = (
-            f'<div class="vz-controls">{part("question", "vz-question")}{board.values_switch(run.before)}'
-            f"{FULL_SCREEN}{part('commands', 'vz-commands')}</div>{NOTICE}{STAGE}"
-            '<div class="vz-answer" aria-live="polite" data-part="answer"></div>'
-        )
-        super().__init__(skeleton, {}, SHORTCUTS)
+        super().__init__(render("predict.skeleton", len(run.before) <= slides.SMALL), {}, SHORTCUTS)
 
     @property
     def run(self) -> Run:
@@ -69,10 +62,10 @@ class Predict(RunTool):
 
     def reveal(self) -> None:
         """Shows the answer to the question on screen or, if that is shown already, to the next."""
-        if self._is_revealed:
-            self._go(self._index + 1)
-        self._is_revealed = True
-        self._show()
+        with self._calling():
+            if self._is_revealed:
+                self._go(self._index + 1)
+            self._is_revealed = True
 
     def __repr__(self) -> str:
         return f"<Predict {self._run.before.name}: {self._question()}>"
@@ -119,31 +112,23 @@ class Predict(RunTool):
         run = self._run
         if run.error or len(run.after) > slides.SMALL:
             return []
-        reasons = (reason for node in run.after for reason in run.why_not(node.name) if reason.root == node.name)
-        declined = (reason for reason in reasons if reason.rule in run.pipeline.enabled)
-        return [f"{each.rule.name} declines at {short_name(each.root)}: {each.text}." for each in declined]
+        misses = run.near_misses()[:MOST_REASONS]
+        return [f"{each.rule.name} declines at {short_name(each.root)}: {each.text}." for each in misses]
+
+    def _answer(self) -> str:
+        if not self._is_revealed:
+            return render("predict.hint", self._hint() if self._is_hinted else "Make your prediction, then reveal.")
+        if self._step:
+            return render("predict.answer", self._step)
+        return render("predict.ending", self._ending(), self._near_misses())
 
     def _parts(self) -> dict[str, str]:
-        step, is_revealed = self._step, self._is_revealed
-        if not is_revealed:
-            answer = f"<p>{markup.quiet(self._hint() if self._is_hinted else 'Make your prediction, then reveal.')}</p>"
-        elif step:
-            answer = f"{board.rule_title(step.rule)}<p>{escape(step.explanation)}</p>"
-        else:
-            misses = "".join(f"<p>{markup.quiet(miss)}</p>" for miss in self._near_misses()[:MOST_REASONS])
-            answer = f"<p>{escape(self._ending())}</p>{misses}"
-        commands = [
-            command("Back", "←", "back", enabled=is_revealed or self._index > 0),
-            command("Hint", "h", "hint", enabled=not (is_revealed or self._is_hinted)),
-            command(
-                "Next" if is_revealed else "Reveal",
-                "Space",
-                "forward",
-                enabled=bool(step) or not is_revealed,
-                main=True,
-            ),
-        ]
-        return {"question": self._question(), "answer": answer, "commands": "".join(commands)}
+        is_first, is_last = self._index == 0, self._step is None
+        return {
+            "question": render("predict.question", self._question()),
+            "answer": self._answer(),
+            "commands": render("predict.commands", self._is_revealed, self._is_hinted, is_first, is_last),
+        }
 
     def _frame(self, style: Style) -> Frame:
         if (step := self._step) is None:
@@ -167,7 +152,7 @@ class Predict(RunTool):
                 [f"{step.rule.name}: {step.explanation}" if step else self._ending()],
             )
         figure = Figure(self._frame(Style()), headings, self._question(), remarks)
-        return board.still(compose(figure.respelled(in_font)), " ".join([self._question(), *remarks]))
+        return still(compose(figure.respelled(in_font)), " ".join([self._question(), *remarks]))
 
 
 def _unmarked(scene: Scene, graph: Snapshot, hinted: str | None) -> Scene:

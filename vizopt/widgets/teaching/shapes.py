@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
 from vizopt.ir.types import Shape
+from vizopt.markup import render
 from vizopt.ops.inference.broadcast import Broadcast, broadcast
 from vizopt.ops.inference.strided import MASKS, SlicePlan
 from vizopt.view.diagrams.broadcasting import broadcast_figures
 from vizopt.view.diagrams.cells import Diagram, flowed
 from vizopt.view.diagrams.slicing import BOUNDS, Encoded, slice_figures
-from vizopt.view.drawing.text import xml
 from vizopt.view.pages.slides import Json
 from vizopt.view.writers.svg import svg
-from vizopt.widgets.teaching.board import NOTICE, Tool, part, still, switch, text_field
+from vizopt.widgets.teaching.board import Tool, still
 from vizopt.widgets.teaching.typed import as_text, read_encoded, read_index, read_shape, unbracketed
 
 
@@ -31,12 +32,11 @@ def slicing(shape: str | Iterable[Any] = "4, 6", index: str = "1:, None, ::-2, .
 class _Drawn(Tool):
     """Fields, and figures that follow them."""
 
-    def _figures(self) -> list[Diagram]:
-        raise NotImplementedError
+    @abstractmethod
+    def _figures(self) -> list[Diagram]: ...
 
     def _parts(self) -> dict[str, str]:
-        images = (f'<div role="img" aria-label="{xml(text)}">{svg(each, None)}</div>' for each, text in self._figures())
-        return {"figures": "".join(images)}
+        return {"figures": render("shapes.figures", [(svg(drawing, None), text) for drawing, text in self._figures()])}
 
     def _still(self) -> tuple[Json, Json]:
         figures = self._figures()
@@ -45,9 +45,7 @@ class _Drawn(Tool):
 
 class Broadcasting(_Drawn):
     def __init__(self, x: str, y: str) -> None:
-        fields = text_field("x", "x", 22) + text_field("y", "y", 22) + switch("fewer_dims")
-        skeleton = f'<div class="vz-controls vz-typed">{fields}</div>{NOTICE}{part("figures", "vz-figures")}'
-        super().__init__(skeleton, {"x": x, "y": y, "fewer_dims": True})
+        super().__init__(render("shapes.broadcasting"), {"x": x, "y": y, "fewer_dims": True})
 
     @property
     def plan(self) -> Broadcast:
@@ -69,12 +67,7 @@ class Slicing(_Drawn):
     def __init__(self, shape: str, index: str) -> None:
         self._is_index_typed = True
         """Of the two forms, the one that was typed last decides, and the other follows."""
-        python = text_field("shape", "shape", 16) + text_field("index", "x[", 32, "<span>]</span>")
-        encoded = "".join(text_field(name, name, 12 if name in BOUNDS else 3) for name in (*BOUNDS, *MASKS))
-        skeleton = (
-            f'<div class="vz-controls vz-typed">{python}</div><div class="vz-controls vz-masks">{encoded}</div>'
-            f"{NOTICE}{part('figures', 'vz-figures')}"
-        )
+        skeleton = render("shapes.slicing", BOUNDS, MASKS)
         super().__init__(skeleton, {"shape": shape, "index": index, **dict.fromkeys((*BOUNDS, *MASKS), "")})
 
     @property
