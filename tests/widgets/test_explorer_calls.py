@@ -191,3 +191,16 @@ def test_closing_frees_every_widget_and_the_run():
     gc.collect()
     assert set(widget._instances) == known
     assert run() is None
+
+
+@pytest.mark.parametrize(
+    ("subject", "action"),
+    [(small, "by_hand"), (lambda: vizopt.diff(small(), vizopt.optimize(small()).after), "last")],
+    ids=["by hand", "diff"],
+)
+def test_closing_frees_every_widget_in_any_mode(subject, action):
+    known = set(widget._instances)
+    explorer = explore(subject())
+    explorer._received({"do": action})
+    explorer.close()
+    assert set(widget._instances) == known

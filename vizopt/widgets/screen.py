@@ -31,20 +31,22 @@ class Screen:
         self._seen: dict[str, object] = {}
         self._asked_for: set[str] = set()
         """The panels that have a tab only once they were opened."""
-        self._sidebar = Sidebar(send)
+        self._sidebar = Sidebar(send) if session.run.toggles else None
         self._header = w.HTML()
         self._search = w.Text(placeholder="Find a node or op", tooltip="Find a node or op").add_class("vz-search")
         self._search.observe(self._searched, "value")
-        can_toggle = session.run.toggles is not None
+        rerunning = [
+            ("Pin", "Keep this run, to compare others with it", "pin"),
+            ("By hand", "Choose each rewrite yourself", "by_hand"),
+        ]
         tools = [
             self._button("Find first bad", "Check every step's numbers, and go to the first wrong one", do="check"),
-            *([self._button("Pin", "Keep this run, to compare others with it", do="pin")] if can_toggle else []),
-            *([self._button("By hand", "Choose each rewrite yourself", do="by_hand")] if can_toggle else []),
+            *(self._button(text, tooltip, do=do) for text, tooltip, do in rerunning if session.run.toggles),
             self._button("Export", "Copy as Python, save the model or the picture", do="panel", title="Export"),
         ]
         top = w.HBox([self._header, w.HBox([self._search, *tools]).add_class("vz-tools")]).add_class("vz-top")
         main = w.VBox([self._stepper(), canvas]).add_class("vz-main")
-        body = w.HBox([self._sidebar.widget, main] if can_toggle else [main]).add_class("vz-body")
+        body = w.HBox([self._sidebar.widget, main] if self._sidebar else [main]).add_class("vz-body")
         self.widget = w.VBox([top, body]).add_class("vz-explorer")
 
     def _stepper(self) -> w.HBox:
@@ -122,7 +124,7 @@ class Screen:
         outputs = report.outputs if report is not None else None
         kind = outputs and numerics.KINDS[outputs.status]
         self._header.value = render("explorer.header", session.survey.header, outputs, kind, busy)
-        if wanted and self._is_new("sidebar", session.epoch, wanted, self.shows_idle_rules):
+        if self._sidebar and wanted and self._is_new("sidebar", session.epoch, wanted, self.shows_idle_rules):
             self._sidebar.show(session.survey, wanted, self.shows_idle_rules)
 
     def _panels(self, call: str) -> dict[str, str]:
@@ -158,5 +160,5 @@ class Screen:
         return panels.node(provenance, self.session.run.toggles)
 
     def close(self) -> None:
-        """What may stand outside `widget`."""
-        close_all(*self._links, self._sidebar.widget)
+        """The links stand outside `widget`, which its owner closes."""
+        close_all(*self._links)
