@@ -22,8 +22,8 @@ from vizopt.ir.graph import Graph
 from vizopt.ir.node import EMPTY, Node, Ref
 from vizopt.ir.types import Type
 from vizopt.limits import MAX_NESTING
-from vizopt.ops.core.kind import Kind
 from vizopt.markup import render
+from vizopt.ops.core.kind import Kind
 
 METRICS = {
     "ops": ("ops", ""),

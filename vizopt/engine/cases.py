@@ -1,30 +1,31 @@
-"""A rule that starts from a pattern: it matches, tests its conditions, and builds the right side."""
+"""What a rule with a pattern does at a node: it matches, tests its conditions, and builds the right side."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from vizopt.engine import source
-from vizopt.engine.match import Match, matches
-from vizopt.engine.pattern import is_op, kind_sets_of, kinds_of, substitute, walk
+from vizopt.engine.match import Found, Matcher
+from vizopt.engine.pattern import is_op, kinds_of, substitute, walk
 from vizopt.engine.proposal import Edit, decline, require
 from vizopt.engine.value import Value
 from vizopt.errors import Decline, VizoptError
 from vizopt.ir import dtypes
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import same_shape
-from vizopt.ops import BroadcastTo, Const, Shape
+from vizopt.ops import BroadcastTo, Shape
 from vizopt.ops.core.kind import Kind
-from vizopt.ops.core.term import Expr, Port, Starred, Symbol, Term, constant, formula
+from vizopt.ops.core.term import Expr, Port, Starred, Symbol, Term, constant, is_pattern
 
 ROOT = "root"
 """The name of the value at which a pattern matched, or of the tuple of them if it has several roots."""
+_MISSES = -1
+"""Where a search notes its near misses."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,8 @@ class OfParts:
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         return dict(inspect.signature(self.function).parameters)
 
-    def __call__(self, parts: Mapping[str, Any]) -> Any:
-        return self.function(**{name: parts[name] for name in self.parameters if name in parts})
+    def __call__(self, found: Found) -> Any:
+        return self.function(**{name: found[name] for name in self.parameters if name in found})
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,127 +48,107 @@ class Case:
 
     before: Term | tuple[Term, ...]
     after: Any
+    conditions: Mapping[str, OfParts]
+    """By the reason to give when one fails."""
+    allow_shared: bool
 
     @cached_property
     def roots(self) -> tuple[Term, ...]:
         return self.before if isinstance(self.before, tuple) else (self.before,)
 
     @cached_property
-    def operand_kinds(self) -> list[tuple[Kind, ...]]:
-        """For each operand of the first root that is more than any value, the kinds that it may have."""
-        args = [arg for arg in self.roots[0].args if not isinstance(arg, Starred)]
-        return [
-            kinds_of(arg) if is_op(arg) else (Const,)
-            for arg in args
-            if not isinstance(arg, Symbol) or arg.wants_constant
-        ]
+    def matcher(self) -> Matcher:
+        return Matcher(self.roots, self._attempt)
 
     @cached_property
-    def variables(self) -> list[str]:
+    def _variables(self) -> list[str]:
         """If it asks for a constant, its other operands. Were they all constants, `x / c -> x * (1 / c)` would loop."""
         args = [arg for part in walk(self.before) for arg in part.args if isinstance(arg, Symbol)]
         has_constants = any(arg.wants_constant for arg in args)
         return [arg.name for arg in args if has_constants and not arg.wants_constant and not isinstance(arg, Starred)]
 
+    def may_fire(self, value: Value) -> bool:
+        """Judges only by the kinds of the node and of its operands, and by which of those have a known value."""
+        root, args = self.roots[0], value.args
+        fixed = [part for part in root.args if not isinstance(part, Starred)]
+        if value.kind not in kinds_of(root) or (len(fixed) == len(root.args) and len(args) != len(fixed)):
+            return False
+        if value.kind.commutative or any(isinstance(part, Starred) for part in root.args[:-1]):
+            return all(any(_may_be(part, arg) for arg in args) for part in fixed)
+        return all(map(_may_be, fixed, args))
 
-@dataclass(frozen=True, eq=False)
-class Cases:
+    def _attempt(self, found: Found) -> Edit | None:
+        complete = None
+        try:
+            complete = self.matcher.completed(found)
+            return self._edit(complete)
+        except Decline as miss:
+            found[_MISSES].append((complete is None, miss.reason, miss.culprit))
+        return None
+
+    def _edit(self, found: Found) -> Edit:
+        matcher = self.matcher
+        roots = [found[slot] for slot in matcher.roots] if isinstance(self.before, tuple) else [found[0]]
+        found.setdefault(ROOT, tuple(roots) if isinstance(self.before, tuple) else roots[0])
+        if self._variables and all(found[name].is_constant for name in self._variables):
+            decline("all its operands are constants, so it can be computed now")
+        for reason, test in self.conditions.items():
+            require(test(found), reason)
+        if isinstance(self.after, OfParts):
+            proposal = self.after(found)
+            if proposal is None:
+                decline("its function has no result here")
+        else:
+            proposal = filled(roots[0], self.after) if next(walk(self.after), None) is None else self.after
+        edit = proposal if isinstance(proposal, Edit) else Edit(result=proposal)
+        edit.parts = {name: found[name].name for name in matcher.names if type(found[name]) is Value}
+        if isinstance(edit.result, Value) and len(roots) == 1:
+            return edit
+        results = self._instances(edit.result, found)
+        if not self.allow_shared and len(matcher.ops) > len(roots):
+            inner = [found[slot] for _, slot in matcher.ops if slot not in matcher.roots]
+            _require_unshared(roots, inner, [*results, *edit.replace.values(), *edit.change.values()])
+        if len(roots) > 1 and results:
+            edit.result, edit.replace = None, {**_dealt_out(roots, results), **edit.replace}
+        elif results:
+            edit.result = results[0] if len(results) == 1 else results
+        return edit
+
+    def _instances(self, result: Any, found: Found) -> Sequence[Any]:
+        """The terms of a right side. An op of the left side stands for the node that it matched."""
+        terms = result if isinstance(result, tuple | list) else [] if result is None else [result]
+        if not any(map(is_pattern, terms)):
+            return terms
+        memo: dict[Term, Any] = {op: found[slot] for op, slot in self.matcher.ops}
+        return [substitute(term, found, memo, partial(self.matcher.built, found)) for term in terms]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Case, (self.before, self.after, self.conditions, self.allow_shared)
+
+
+class Cases(tuple[Case, ...]):
     """What `Rule.propose` is for a rule with a pattern. The first case that applies makes the proposal."""
 
-    cases: tuple[Case, ...]
-    conditions: Mapping[str, OfParts]
-    """By the reason to give when one fails."""
-    allow_shared: bool
+    __slots__ = ()
+
+    def __call__(self, value: Value) -> Edit | None:
+        misses: list[tuple[bool, str, str | None]] = []
+        for case in self:
+            if (edit := case.matcher.search({0: value, _MISSES: misses})) is not None:
+                return edit
+        if misses:  # the first of those that got furthest
+            raise Decline(*next((miss for miss in misses if not miss[0]), misses[0])[1:])
+        return None
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
-        return tuple(dict.fromkeys(kind for case in self.cases for kind in kinds_of(case.roots[0])))
-
-    def may_fire(self, kind: Kind, operands: Collection[Kind]) -> bool:
-        """At a node with operands of these kinds? Const stands for any operand whose value is known."""
-        return any(
-            kind in kinds_of(case.roots[0]) and all(any(k in operands for k in kinds) for kinds in case.operand_kinds)
-            for case in self.cases
-        )
-
-    def __call__(self, value: Value) -> Edit | None:
-        nearest: tuple[bool, str, str | None] | None = None
-        for case in self.cases:
-            for way in matches(case.roots, value):
-                match = None
-                try:
-                    match = way.with_parameters()
-                    return self._edit(case, match)
-                except Decline as miss:
-                    if nearest is None or (match is not None and not nearest[0]):
-                        nearest = match is not None, miss.reason, miss.culprit
-        if nearest:
-            decline(*nearest[1:])
-        return None
-
-    def _edit(self, case: Case, match: Match) -> Edit:
-        roots = match.roots
-        if case.variables and all(match.parts[name].is_constant for name in case.variables):
-            decline("all its operands are constants, so it can be computed now")
-        parts = {ROOT: roots if isinstance(case.before, tuple) else roots[0], **match.parts}
-        for reason, test in self.conditions.items():
-            require(test(parts), reason)
-        if isinstance(case.after, OfParts):
-            proposal = case.after(parts)
-            require(proposal is not None, "its function has no result here")
-        else:
-            proposal = case.after if next(walk(case.after), None) is not None else filled(roots[0], case.after)
-        edit = proposal if isinstance(proposal, Edit) else Edit(result=proposal)
-        results = _instances(edit.result, match)
-        if not self.allow_shared:
-            _require_unshared(match, [*results, *edit.replace.values(), *edit.change.values()])
-        letters = {name: part.ref for name, part in match.parts.items() if isinstance(part, Value)}
-        if len(roots) > 1 and results:
-            return replace(edit, result=None, replace={**_dealt_out(roots, results), **edit.replace}, parts=letters)
-        return replace(edit, result=results[0] if len(results) == 1 else results or None, parts=letters)
-
-    @cached_property
-    def equation(self) -> str:
-        case = self.cases[0]
-        if not isinstance(case.after, OfParts):
-            return f"{_text(case.before)} -> {_text(case.after)}"
-        named = {part.label: part for part in walk(case.before) if is_op(part) and part.label}
-        return f"{_text(case.before)} -> {source.returned(case.after.function, {ROOT: case.roots[0], **named})}"
-
-    @property
-    def fine_print(self) -> str:
-        lefts = tuple(case.before for case in self.cases)
-        constants = {part.name: None for part in walk(lefts) if isinstance(part, Symbol) and part.wants_constant}
-        clauses = [f"{name} is {_any_of(kinds.members)}" for name, kinds in kind_sets_of(lefts).items()]
-        clauses += (
-            [f"{_listed(constants, 'and')} {'are' if len(constants) > 1 else 'is'} constant"] if constants else []
-        )
-        others = [
-            _text(case.before) + ("" if isinstance(case.after, OfParts) else f" -> {_text(case.after)}")
-            for case in self.cases[1:]
-        ]
-        return " ".join(f"{word} {'; '.join(items)}." for word, items in (("Here", clauses), ("Also", others)) if items)
+        return tuple(dict.fromkeys(kind for case in self for kind in kinds_of(case.roots[0])))
 
 
-def _any_of(kinds: Sequence[Kind]) -> str:
-    names = [kind.name for kind in kinds]
-    return _listed([*names[:4], f"one of {len(names) - 4} more"] if len(names) > 8 else names, "or")
-
-
-def _listed(words: Iterable[str], conjunction: str) -> str:
-    *first, last = words
-    return f"{', '.join(first)} {conjunction} {last}" if first else last
-
-
-def _text(side: Any) -> str:
-    return ", ".join(map(formula, side)) if isinstance(side, tuple) else formula(side)
-
-
-def _instances(result: Any, match: Match) -> list[Any]:
-    """The terms of a right side. An op of the left side stands for the node that it matched."""
-    memo: dict[Term, Any] = dict(match.ops)
-    terms = result if isinstance(result, tuple | list) else [] if result is None else [result]
-    return [substitute(term, match.parts, memo, match.built) for term in terms]
+def _may_be(part: Any, value: Value) -> bool:
+    if is_op(part):
+        return value.kind in kinds_of(part)
+    return value.type.value is not None or (isinstance(part, Symbol) and not part.wants_constant)
 
 
 def _dealt_out(roots: Sequence[Value], results: Sequence[Any]) -> dict[Value, Any]:
@@ -177,10 +158,11 @@ def _dealt_out(roots: Sequence[Value], results: Sequence[Any]) -> dict[Value, An
     return dict(zip(roots, terms))
 
 
-def _require_unshared(match: Match, results: Iterable[Any]) -> None:
+def _require_unshared(roots: Sequence[Value], inner: Sequence[Value], results: Iterable[Any]) -> None:
     """New ops save nothing if the ops that they stand for have to be computed anyway."""
-    inside = {value.name: value for _, value in match.ops}
-    kept, is_new, stack = set(), False, list(results)
+    inside = {value.name for value in (*roots, *inner)}
+    needed = [value for value in inner if any(output.is_needed_outside(inside) for output in value.outputs)]
+    kept, is_new, stack = {root.name for root in roots}, False, list(results) if needed else []
     while stack:
         term = stack.pop()
         if isinstance(term, Value) and term.name in inside and term.name not in kept:
@@ -189,9 +171,8 @@ def _require_unshared(match: Match, results: Iterable[Any]) -> None:
         elif isinstance(term, Expr | Port) and not term.kind.is_source:
             is_new = True
             stack += term.args
-    for value in inside.values() if is_new else ():
-        is_inner = value not in match.roots and value.name not in kept
-        if is_inner and any(output.is_needed_outside(inside) for output in value.outputs):
+    for value in needed:
+        if is_new and value.name not in kept:
             decline(f"{value} is needed elsewhere, so it would be computed anyway", value)
 
 

@@ -49,7 +49,7 @@ def rewrite(
         _check_pattern(name, left)
         _check_side(name, "right", right)
         _check_names(name, left, [*symbols_of(right), *kind_sets_of(right), *_needed(conditions.values())])
-    cases = Cases(tuple(Case(*equation) for equation in equations), conditions, allow_shared)
+    cases = Cases(Case(left, right, conditions, allow_shared) for left, right in equations)
     return Rule(name, cases.kinds, cases, "", explanation, numerics, aggressive, summary, location=Location.of_caller())
 
 
@@ -88,7 +88,7 @@ def rule(
         for pattern in kinds:
             _check_pattern(name, pattern)
             _check_names(name, pattern, _needed([after]))
-        cases = Cases(tuple(Case(pattern, after) for pattern in kinds), {}, allow_shared)
+        cases = Cases(Case(pattern, after, {}, allow_shared) for pattern in kinds)
         return Rule(name, cases.kinds, cases, "", doc, **traits, location=Location.of_caller())
 
     return decorate

@@ -9,22 +9,22 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from vizopt.engine.cases import Cases
 from vizopt.engine.growth import Growth
 from vizopt.engine.history import History, Place, Snapshot, difference
+from vizopt.engine.index import RuleIndex, index_of
 from vizopt.engine.pipeline import CUSTOM, Pass, Pipeline
 from vizopt.engine.plan import Plan
-from vizopt.engine.rewriter import Rewriter, Stop, applies_to
+from vizopt.engine.rewriter import Rewriter, Stop, blamed
 from vizopt.engine.rule import PRUNE, RAISE_OPSET, Rule
 from vizopt.engine.step import Step, site_name
-from vizopt.engine.value import Value, value_at
-from vizopt.errors import Decline
+from vizopt.engine.value import value_at
+from vizopt.errors import Decline, FileChanged
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
-from vizopt.ops import Const, If
-from vizopt.ops.core.kind import Kind
+from vizopt.ops import If
 
 MAX_AGE = 40
 """How often one site may be rewritten without the graph getting smaller."""
@@ -76,37 +76,26 @@ def paused_gc() -> Iterator[None]:
             gc.enable()
 
 
-class _Worklist(dict[Kind, list[Rule]]):
-    """One pass's rules by kind, and how much of the log of touched nodes it has seen."""
+@dataclass
+class _Worklist:
+    """One pass's rules, and how much of the log of touched nodes it has seen."""
 
-    def __init__(self, source: Pass, pipeline: Pipeline) -> None:
-        self.name, self.orders_only, self.seen = source.name, source.orders_only, 0
-        self.rules = [rule for rule in source.rules if rule in pipeline.enabled and rule is not PRUNE]
-        self.by_operands: dict[tuple[Kind, frozenset[Kind]], list[Rule]] = {}
-        self.pattern_kinds = {kind for rule in self.rules if rule.cases for kind in rule.kinds}
+    name: str
+    orders_only: bool
+    index: RuleIndex
+    seen: int = 0
 
-    def __missing__(self, kind: Kind) -> list[Rule]:
-        self[kind] = [rule for rule in self.rules if applies_to(rule, kind)]
-        return self[kind]
-
-    def at(self, value: Value) -> list[Rule]:
-        """Those worth trying. A pattern is not, unless the operands have the kinds that it asks for."""
-        kind = value.kind
-        if kind not in self.pattern_kinds:
-            return self[kind]
-        args = value.args
-        key = kind, frozenset([arg.kind for arg in args] + [Const for arg in args if arg.type.value is not None])
-        if key not in self.by_operands:
-            rules = self[kind]
-            self.by_operands[key] = [r for r in rules if not isinstance(r.propose, Cases) or r.propose.may_fire(*key)]
-        return self.by_operands[key]
+    @staticmethod
+    def of(source: Pass, pipeline: Pipeline) -> _Worklist:
+        rules = tuple(rule for rule in source.rules if rule in pipeline.enabled and rule is not PRUNE)
+        return _Worklist(source.name, source.orders_only, index_of(rules, source.ops_only))
 
 
 class _Driver:
     def __init__(self, pipeline: Pipeline, on_step: Callable[[Step], object] | None, fuel: int, growth: Growth) -> None:
         self.pipeline, self.on_step, self.fuel, self.growth = pipeline, on_step, fuel, growth
         self.steps: list[Step] = []
-        self.worklists = [each for each in (_Worklist(p, pipeline) for p in pipeline.passes) if each.rules]
+        self.worklists = [each for each in (_Worklist.of(p, pipeline) for p in pipeline.passes) if each.index.rules]
         self.finished: set[Graph] = set()
         self.frozen_functions: set[str] = set()
         self.ages: dict[tuple[History, str], tuple[int, tuple[str, ...]]] = {}
@@ -149,13 +138,13 @@ class _Driver:
 
     def run_pass(self, rewriter: Rewriter, worklist: _Worklist, touched: list[str]) -> None:
         workspace = rewriter.workspace
-        nodes, dead = workspace.nodes, workspace.dead
+        nodes, dead, index = workspace.nodes, workspace.dead, worklist.index
         candidates = workspace.upstream if worklist.orders_only else nodes
         stack: dict[str, None] = {}
         while True:
             if worklist.seen < len(touched):
                 for name in reversed(dict.fromkeys(touched[worklist.seen :])):
-                    if name in candidates and name not in dead and worklist[nodes[name].kind]:
+                    if name not in dead and name in candidates and index[nodes[name].kind]:
                         stack[name] = None
                 worklist.seen = len(touched)
             if not stack:
@@ -164,14 +153,20 @@ class _Driver:
             if name in dead or name not in nodes:
                 continue
             value = value_at(workspace, name)
-            for rule in worklist.at(value):
+            for rule, propose in index.at(value):
                 try:
-                    plan = rewriter.plan(rule, worklist.name, value)
-                    if plan and worklist.name != CUSTOM:  # a user's own rule may add what it likes
+                    if (proposal := propose(value)) is None:  # by far the most common answer
+                        continue
+                    plan = rewriter.planned(rule, worklist.name, value, proposal)
+                    if worklist.name != CUSTOM:  # a user's own rule may add what it likes
                         self.growth.require_room(plan)
                 except Decline:
                     continue
-                if plan and self.is_allowed(rule, rewriter, name):
+                except FileChanged:
+                    raise
+                except Exception as error:
+                    raise blamed(error, rule, value) from error
+                if self.is_allowed(rule, rewriter, name):
                     self.fire(rewriter, rule, worklist.name, plan, touched)
                     break
 

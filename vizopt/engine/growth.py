@@ -40,9 +40,9 @@ class Growth:
     def _brought(self, plan: Plan) -> int:
         """Constants that come out of a subgraph are only moved, and so are those of a function's first copy."""
         root, old = plan.root, plan.workspace.nodes
-        if root.bodies or (root.calls and root.calls not in self._inlined):
-            return 0
         constants = [node for node in plan.changes.values() if node and node.kind is Const]
+        if not constants or root.bodies or (root.calls and root.calls not in self._inlined):
+            return 0
         return self._stored(constants) - self._stored(old[node.name] for node in constants if node.name in old)
 
     def _stored(self, nodes: Iterable[Node]) -> int:

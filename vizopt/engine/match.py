@@ -2,13 +2,17 @@
 
 First the shape of the pattern has to be there: its kinds, its numbers, and one value wherever a symbol is repeated.
 If it is, a constant or a parameter that is not as the pattern says makes a near miss, which has a reason.
+
+Patterns are tried at every node, so each is compiled once into a chain of small tests. A test looks at the values
+found so far, adds to them, and calls the next test once for each way in which it passes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import count, islice
+from typing import Any
 
 import numpy as np
 
@@ -20,41 +24,96 @@ from vizopt.ir import dtypes
 from vizopt.ops.core.term import Expr, Port, Starred, Symbol, Term
 
 MAX_WAYS = 32
-"""How many ways of fitting a pattern to one node are tried."""
+"""How many ways are tried to deal out the operands of one node, or to find another root."""
 _SPELLING = "broadcasts"
 """`a + b` matches AddN too, which only this parameter tells from Add."""
 
+Slot = str | int
+Found = dict[Slot, Any]
+"""What each part of a pattern stands for, under its name. A part without a name has a number."""
+Test = Callable[[Found], Any]
+"""Gives None to go on searching."""
 
-class Match(NamedTuple):
-    """One way in which the shape of a pattern is there."""
 
-    parts: Mapping[str, Any]
-    """What each name stands for: a value, or a tuple of them for `*xs`."""
-    ops: tuple[tuple[Expr, Value], ...] = ()
-    """Each op of the pattern with its value in the graph, the outer ones first."""
-    roots: tuple[Value, ...] = ()
+class Matcher:
+    """A compiled pattern."""
 
-    def binding(self, name: str, value: Any) -> list[Match]:
-        if name not in self.parts:
-            return [Match({**self.parts, name: value}, self.ops, self.roots)]
-        return [self] if self.parts[name] == value else []
+    def __init__(self, roots: Sequence[Term], on_match: Test) -> None:
+        self.ops: list[tuple[Expr, Slot]] = []
+        """Outer ones first."""
+        self.roots: list[Slot] = []
+        self.names: dict[str, None] = {}
+        """Those of the parts that are values, or tuples of them."""
+        self._numbers = count()
+        self._links: list[Callable[[Test], Test]] = []
+        self._conditions: list[Callable[[Found], None]] = []
+        for root in roots:
+            self.roots.append(slot := next(self._numbers))
+            if self.roots[1:]:
+                self._links.append(partial(_another_root, root, dict(self.names), list(self.roots)))
+            self._compile(root, slot)
+        self.search = on_match
+        """Takes `{0: the value at the first root}`, and gives the first result of `on_match` that is not None."""
+        for link in reversed(self._links):
+            self.search = link(self.search)
 
-    def with_parameters(self) -> Match:
+    def _compile(self, part: Any, slot: Slot) -> None:
+        if isinstance(part, Symbol):
+            self._name(part.name, slot)
+            if part.wants_constant:
+                self._conditions.append(partial(_require_constant, slot))
+        elif is_op(part):
+            op, port = (part.expr, part.port) if isinstance(part, Port) else (part, 0)
+            self._compile_op(op, port, slot)
+        else:
+            literal = part.value if isinstance(part, Term) else part
+            self._links.append(partial(_provided, lambda found: _equals(found[slot], literal)))
+
+    def _compile_op(self, op: Expr, port: int, slot: Slot) -> None:
+        self.ops.append((op, slot))
+        slots = [self._slot(arg) for arg in op.args]
+        self._links.append(partial(_op, op, port, slot, slots))
+        if op.label:
+            self._name(op.label, slot)
+        if isinstance(op.kind, KindSet) and (name := op.kind.name) in self.names:
+            self._links.append(partial(_provided, lambda found: found[name].kind is found[slot].kind))
+            self._conditions.append(lambda found: _require_alike(found[name], found[slot], op.params))
+        elif isinstance(op.kind, KindSet):
+            self._name(op.kind.name, slot)
+        if op.params or (op.kind.parameters and not op.is_open):
+            self._conditions.append(partial(_bind_parameters, op, slot))
+        for arg, own in zip(op.args, slots):
+            if isinstance(arg, int | float):
+                self._conditions.append(partial(_require_no_stretch, slot, own))
+            self._compile(arg, own)
+
+    def _slot(self, part: Any) -> Slot:
+        if not isinstance(part, Symbol) or part.name in self.names:
+            return next(self._numbers)
+        self.names[part.name] = None
+        return part.name
+
+    def _name(self, name: str, slot: Slot) -> None:
+        if name not in self.names:
+            self.names[name] = None
+            self._links.append(partial(_alias, name, slot))
+        elif name != slot:
+            self._links.append(partial(_provided, lambda found: found[name] == found[slot]))
+
+    def completed(self, found: Found) -> Found:
         """With the symbols that stand for parameters, too. Declines if it is a near miss."""
-        parts = dict(self.parts)
-        for op, value in self.ops:
-            _require_operands(op, value, parts)
-            if value.params:
-                _bind_parameters(op, value, parts)
-        return Match(parts, self.ops, self.roots)
+        found = found.copy()
+        for condition in self._conditions:
+            condition(found)
+        return found
 
-    def built(self, op: Expr, args: list[Any], params: dict[str, Any]) -> Expr:
+    def built(self, found: Found, op: Expr, args: list[Any], params: dict[str, Any]) -> Expr:
         """An op of the right side. `f(x)` and `Conv(x, w, ...)` keep the parameters that they had on the left."""
         if isinstance(op.kind, KindSet):
-            return self.parts[op.kind.name](*args, **params)
+            return found[op.kind.name](*args, **params)
         if not op.is_open:
             return Expr.of(op.kind, args, params)
-        alike = [value for left, value in self.ops if left.is_open and value.kind.parameters == op.kind.parameters]
+        alike = [found[slot] for left, slot in self.ops if left.is_open and left.kind.parameters == op.kind.parameters]
         if not alike:
             raise VizoptError(f"the `...` of {op.kind} on its right side has none on its left side to copy")
         first, *others = [value for value in alike if value.kind is op.kind] or alike
@@ -63,96 +122,91 @@ class Match(NamedTuple):
         return first(*args, **params) if first.kind is op.kind else op.kind(*args, **{**first.params, **params})
 
 
-def matches(roots: Sequence[Term], value: Value) -> Iterator[Match]:
-    """Each way to fit the first root to this value, and the others to values that share a symbol with it."""
-    ways: Iterator[Match] = iter(_at(roots[0], value, Match({}, (), (value,))))
-    for root in roots[1:]:
-        ways = _with_root(root, ways)
-    return islice(ways, MAX_WAYS)
-
-
-def _with_root(root: Term, ways: Iterator[Match]) -> Iterator[Match]:
-    for way in ways:
-        for value in _below(root, way.parts) or ():
-            if value not in way.roots:
-                yield from _at(root, value, way._replace(roots=(*way.roots, value)))
-
-
-def _below(pattern: Any, parts: Mapping[str, Any]) -> list[Value] | None:
-    """The values that the pattern may match, found by walking down from a symbol. None if it has no bound one."""
-    if isinstance(pattern, Symbol):
-        return [parts[pattern.name]] if isinstance(parts.get(pattern.name), Value) else None
-    for arg in pattern.args if is_op(pattern) else ():
-        if (operands := _below(arg, parts)) is not None:
-            users = (user for operand in operands for user in operand.users if user.kind in kinds_of(pattern))
-            return [output for user in islice(users, MAX_WAYS) for output in user.outputs]
-    return None
-
-
 # The shape of the pattern
 
 
-def _at(pattern: Any, value: Any, way: Match) -> list[Match]:
-    if isinstance(pattern, Symbol):
-        return way.binding(pattern.name, value)
-    if not is_op(pattern):
-        return [way] if _equals(value, pattern.value if isinstance(pattern, Term) else pattern) else []
-    op, port = (pattern.expr, pattern.port) if isinstance(pattern, Port) else (pattern, 0)
-    if value.kind not in kinds_of(op) or value.port != port:
-        return []
-    way = Match(way.parts, (*way.ops, (op, value)), way.roots)
-    if isinstance(op.kind, KindSet):
-        way = way._replace(parts={op.kind.name: value, **way.parts})
-        if way.parts[op.kind.name].kind is not value.kind:
-            return []
-    found: list[Match] = []
-    for operands in _arrangements(op.args, value):
-        ways = way.binding(op.label, value) if op.label else [way]
-        for part, operand in zip(op.args, operands):
-            ways = [more for each in ways for more in _at(part, operand, each)]
-        found += ways
-    return found
+def _op(op: Expr, port: int, slot: Slot, slots: list[Slot], then: Test) -> Test:
+    kinds, stars = frozenset(kinds_of(op)), sum(isinstance(part, Starred) for part in op.args)
+
+    def test(found: Found) -> Any:
+        value = found[slot]
+        if value.kind not in kinds or value.port != port:
+            return None
+        args = value.args
+        for order in (args, args[::-1]) if value.kind.commutative and len(args) == 2 and stars < 2 else (args,):
+            for operands in _dealt(op.args, order, stars) if stars else (order,):
+                if len(operands) == len(slots):
+                    found.update(zip(slots, operands))
+                    if (result := then(found)) is not None:
+                        return result
+        return None
+
+    return test
 
 
-def _arrangements(parts: Sequence[Any], value: Value) -> list[tuple[Any, ...]]:
-    """The ways to deal the operands out to the parts of an op. Two operands that commute come in both orders."""
-    args, stars = value.args, [isinstance(part, Starred) for part in parts]
-    orders = (args, args[::-1]) if value.kind.commutative and len(args) == 2 and sum(stars) < 2 else (args,)
-    if any(stars):
-        return [way for order in orders for way in islice(_dealt(parts, order, 0, sum(stars) > 1), MAX_WAYS)]
-    return [order for order in orders if len(order) == len(parts) and all(map(_looks_like, parts, order))]
+def _dealt(parts: Sequence[Any], args: tuple[Value, ...], stars: int) -> Any:
+    """The ways to deal the operands out to the parts of an op, where `*xs` takes any number of them."""
+    if stars == 1 and isinstance(parts[-1], Starred):
+        fixed = len(parts) - 1
+        return [(*args[:fixed], args[fixed:])]
+    return islice(_searched(parts, args, 0), MAX_WAYS)
 
 
-def _dealt(parts: Sequence[Any], args: tuple[Value, ...], start: int, is_search: bool) -> Iterator[tuple[Any, ...]]:
-    """Between two stars a part is searched for, so there a symbol for a constant passes over all that is none."""
+def _searched(parts: Sequence[Any], args: tuple[Value, ...], start: int) -> Iterator[tuple[Any, ...]]:
     if not parts:
         yield from [()] if start == len(args) else []
     elif isinstance(parts[0], Starred):
         for end in range(start if parts[1:] else len(args), len(args) + 1):
-            yield from ((args[start:end], *rest) for rest in _dealt(parts[1:], args, end, is_search))
-    elif start < len(args):
-        part, arg = parts[0], args[start]
-        if arg.is_constant if is_search and _wants_constant(part) else _looks_like(part, arg):
-            yield from ((arg, *rest) for rest in _dealt(parts[1:], args, start + 1, is_search))
+            yield from ((args[start:end], *rest) for rest in _searched(parts[1:], args, end))
+    elif start < len(args) and _looks_like(parts[0], args[start]):
+        yield from ((args[start], *rest) for rest in _searched(parts[1:], args, start + 1))
 
 
 def _looks_like(part: Any, value: Value) -> bool:
-    """A quick first look, which is all that most nodes need."""
     if isinstance(part, Symbol):
-        return True
-    return value.kind in kinds_of(part) if is_op(part) else value.type.value is not None
+        return value.is_constant or not part.wants_constant
+    if is_op(part):
+        return value.kind in kinds_of(part)
+    return _equals(value, part.value if isinstance(part, Term) else part)
 
 
-def _wants_constant(part: Any) -> bool:
-    return isinstance(part, Symbol) and part.wants_constant
+def _provided(condition: Callable[[Found], bool], then: Test) -> Test:
+    return lambda found: then(found) if condition(found) else None
+
+
+def _alias(name: str, slot: Slot, then: Test) -> Test:
+    def test(found: Found) -> Any:
+        found[name] = found[slot]
+        return then(found)
+
+    return test
+
+
+def _another_root(root: Term, bound: dict[str, None], slots: list[Slot], then: Test) -> Test:
+    def below(part: Any, found: Found) -> list[Value]:
+        """The values that the part may match, found by walking down from a symbol that is bound."""
+        if isinstance(part, Symbol):
+            return [found[part.name]] if part.name in bound and not isinstance(part, Starred) else []
+        operands = next(filter(None, (below(arg, found) for arg in part.args)), []) if is_op(part) else []
+        users = (user for operand in operands for user in operand.users if user.kind in kinds_of(part))
+        return [output for user in islice(users, MAX_WAYS) for output in user.outputs]
+
+    def test(found: Found) -> Any:
+        for value in below(root, found):
+            found[slots[-1]] = value
+            if all(found[slot] != value for slot in slots[:-1]) and (result := then(found)) is not None:
+                return result
+        return None
+
+    return test
 
 
 def _equals(value: Value, literal: Any) -> bool:
     if value.type.value is None:
         return False
-    if np.ndim(literal):
+    if not isinstance(literal, int | float) and np.ndim(literal):
         return np.array_equal(value.type.value.array, literal)
-    if value.is_float:  # 0.1 means the nearest float of that width
+    if value.is_float and literal not in (0, 1):  # 0.1 means the nearest float of that width
         literal = np.asarray(literal, dtypes.to_numpy(value.dtype)).item()
     return value.is_all(literal)
 
@@ -160,28 +214,25 @@ def _equals(value: Value, literal: Any) -> bool:
 # What makes a near miss
 
 
-def _require_operands(op: Expr, value: Value, parts: Mapping[str, Any]) -> None:
-    for part in op.args:
-        if _wants_constant(part):
-            for arg in parts[part.name] if isinstance(part, Starred) else [parts[part.name]]:
-                if not arg.is_constant:
-                    decline(f"{arg} is not a constant", arg)
-        elif value.rank is None and isinstance(part, int | float):  # else the engine sees that the type changes
-            is_scalar = all(arg.rank == 0 for arg in value.args if _equals(arg, part))
-            require(is_scalar, "the rank is not known, so the constant may stretch the result", value)
+def _require_constant(slot: Slot, found: Found) -> None:
+    for value in found[slot] if isinstance(found[slot], tuple) else (found[slot],):
+        if not value.is_constant:
+            decline(f"{value} is not a constant", value)
 
 
-def _bind_parameters(op: Expr, value: Value, parts: dict[str, Any]) -> None:
-    given = {
-        key: parts.setdefault(param.name, value.params.get(key)) if isinstance(param, Symbol) else param
-        for key, param in op.params.items()
-    }
-    if isinstance(op.kind, KindSet):
-        _require_alike(parts[op.kind.name], value, given)
-    if op.is_open or isinstance(op.kind, KindSet):
-        given = {**value.params, **given}
-    elif _SPELLING in value.params:
-        given.setdefault(_SPELLING, value.params[_SPELLING])
+def _require_no_stretch(op: Slot, number: Slot, found: Found) -> None:
+    """Where the rank is known, the engine sees for itself that the type would change."""
+    is_safe = found[op].rank is not None or found[number].rank == 0
+    require(is_safe, "the rank is not known, so the constant may stretch the result", found[number])
+
+
+def _bind_parameters(op: Expr, slot: Slot, found: Found) -> None:
+    value = found[slot]
+    given = dict(value.params if op.is_open or isinstance(op.kind, KindSet) else op.kind.defaults)
+    if _SPELLING in given:
+        given[_SPELLING] = value.params[_SPELLING]
+    for key, param in op.params.items():
+        given[key] = found.setdefault(param.name, value.params.get(key)) if isinstance(param, Symbol) else param
     if given == value.params:
         return
     try:
@@ -193,7 +244,7 @@ def _bind_parameters(op: Expr, value: Value, parts: dict[str, Any]) -> None:
             decline(f"{value} has {key}={value.params.get(key)}, where {param} is needed", value)
 
 
-def _require_alike(first: Value, second: Value, free: Mapping[str, Any]) -> None:
+def _require_alike(first: Value, second: Value, free: Any) -> None:
     for key, param in first.params.items():
         if key not in free and key != _SPELLING and param != second.params[key]:
             decline(f"{first} and {second} differ in {key}", second)

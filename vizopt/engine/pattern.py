@@ -91,7 +91,7 @@ Builder = Callable[[Expr, list[Any], dict[str, Any]], Expr]
 
 
 def substitute(
-    pattern: Any, bound: Mapping[str, Any], memo: dict[Term, Any] | None = None, build: Builder | None = None
+    pattern: Any, bound: Mapping[Any, Any], memo: dict[Term, Any] | None = None, build: Builder | None = None
 ) -> Any:
     """The pattern with a term, or a parameter's value, for each symbol. What was shared stays shared."""
     memo = {} if memo is None else memo

@@ -18,6 +18,8 @@ class Pass:
     description: str = ""
     orders_only: bool = False
     """Its rules matter only at or below a control edge or a side effect, and most graphs have neither."""
+    ops_only: bool = False
+    """Its rules never fire at a constant or an input, which are half of a typical model."""
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Plan:
         """The outputs whose names move to other values."""
         self.stems: dict[str, str] = {}
         self.note = ""
-        self.parts: Mapping[str, Ref] = {}
+        self.parts: Mapping[str, str] = {}
         self._stale: list[str] = []
         self._leaves: dict[Ref, None] = {}
 

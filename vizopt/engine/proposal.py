@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from vizopt.errors import Decline
-from vizopt.ir.node import Ref
 from vizopt.ops.core.term import Term
 
 if TYPE_CHECKING:
@@ -39,8 +38,8 @@ class Edit:
     note: str = ""
     outputs: Mapping[Value, Value] = field(default_factory=dict)
     """Outputs of the graph, and the equal values that should bear their names from now on."""
-    parts: Mapping[str, Ref] = field(default_factory=dict)
-    """The value that each letter of the rule's pattern stands for."""
+    parts: Mapping[str, str] = field(default_factory=dict)
+    """The node that each letter of the rule's pattern stands for."""
 
 
 Proposal: TypeAlias = Term | Sequence[Term] | Edit | None

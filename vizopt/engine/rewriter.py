@@ -10,6 +10,7 @@ from typing import Any
 from vizopt.engine.growth import Growth
 from vizopt.engine.history import History, Place
 from vizopt.engine.plan import Plan
+from vizopt.engine.proposal import Proposal
 from vizopt.engine.rule import PRUNE, Rule
 from vizopt.engine.step import Step
 from vizopt.engine.value import Value, value_at
@@ -25,6 +26,11 @@ from vizopt.ops.core.kind import Kind
 
 class Stop(VizoptError):
     """A rule is at fault, and the run ends where it is."""
+
+
+def blamed(error: Exception, rule: Rule, value: Value) -> Stop:
+    what = "built an invalid graph" if isinstance(error, VizoptError) else f"raised {type(error).__name__}"
+    return Stop(f"Rule {rule.name!r} {what} at node {value.name!r}: {str(error).rstrip('.')}.")
 
 
 def applies_to(rule: Rule, kind: Kind) -> bool:
@@ -51,14 +57,14 @@ class Rewriter:
         """What the rule would do here. Raises Decline for a near miss, and Stop for a faulty rule."""
         try:
             proposal = rule.propose(value)
-            if proposal is None:
-                return None
-            return Plan.of(self.workspace, value, proposal, _prefix(pass_name, rule.name))
+            return None if proposal is None else self.planned(rule, pass_name, value, proposal)
         except (Decline, FileChanged):
             raise
         except Exception as error:
-            what = "built an invalid graph" if isinstance(error, VizoptError) else f"raised {type(error).__name__}"
-            raise Stop(f"Rule {rule.name!r} {what} at node {value.name!r}: {str(error).rstrip('.')}.") from error
+            raise blamed(error, rule, value) from error
+
+    def planned(self, rule: Rule, pass_name: str, value: Value, proposal: Proposal) -> Plan:
+        return Plan.of(self.workspace, value, proposal, _prefix(pass_name, rule.name))
 
     def attempts(
         self, rules: Iterable[Rule], node: Node, growth: Growth | None = None

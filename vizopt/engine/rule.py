@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from vizopt.engine import source
+from vizopt.engine import equations, source
 from vizopt.engine.cases import Case, Cases, OfParts
 from vizopt.errors import VizoptError, expect
 from vizopt.ir.graph import Graph
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from vizopt.check.rules.search import RuleReport
 
 EXACT, ROUNDING, UNSAFE = NUMERICS = ("exact", "rounding", "unsafe")
+Propose = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Rule:
     name: str
     kinds: tuple[Kind, ...]
     """The kinds of node at which it is tried. Empty for all."""
-    propose: Callable[[Any], Any]
+    propose: Propose
     equation: str
     """ "before -> after". If the rule has a pattern, this is read from it, when it is first asked for."""
     explanation: str = ""
@@ -67,13 +68,13 @@ class Rule:
 
         def __getattr__(self, name):
             if name == "equation":
-                return self.propose.equation
+                return equations.equation(self.cases[0])
             raise AttributeError(f"A rule has no attribute {name!r}.", name=name, obj=self)
 
     @property
     def cases(self) -> tuple[Case, ...]:
         """Its patterns, each with its right side. Empty for a function of a whole node."""
-        return self.propose.cases if isinstance(self.propose, Cases) else ()
+        return self.propose if isinstance(self.propose, Cases) else ()
 
     @property
     def pattern(self) -> tuple[Any, Any] | None:
@@ -84,12 +85,12 @@ class Rule:
     @property
     def reasons(self) -> tuple[str, ...]:
         """Those of an equation's conditions."""
-        return tuple(self.propose.conditions) if isinstance(self.propose, Cases) else ()
+        return tuple(self.cases[0].conditions) if self.cases else ()
 
     @property
     def fine_print(self) -> str:
         """What the letters of its equation stand for, and where else it applies."""
-        return self.propose.fine_print if isinstance(self.propose, Cases) else ""
+        return equations.fine_print(self.cases)
 
     def example(
         self,

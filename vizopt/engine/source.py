@@ -6,15 +6,9 @@ import ast
 import inspect
 import linecache
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from textwrap import dedent
-from typing import Any, NamedTuple
-
-from vizopt.ops.core.term import Term, formula
-
-_WRAPPERS = {"because": 0, "in_place": 1}
-"""Calls that only say more about a proposal, and which of their arguments it is."""
+from typing import NamedTuple
 
 
 class Location(NamedTuple):
@@ -69,35 +63,3 @@ def _helpers(
         helper = getattr(sys.modules.get(home), name, None)
         if inspect.isfunction(helper) and helper.__module__.startswith("vizopt.rules.helpers"):
             yield inspect.getsource(helper).rstrip()
-
-
-def returned(function: Callable[..., Any], named: Mapping[str, Term]) -> str:
-    """What a function returns in the end, as the right side of an equation. `named` are ops of its left side."""
-    with suppress(OSError, TypeError, SyntaxError):
-        tree = ast.parse(dedent(inspect.getsource(function)))
-        returns = [node for node in ast.walk(tree) if isinstance(node, ast.Return) and node.value]
-        if returns and (last := max(returns, key=lambda node: node.lineno).value):
-            return ast.unparse(_AsEquation(named).visit(last))
-    return f"{function.__name__}({', '.join(inspect.signature(function).parameters)})"
-
-
-class _AsEquation(ast.NodeTransformer):
-    """Leaves out the note of a proposal, and spells out the named ops."""
-
-    def __init__(self, named: Mapping[str, Term]) -> None:
-        self.named = named
-
-    def visit_Call(self, call: ast.Call) -> Any:
-        name = call.func.id if isinstance(call.func, ast.Name) else ""
-        if name in _WRAPPERS:
-            return self.visit(call.args[_WRAPPERS[name]])
-        if name in self.named:
-            call.func = ast.Name(self.named[name].kind.name)
-        return self.generic_visit(call)
-
-    def visit_Attribute(self, attribute: ast.Attribute) -> Any:
-        return attribute if isinstance(attribute.value, ast.Name) else self.generic_visit(attribute)
-
-    def visit_Name(self, name: ast.Name) -> Any:
-        is_inner = name.id in self.named and name.id != "root"
-        return ast.Name(formula(self.named[name.id]) if is_inner else name.id.lstrip("_"))

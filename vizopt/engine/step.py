@@ -31,8 +31,8 @@ class Step(Shown):
     replaced: Sequence[tuple[Ref, Ref]] = ()
     """The values that the rule claims to be equal, before and after."""
     note: str = ""
-    parts: Mapping[str, Ref] = field(default_factory=dict)
-    """The value that each letter of the rule's pattern stood for."""
+    parts: Mapping[str, str] = field(default_factory=dict)
+    """The node that each letter of the rule's pattern stood for."""
 
     @property
     def site(self) -> str:

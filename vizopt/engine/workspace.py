@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -198,10 +198,11 @@ class Workspace:
     def _relink(self, user: str, old: Node | None, new: Node | None, loosened: list[str]) -> None:
         """Updates the indexes for one node. Notes in `loosened` the nodes that it no longer reads."""
         readers = self.readers
-        dropped, added = old.edges if old else (), new.edges if new else ()
+        dropped: Sequence[Ref] = old.edges if old else ()
+        added: Sequence[Ref] = new.edges if new else ()
         if dropped and added:  # usually all but one stay, and there may be thousands
             was, now = set(dropped), set(added)
-            dropped, added = tuple(sorted(was - now)), tuple(sorted(now - was))
+            dropped, added = sorted(was - now), sorted(now - was)
         for name, port in added:
             ports = readers.setdefault(name, {})
             if port in ports:

@@ -84,7 +84,7 @@ class Node(NamedTuple):
 
     @property
     def is_wide(self) -> bool:
-        return max(len(self.inputs), self.ports) > WIDE
+        return len(self.inputs) > WIDE or self.ports > WIDE
 
     def is_written_like(self, other: Node) -> bool:
         """Would the two be saved alike? Their inferred types may still differ."""

@@ -22,7 +22,7 @@ PASSES = (
     Pass("canonicalize", (forwarding.canonicalize_identity,), "Respells ops in the neutral dialect."),
     Pass("dependencies", dependencies.RULES, "Removes control edges that order nothing.", orders_only=True),
     Pass("cleanup", forwarding.RULES, "Removes ops that only hand their operand on."),
-    Pass("constants", folding.RULES, "Computes what does not depend on the inputs."),
+    Pass("constants", folding.RULES, "Computes what does not depend on the inputs.", ops_only=True),
     Pass("transposes", transposes.RULES, "Cancels and merges transposes."),
     Pass("duplicates", duplicates.RULES, "Computes each value once."),
     Pass(
@@ -40,8 +40,9 @@ PASSES = (
         + casts.RULES
         + quantization.RULES,
         "Works out shapes in advance, and merges ops that only move data.",
+        ops_only=True,
     ),
-    Pass("sizes", dynamic_shapes.RULES, "Shortens the arithmetic on sizes that is left."),
+    Pass("sizes", dynamic_shapes.RULES, "Shortens the arithmetic on sizes that is left.", ops_only=True),
     Pass(
         "fusions",
         fusions.RULES,

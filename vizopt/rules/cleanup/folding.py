@@ -33,9 +33,9 @@ def fold_float_functions(op: Value) -> Proposal:
 
 def _reads_only_constants(op: Value) -> bool:
     kind = op.kind
-    if kind.is_source or kind.passes_through or not kind.is_pure or kind.run is None or not op.node.types:
+    if not op.has_constant_args or not op.node.types:
         return False
-    return op.has_constant_args
+    return kind.is_pure and kind.run is not None and not kind.is_source and not kind.passes_through
 
 
 def _may_round_differently(op: Value) -> bool:

@@ -17,8 +17,8 @@ _batch, _tokens = f32("batch", 2, 3), f32("batch", "length", 6)
 @rule(numerics=EXACT, summary="known size folded")
 def fold_known_sizes(op: Value) -> Proposal:
     """Shape(x)[1] -> 3: it reads only what is the same on every run, even if other sizes of x vary."""
-    types, kind = op.node.types, op.kind
-    if not types or any(type.value is None for type in types) or kind.is_source or not kind.is_pure:
+    types = op.node.types
+    if op.type.value is None or any(type.value is None for type in types) or not op.kind.is_pure:
         return None
     if all(arg.type.value is not None for arg in op.args):  # constant folding decides on these
         return None
