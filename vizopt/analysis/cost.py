@@ -94,6 +94,13 @@ class Cost:
         assumed = tuple(name for name in self.symbols if name not in given)
         return replace(self, flops=flops, bytes_moved=moved, nodes=nodes, symbols=(), sizes=given, assumed=assumed)
 
+    def of(self, names: Iterable[str]) -> Cost:
+        """The share of some nodes."""
+        nodes = {name: self.nodes[name] for name in names}
+        (flops, moved), owns = _work(nodes.values()), nodes.values()
+        count, stored = sum(own.ops for own in owns), sum(own.weight_bytes for own in owns)
+        return replace(self, ops=count, flops=flops, weight_bytes=stored, bytes_moved=moved, nodes=nodes)
+
     @property
     def notes(self) -> list[str]:
         """What a reader of the figures should know: the sizes that they hold for, and what is missing."""

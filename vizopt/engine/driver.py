@@ -6,12 +6,11 @@ see a tidy graph. Edits put their neighbours on the worklists, and a last sweep 
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from vizopt.collector import paused_gc
 from vizopt.engine.growth import Growth
 from vizopt.engine.history import History, Place, Snapshot, difference
 from vizopt.engine.index import RuleIndex, index_of
@@ -62,18 +61,6 @@ def drive(
         end = driver.steps[-1].new if error and driver.steps else rewriter.history.now
         del rewriter  # so that the collector, once awake, need not walk the workspace
     return Trace(tuple(driver.steps), end, error, driver.growth)
-
-
-@contextmanager
-def paused_gc() -> Iterator[None]:
-    """Loading, rewriting and drawing make many small objects and no cycles, so collecting would only waste time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @dataclass

@@ -10,7 +10,7 @@ from typing import Any
 
 from vizopt.builder.building import build, translate
 from vizopt.builder.interface import cut_down, pin_shapes
-from vizopt.engine.driver import paused_gc
+from vizopt.collector import paused_gc
 from vizopt.errors import VizoptError, as_path, concerning, expect, printable
 from vizopt.formats.format import Format
 from vizopt.formats.recognition import BY_SUFFIX, FORMATS, OF_FOLDERS, format_of_file, format_of_graph, format_of_object

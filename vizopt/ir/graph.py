@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from vizopt.ir.shown import Shown
 from vizopt.ir.types import UNKNOWN, Type
 
 if TYPE_CHECKING:
+    from vizopt.analysis.blocks.block import Blocks
     from vizopt.analysis.cost import Cost
     from vizopt.ir.tensor import Array
     from vizopt.ops.core.dialect import Dialect
@@ -104,6 +106,13 @@ class Graph(Shown):
         from vizopt.analysis.cost import cost
 
         return cost(self)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        """Its structure, in order. Every op is in exactly one copy of one of these blocks."""
+        from vizopt.analysis.blocks.block import blocks_of
+
+        return blocks_of(self)
 
     def evaluate(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Array]:
         """Computes the outputs with numpy."""

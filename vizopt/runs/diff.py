@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from vizopt.engine.driver import paused_gc
+from vizopt.collector import paused_gc
 from vizopt.engine.history import History, Snapshot, difference
 from vizopt.engine.rule import Rule
 from vizopt.engine.step import Step

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from vizopt.engine.driver import paused_gc
+from vizopt.collector import paused_gc
 from vizopt.engine.history import History, Snapshot
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, as_path, concerning, counted, suggest

@@ -15,6 +15,7 @@ from vizopt.engine.plan import Plan
 from vizopt.formats.onnx import evaluation, functions, inference, schemas
 from vizopt.formats.onnx.decompositions import decomposition, needs_decomposition
 from vizopt.formats.onnx.forms import single
+from vizopt.formats.onnx.modules import noted_modules
 from vizopt.formats.onnx.records import has_references
 from vizopt.formats.onnx.runtime import abilities, faults, refusals, shapes
 from vizopt.formats.onnx.spellings import FORMS
@@ -22,6 +23,7 @@ from vizopt.formats.onnx.types import CODES
 from vizopt.formats.onnx.weights import Weights
 from vizopt.formats.spelling import Spellings, Unspellable
 from vizopt.ir.graph import Graph
+from vizopt.ir.names import Module, name_scopes
 from vizopt.ir.node import EMPTY, Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import Type
@@ -96,6 +98,9 @@ class OnnxDialect(Dialect):
         else:
             results = inference.opaque_types(node, types, self.opsets)
         return Reading(ops.Opaque, tuple(range(len(types))), EMPTY, results)
+
+    def modules_of(self, node: Node) -> tuple[Module, ...]:
+        return noted_modules(node) or name_scopes(node.name)
 
     def called(self, node: Node, function: Graph) -> Graph:
         return functions.bound(node, self) if functions.is_generic(node.op, self) else function

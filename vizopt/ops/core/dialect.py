@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from vizopt import ops
 from vizopt.errors import CannotEvaluate, VizoptError
 from vizopt.ir.graph import Graph
+from vizopt.ir.names import Module, name_scopes
 from vizopt.ir.node import EMPTY, Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import UNKNOWN, Type
@@ -57,6 +58,10 @@ class Dialect:
     def opaque(self, node: Node, types: Sequence[Type]) -> Reading:
         """A node that is kept and never rewritten, with what can still be said of its types."""
         return Reading(ops.Opaque, tuple(range(len(types))), EMPTY, (UNKNOWN,) * node.ports)
+
+    def modules_of(self, node: Node) -> tuple[Module, ...]:
+        """Those of the source model that the node lies in, the outermost first."""
+        return name_scopes(node.name)
 
     def called(self, node: Node, function: Graph) -> Graph:
         """The function as this call sees it. ONNX's functions can take attributes from their calls."""

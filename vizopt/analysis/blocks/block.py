@@ -1,0 +1,162 @@
+"""Blocks: what `graph.blocks` gives."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any
+
+from vizopt.analysis.blocks.helpers import with_helpers
+from vizopt.analysis.blocks.hierarchy import hierarchy, narrow_cuts
+from vizopt.analysis.blocks.naming import heaviest, name_of
+from vizopt.analysis.blocks.parts import ASIDE, MODULE, OP, REPEAT, STRETCH, Part
+from vizopt.analysis.blocks.roles import Roles
+from vizopt.collector import paused_gc
+from vizopt.errors import counted, printable
+from vizopt.ir.graph import Graph
+from vizopt.ir.names import module_text
+from vizopt.ir.node import Node
+from vizopt.ir.shown import Shown
+
+if TYPE_CHECKING:
+    from vizopt.analysis.cost import Cost
+    from vizopt.view.picture import Picture
+
+MOST_OPS = 40
+"""A block of more ops has blocks inside it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Block(Shown):
+    """A piece of a model, such as a layer, the attention in it, or a single op. It may come several times in a row."""
+
+    name: str
+    module: str
+    """Where the model's own names put it. Empty if they do not say."""
+    sort: str
+    lead: Node
+    """The op that says most about it."""
+    roles: Roles
+    inside: tuple[Block, ...] = ()
+    """Its copies if it repeats, and else its blocks."""
+    own_ops: tuple[str, ...] = ()
+    """Of a block with none inside it."""
+
+    @property
+    def repeats(self) -> tuple[Block, ...]:
+        """Each copy as a block of its own."""
+        return self.inside if self.sort == REPEAT else (self,)
+
+    @cached_property
+    def copies(self) -> tuple[frozenset[str], ...]:
+        """The names of the ops in each repetition."""
+        return tuple(frozenset(each.ops) for each in self.repeats)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        """What is inside it, in order. If it repeats, that is the inside of its most typical copy."""
+        return self.typical.inside
+
+    @cached_property
+    def typical(self) -> Block:
+        """The first copy of the most common form."""
+        return _typical(self.inside) if self.sort == REPEAT else self
+
+    @cached_property
+    def ops(self) -> tuple[str, ...]:
+        """The names of the ops in all its copies."""
+        return self.own_ops or tuple(name for block in self.inside for name in block.ops)
+
+    @property
+    def weights(self) -> list[Node]:
+        """The constants that its ops read."""
+        nodes, producers = self.roles.graph.nodes, self.roles.producers
+        read = dict.fromkeys(producer for name in self.ops for producer in producers[name])
+        return [nodes[name] for name in read if "tensor" in nodes[name].params and nodes[name].kind.is_source]
+
+    @property
+    def cost(self) -> Cost:
+        """That of all its copies, with the weights that they read."""
+        return self.roles.graph.cost.of([*self.ops, *(node.name for node in self.weights)])
+
+    def draw(self, **options: Any) -> Picture:
+        """What is inside it. The options are those of `graph.draw`."""
+        return self.roles.graph.draw(**{"block": self, **options})
+
+    def __repr__(self) -> str:
+        times = f" ×{len(self.inside)}" if self.sort == REPEAT else ""
+        where = f" ({self.module})" if self.module else ""
+        return printable(f"<Block {self.name}{times}{where}: {counted(len(self.ops), 'op')}>")
+
+
+class Blocks(tuple[Block, ...]):
+    """The top level of a graph."""
+
+    @cached_property
+    def paths(self) -> Mapping[str, tuple[Block, ...]]:
+        """For each op, the blocks that hold it, the outermost first. A repeated block is followed by its copy."""
+        return {name: path for path in self.walk() for name in path[-1].own_ops}
+
+    def walk(self) -> Iterator[tuple[Block, ...]]:
+        """The way to each block and each copy, level by level."""
+        paths: list[tuple[Block, ...]] = [(block,) for block in self]
+        for path in paths:
+            yield path
+            paths += [(*path, block) for block in path[-1].inside]
+
+    def __repr__(self) -> str:
+        lines = (
+            line
+            for block in self
+            for line in (repr(block), *(f"  {inner!r}" for inner in block.blocks if block.sort == REPEAT))
+        )
+        return "\n".join(lines) or "()"
+
+
+@paused_gc()
+def blocks_of(graph: Graph) -> Blocks:
+    roles = Roles(graph)
+    return Blocks(_block(part, roles) for part in with_helpers(hierarchy(roles), roles))
+
+
+def _block(part: Part, roles: Roles, *, is_copy: bool = False) -> Block:
+    inside = tuple(_block(child, roles, is_copy=part.sort == REPEAT) for child in part.children)
+    module = module_text(part.modules)
+    if part.sort == REPEAT:
+        typical, ends = _typical(inside), [module_text(part.children[end].modules, 1) for end in (0, -1)]
+        module = f"{inside[0].module} – {ends[1]}" if all(ends) and ends[0] != ends[1] else module
+        return Block(typical.name, module, REPEAT, typical.lead, roles, inside)
+    name = name_of(part, roles, is_copy=is_copy)
+    if inside:
+        is_led = part.sort not in (STRETCH, MODULE)
+        lead = part.lead if is_led else heaviest([block.lead for block in inside if block.sort != ASIDE], roles)
+        return Block(name, module, part.sort, lead, roles, inside)
+    names = sorted([*part.ops, *part.helpers], key=roles.position.__getitem__)
+    return _leaf(name, module, part.sort, part.lead, names, roles)
+
+
+def _leaf(name: str, module: str, sort: str, lead: Node, names: Sequence[str], roles: Roles) -> Block:
+    """One with too many ops for a picture is cut where few values pass."""
+    if len(names) <= MOST_OPS:
+        return Block(name, module, sort, lead, roles, own_ops=tuple(names))
+    place = {each: index for index, each in enumerate(names)}
+    changes = [0] * (len(names) + 1)
+    for each, index in place.items():
+        changes[index + 1] += 1
+        changes[max([place.get(reader, index) for reader in roles.readers[each]], default=index) + 1] -= 1
+    pieces = []
+    for start, end in pairwise(narrow_cuts(list(accumulate(changes)))):
+        own = heaviest([roles.graph.nodes[each] for each in names[start:end]], roles)
+        title, piece = (own.op, OP) if end == start + 1 else (f"{own.op} block", STRETCH)
+        pieces.append(_leaf(title, "", piece, own, names[start:end], roles))
+    return Block(name, module, sort, lead, roles, tuple(pieces))
+
+
+def _typical(copies: Sequence[Block]) -> Block:
+    forms = [tuple(block.name for block in copy.inside) for copy in copies]
+    sizes = [(form, len(copy.ops)) for form, copy in zip(forms, copies)]
+    by_form, by_size = Counter(forms), Counter(sizes)
+    return copies[max(range(len(copies)), key=lambda i: (by_form[forms[i]], by_size[sizes[i]], -i))]

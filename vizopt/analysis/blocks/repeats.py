@@ -1,0 +1,161 @@
+"""Finds the stretches that come several times in a row, each reading the one before."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import accumulate, pairwise
+
+from vizopt.analysis.blocks.idioms import ATTENTION, FEED_FORWARD, LAYERS
+from vizopt.analysis.blocks.parts import MODULE, REPEAT, STRETCH, Part, Wiring, total
+from vizopt.analysis.blocks.roles import Roles
+
+ALIKE = 0.75
+"""Two copies have at least this share of their contents in common."""
+LONGEST = 8
+"""A copy has at most so many segments."""
+SAMPLE = 500
+"""So many segments decide what is looked for in all the others."""
+FAR = 24
+"""A value that is read further on than this, as an encoder's is in a decoder, is no skip connection."""
+FEW = 10
+"""So few parts are worth folding only if each copy is a layer of several."""
+
+Span = tuple[int, int]
+Segment = Sequence[Part]
+
+
+def crossings(wiring: Wiring, reach: int | None = None) -> list[int]:
+    """For the gap before each part, the number of values that pass it."""
+    changes = [0] * (len(wiring.parts) + 1)
+    spans: dict[Part | str, list[int]] = {part: [index] for part, index in wiring.index.items()}
+    for part, index in wiring.index.items():
+        for source in wiring.sources[part]:
+            spans.setdefault(source, [index - 1]).append(index)
+    for source, (first, *uses) in spans.items():
+        is_own = isinstance(source, Part) or len(uses) > 1 or first < 0
+        is_shared_out = len(uses) > 2 and uses[-1] - first > FAR // 3 and uses[0] + 1 < uses[1]
+        if uses and is_own and (reach is None or (uses[-1] - first <= reach and not is_shared_out)):
+            changes[first + 1] += 1
+            changes[uses[-1] + 1] -= 1
+    return list(accumulate(changes))
+
+
+def segments(wiring: Wiring) -> list[Segment]:
+    """Cut wherever no skip connection passes, and around each module."""
+    parts, passing = wiring.parts, crossings(wiring, FAR)
+    cuts = [i for i in range(1, len(parts)) if passing[i] <= 1 or MODULE in (parts[i - 1].sort, parts[i].sort)]
+    return [parts[start:end] for start, end in pairwise([0, *cuts, len(parts)])]
+
+
+def folded(parts: list[Part], roles: Roles) -> list[Part]:
+    """The parts, with each row of copies as one."""
+    if len(parts) < 2:
+        return parts
+    wiring = Wiring(parts, roles)
+    return list(_folded(segments(wiring), wiring, 3))
+
+
+def _folded(cut: Sequence[Segment], wiring: Wiring, rounds: int) -> Iterator[Part]:
+    rows = _Search(cut, wiring).best_rows() if rounds and len(cut) > 1 else []
+    done = 0
+    for row in rows:
+        yield from _folded(cut[done : row[0][0]], wiring, rounds - 1)
+        copies = [[part for segment in cut[start:end] for part in segment] for start, end in row]
+        wholes = [copy[0] if len(copy) == 1 else Part.joining(STRETCH, "", copy) for copy in copies]
+        yield Part.joining(REPEAT, "", wholes)
+        done = row[-1][1]
+    yield from _folded(cut[done:], wiring, rounds - 1) if rows else (part for segment in cut for part in segment)
+
+
+class _Search:
+    """A window is some segments in a row, given by the numbers of their forms."""
+
+    def __init__(self, cut: Sequence[Segment], wiring: Wiring) -> None:
+        self.cut, self.wiring = cut, wiring
+        numbers: dict[tuple[bool, frozenset[tuple[str, int]]], int] = {}
+        self.forms = tuple(
+            numbers.setdefault((_is_module(each), frozenset(total(p.contents for p in each).items())), len(numbers))
+            for each in cut
+        )
+        self.is_module = [is_module for is_module, _ in numbers]
+        self.contents = [Counter(dict(items)) for _, items in numbers]
+        self.ends = [0, *accumulate(sum(len(part.ops) for part in segment) for segment in cut)]
+        self.nearest = cache(self._nearest)
+
+    def best_rows(self) -> list[list[Span]]:
+        """The rows of copies of the window that spares a reader the most ops."""
+        scored = [(self._spared(window), window) for window in self._candidates()]
+        spared, window = max(scored, key=lambda each: each[0], default=(0, ()))
+        return [row for row, _ in self._rows(window, len(self.forms))] if spared else []
+
+    def _candidates(self) -> Iterator[tuple[int, ...]]:
+        forms = self.forms[:SAMPLE]
+        for length in range(1, min(LONGEST, len(forms) - 1) + 1):
+            weights: Counter[tuple[int, ...]] = Counter()
+            for start in range(len(forms) - length + 1):
+                weights[forms[start : start + length]] += self.ends[start + length] - self.ends[start]
+            yield from (window for window, _ in weights.most_common(4 if length == 1 else 2))
+
+    def _spared(self, window: tuple[int, ...]) -> float:
+        return sum(weight * (1 - 1 / len(row)) for row, weight in self._rows(window, min(SAMPLE, len(self.forms))))
+
+    def _rows(self, window: tuple[int, ...], stop: int) -> Iterator[tuple[list[Span], float]]:
+        """Each with its number of ops, counted by how well they fit."""
+        start = 0
+        while start < stop:
+            row: list[Span] = []
+            weight, at = 0.0, start
+            while at < stop and (fit := self._fit(window, at))[0] >= ALIKE:
+                if not (self._reads(row[-1], at, at + fit[1]) if row else self._begins_here(window, at)):
+                    break
+                row.append((at, at + fit[1]))
+                weight += fit[0] * (self.ends[at + fit[1]] - self.ends[at])
+                at += fit[1]
+            if len(row) > 1 and self._is_worth(window, len(row)):
+                yield row, weight
+            start = at if len(row) > 1 else start + 1
+
+    def _fit(self, window: tuple[int, ...], at: int) -> tuple[float, int]:
+        return self.nearest(window, self.forms[at : at + len(window) + 3])
+
+    def _nearest(self, window: tuple[int, ...], ahead: tuple[int, ...]) -> tuple[float, int]:
+        """How well the best beginning of `ahead` fits the window, and its length. A module only fits a module."""
+        wanted = total(self.contents[form] for form in window)
+        found: Counter[str] = Counter()
+        best, size, modules = (0.0, 0), wanted.total(), [self.is_module[form] for form in window]
+        for length, form in enumerate(ahead, 1):
+            found.update(self.contents[form])
+            if (count := found.total()) > 1.4 * size:
+                break
+            is_comparable = not any(modules) or modules == [self.is_module[each] for each in ahead[:length]]
+            if is_comparable and size and size <= 1.4 * count:
+                best = max(best, (2 * (found & wanted).total() / (count + size), length))
+        return best
+
+    def _begins_here(self, window: tuple[int, ...], at: int) -> bool:
+        """Rather than one segment on. Of two that fit alike, a layer begins with its weights."""
+        here, later = self._fit(window, at)[0], self._fit(window, at + 1)[0]
+        is_heavy = [any(self._is_heavy(form) for form in self.forms[i : i + 1]) for i in (at, at + 1)]
+        is_whole = self._fit(window, at)[1] == 1
+        return is_whole or (here, is_heavy[0]) >= (later, is_heavy[1])
+
+    def _is_heavy(self, form: int) -> bool:
+        return any(name in self.contents[form] for name in (*LAYERS, ATTENTION, FEED_FORWARD))
+
+    def _reads(self, before: Span, start: int, end: int) -> bool:
+        first, last = self.wiring.index[self.cut[before[0]][0]], self.wiring.index[self.cut[start][0]]
+        sources = (
+            source for segment in self.cut[start:end] for part in segment for source in self.wiring.sources[part]
+        )
+        return any(isinstance(source, Part) and first <= self.wiring.index[source] < last for source in sources)
+
+    def _is_worth(self, window: tuple[int, ...], copies: int) -> bool:
+        size = sum(self.contents[form].total() for form in window)
+        is_module = len(window) == 1 and self.is_module[window[0]]
+        return (size >= 3 and is_module) or (len(self.wiring.parts) > FEW and size * copies >= 6)
+
+
+def _is_module(segment: Segment) -> bool:
+    return len(segment) == 1 and segment[0].sort == MODULE
