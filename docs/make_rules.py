@@ -1,7 +1,12 @@
 """Writes rules.md from the rules themselves: `python docs/make_rules.py`."""
 
+import re
 from pathlib import Path
+from unittest.mock import patch
 
+from vizopt.engine.value import Value
+from vizopt.ops import Const
+from vizopt.ops.core.term import Expr, Symbol, formula
 from vizopt.rules.passes import PASSES
 from vizopt.runs.examples import graph_of, near_misses
 
@@ -10,24 +15,71 @@ HEAD = """# Rules
 
 <!-- Written by make_rules.py. Edit the rules, then run it. -->
 
-The passes, in the order in which they run. Any name here works in `enable`, `disable` and `only`.
-[Optimizing](optimizing.md) explains the classes (exact, rounding, unsafe) and "aggressive". In a notebook, each rule
-has a card with pictures of its examples.
+The passes, in the order in which they run, each with its rules. Any name here works in `enable`, `disable` and `only`.
+[Optimizing](optimizing.md) explains the classes (exact, rounding, unsafe) and "aggressive". In a notebook,
+[the gallery](teaching.md#gallery) has a card for each rule, with pictures of its examples.
+
+A rewrite reads `before -> after`, in the notation of [patterns](your-rules.md):
+
+- A letter stands for any value or, as in `perm=p`, any parameter, and for the same one wherever it appears. A note
+  that starts with "Here" narrows it down, for example to a constant.
+- A name in lower case that is called on the left, as in `conv(x, w)`, is one of several [kinds](graphs.md#kinds) of
+  op. On the right, it is the op that it matched.
+- `*xs` stands for any number of operands.
+- `...` stands for any values of an op's other parameters. Without it, those of a capitalized op have their defaults.
+- `root` is the outermost op of the left side, whose result is replaced.
+- A name that appears only on the right, as in `pads=wider`, is something that the rule computes.
+- `^c` is a control edge: the op waits for `c`, without reading it.
+
+A rule that follows a chain or a whole region has no pattern, and its rewrite shows one typical case.
+
+The last column gives the reasons for which a rule declines on its own examples. A formula there is a node of that
+example, so its letters may differ from those of the rewrite.
 """
 
 
 def cell(text):
-    return text.replace("|", "\\|").replace("<", "&lt;").replace("*", "\\*")
+    """Escaped for a table. What stands between backticks is code, where only a bar needs it."""
+    parts = text.replace("|", "\\|").split("`")
+    parts[::2] = [part.replace("<", "&lt;").replace("*", "\\*") for part in parts[::2]]
+    return "`".join(parts)
 
 
-def reasons(rule):
-    """What it says on its own near misses."""
-    misses = [example for example in rule.examples if example.declines]
-    said = (
-        next(miss.reason for _, miss in near_misses(rule, graph_of(example)) if example.declines in miss.reason)
-        for example in misses
-    )
-    return "; ".join(dict.fromkeys(said))
+def term_of(value):
+    """The value as ops on the example's inputs. Only the smallest constants are written out."""
+    if value.kind is Const and value.params["tensor"].size > 1:
+        return Symbol("constant")
+    if value.kind.is_source and value.kind is not Const:
+        return Symbol(value.name)
+    kind, params = value.kind, value.params
+    shown = {key: param for key, param in params.items() if kind.caption(params) and param != kind.defaults.get(key)}
+    return Expr(kind, tuple(map(term_of, value.args)), shown, None)
+
+
+def as_code(value):
+    return f"`{formula(term_of(value), 3)}`"
+
+
+def reason(rule, example):
+    """What the rule says on a near miss, with a formula wherever it names a node: a reader cannot see those names."""
+    graph = graph_of(example)
+    index = next(i for i, (_, miss) in enumerate(near_misses(rule, graph)) if example.declines in miss.reason)
+    with patch.object(Value, "__repr__", as_code):  # searching the text would also find words, such as "reshape"
+        text = near_misses(rule, graph)[index][1].reason
+    inside = {node.name: f"a {node.kind}" for function in graph.functions.values() for node in function}
+    return re.sub(r"^\S+(?= in it )", lambda name: inside.get(name[0], name[0]), text)
+
+
+def fine_print(rule):
+    """With its further cases set as code."""
+    letters, also, cases = rule.fine_print.partition("It also rewrites ")
+    return letters + also + re.sub(r"(.+?)(; |\.$)", r"`\1`\2", cases)
+
+
+def row(rule):
+    what = filter(None, [f"`{rule.equation}`", fine_print(rule), rule.explanation])
+    reasons = dict.fromkeys(reason(rule, example) for example in rule.examples if example.declines)
+    return f"| `{rule.name}`<br>{rule.badges} | {'<br>'.join(map(cell, what))} | {cell('; '.join(reasons))} |"
 
 
 def page():
@@ -35,11 +87,7 @@ def page():
     for each in PASSES:
         lines += [f"## {each.name}\n", f"{each.description}\n"]
         lines += ["| Rule | Rewrite | Declines, for example, because |", "|---|---|---|"]
-        for rule in each.rules:
-            equation = rule.equation.replace("|", "\\|")
-            what = f"`{equation}`<br>{cell(rule.explanation)}"
-            lines.append(f"| `{rule.name}`<br>{rule.badges} | {what} | {cell(reasons(rule))} |")
-        lines.append("")
+        lines += [*map(row, each.rules), ""]
     return "\n".join(lines)
 
 
