@@ -39,6 +39,17 @@ def test_the_page_of_rules_is_up_to_date():
     assert text(script["PAGE"]) == script["page"](), "run: python docs/make_rules.py"
 
 
+def test_the_page_of_rules_shows_formulas_for_the_nodes_of_examples():
+    page = text(ROOT / "docs/rules.md")
+    assert "`Exp(x)` is needed elsewhere" in page
+    assert re.findall(r"\b(?:out\d+|checknumerics|[a-z]+_\d+|out in it)\b", page) == []
+
+
+def test_the_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`([a-z]+/[\w*/.]*)`", text(ROOT / "docs/architecture.md"))
+    assert [path for path in paths if not any((ROOT / "vizopt").rglob(path.rstrip("/")))] == []
+
+
 def test_every_public_name_is_documented():
     kinds = [name for name, value in vars(vizopt.ops).items() if isinstance(value, Kind)]
     words = set(re.findall(r"\w+", text(ROOT / "docs/api.md") + text(ROOT / "docs/graphs.md")))
