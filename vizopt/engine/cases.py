@@ -101,7 +101,9 @@ class Case:
         else:
             proposal = filled(roots[0], self.after) if next(walk(self.after), None) is None else self.after
         edit = proposal if isinstance(proposal, Edit) else Edit(result=proposal)
-        edit.parts = {name: found[name].name for name in matcher.names if type(found[name]) is Value}
+        for name in matcher.names:
+            if type(value := found[name]) is Value or (len(value) == len(name) == 1 and (value := value[0])):
+                edit.parts[name] = value.name
         if isinstance(edit.result, Value) and len(roots) == 1:
             return edit
         results = self._instances(edit.result, found)

@@ -45,6 +45,7 @@ class History:
         self._versions: dict[str, list[tuple[int, Node | None]]] = {}
         self._deaths: dict[str, int] = {}
         self._readers: dict[str, dict[str, None]] = {}
+        self._origins: dict[str, str] = {}
 
     def record(self, changes: Mapping[str, Node | None], died: Sequence[str] = (), shell: Graph | None = None) -> int:
         """Gives the position after the entry."""
@@ -67,6 +68,11 @@ class History:
             return ()
         around, node, key = self.place
         return (*around.history.scope, *([] if node is None else [node]), key)
+
+    def origin_of(self, name: str) -> str:
+        """The node of the original graph in whose place this one was made."""
+        self._index()
+        return self._origins.get(name, name)
 
     @cached_property
     def back_edges(self) -> set[str]:
@@ -91,7 +97,11 @@ class History:
                 for position in range(self._indexed + 1, len(self.entries) + 1):
                     changes, died, _ = self.entries[position - 1]
                     self._deaths.update(dict.fromkeys(died, position))
+                    known = (n for n in (*died, *changes) if n in self.base.nodes or n in self._origins)
+                    site = next(known, "")
                     for name, node in changes.items():
+                        if name not in self.base.nodes:
+                            self._origins.setdefault(name, self._origins.get(site, site))
                         self._versions.setdefault(name, []).append((position, node))
                         for producer, _ in node.edges if node else ():
                             self._readers.setdefault(producer, {})[name] = None

@@ -38,7 +38,7 @@ class Edit:
     note: str = ""
     outputs: Mapping[Value, Value] = field(default_factory=dict)
     """Outputs of the graph, and the equal values that should bear their names from now on."""
-    parts: Mapping[str, str] = field(default_factory=dict)
+    parts: dict[str, str] = field(default_factory=dict)
     """The node that each letter of the rule's pattern stands for."""
 
 

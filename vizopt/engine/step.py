@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from vizopt.engine.caption import Caption, shapes_of
 from vizopt.engine.history import Entry, History, Snapshot
 from vizopt.engine.rule import Rule
-from vizopt.errors import counted, printable
+from vizopt.errors import printable
 from vizopt.ir.graph import Graph
-from vizopt.ir.names import short_name
-from vizopt.ir.node import Node, Ref
+from vizopt.ir.node import Ref
 from vizopt.ir.shown import Shown
-from vizopt.ops import Const
-from vizopt.ops.core.term import Expr, Placed, Term, formula
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -86,7 +84,7 @@ class Step(Shown):
         """The nodes that stay, with another op, other inputs or another shape."""
         old, (changes, died, _) = self.old, self.entry
         pairs = ((old.get(name), node) for name, node in changes.items() if name not in died)
-        return [a.name for a, b in pairs if a and b and not (a.is_written_like(b) and _shapes(a) == _shapes(b))]
+        return [a.name for a, b in pairs if a and b and not (a.is_written_like(b) and shapes_of(a) == shapes_of(b))]
 
     @property
     def op(self) -> str:
@@ -96,18 +94,8 @@ class Step(Shown):
 
     @property
     def explanation(self) -> str:
-        """A sentence about this very site."""
-        # A node that changed shape does not hold the value that its name stood for, so it is spelled out too.
-        reshaped = {name for name in self.changed if _shapes(self.old.get(name)) != _shapes(self.new.get(name))}
-        removed, added = {*self.removed, *reshaped}, {*self.added, *reshaped}
-        sentence = ""
-        if self.replaced:
-            (old, new), *others = self.replaced
-            was = formula(_term(self.old, old, removed | {old.node}), 3)
-            now = formula(_term(self.new, new, added | {old.node}, fresh=self.added), 3)
-            likewise = f", and likewise for {counted(len(others), 'other value')}" if others else ""
-            sentence = f"{short_name(repr(old))} = {was} becomes {now}{likewise}." if was != now else ""
-        return printable(f"{sentence} {self.note}".strip() or f"{short_name(self.root)} is rewritten.")
+        """A sentence or two about this very site. In a large model, it speaks of values by letters."""
+        return Caption(self).text
 
     def __repr__(self) -> str:
         return printable(f"<Step {self.index}, {self.rule.name}: {self.explanation}>")
@@ -115,25 +103,3 @@ class Step(Shown):
 
 def site_name(rule: Rule, scope: Sequence[str], root: str) -> str:
     return f"{rule.name}@{' > '.join([*scope, root])}"
-
-
-def _shapes(node: Node | None) -> list[object]:
-    return [type[:2] for type in node.types] if node else []
-
-
-def _term(snapshot: Snapshot, ref: Ref, inside: Collection[str], depth: int = 4, fresh: Collection[str] = ()) -> Term:
-    """The value as a formula over the nodes that are not `inside` the change. `fresh` constants are called new."""
-    node = snapshot.get(ref.node)
-    assert node is not None
-    if node.kind is Const and (node.name in inside or node.params["tensor"].size <= 4):
-        constant, size = Expr(Const, (), node.params, node.types), node.params["tensor"].size
-        is_long = size > (4 if constant.is_float else 8)  # the digits would bury the sentence
-        if not is_long or node.params["tensor"].is_splat:
-            return constant
-        return constant.named(f"<{size:,} {'new ' * (node.name in fresh)}values>")
-    if node.name not in inside or node.kind.is_source or not depth:
-        return Placed(node, ref.port)
-    args = [_term(snapshot, arg, inside, depth - 1, fresh) for arg in node.args[:6] if arg.node]
-    expr = Expr(node.kind, tuple(args), node.params, node.types)
-    expr.label = short_name(node.name)
-    return expr.output(ref.port)

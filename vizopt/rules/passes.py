@@ -19,9 +19,20 @@ from vizopt.rules.movement import (
 )  # fmt: skip
 
 PASSES = (
-    Pass("canonicalize", (forwarding.canonicalize_identity,), "Respells ops in the neutral dialect."),
-    Pass("dependencies", dependencies.RULES, "Removes control edges that order nothing.", orders_only=True),
-    Pass("cleanup", forwarding.RULES, "Removes ops that only hand their operand on."),
+    Pass(
+        "canonicalize",
+        (forwarding.canonicalize_identity,),
+        "Respells ops in the neutral dialect.",
+        is_housekeeping=True,
+    ),
+    Pass(
+        "dependencies",
+        dependencies.RULES,
+        "Removes control edges that order nothing.",
+        orders_only=True,
+        is_housekeeping=True,
+    ),
+    Pass("cleanup", forwarding.RULES, "Removes ops that only hand their operand on.", is_housekeeping=True),
     Pass("constants", folding.RULES, "Computes what does not depend on the inputs.", ops_only=True),
     Pass("transposes", transposes.RULES, "Cancels and merges transposes."),
     Pass("duplicates", duplicates.RULES, "Computes each value once."),
@@ -64,6 +75,6 @@ PASSES = (
         "weights", convolutions.RULES + matmuls.RULES + attention.RULES, "Folds scales, biases and pads into weights."
     ),
     Pass("unsafe", unsafe.RULES, "Tempting rewrites that change some results. For teaching."),
-    Pass("outputs", outputs.RULES, "Removes what only gives an output its name."),
-    Pass("prune", (PRUNE,), "Deletes dead nodes, once the other passes are done."),
+    Pass("outputs", outputs.RULES, "Removes what only gives an output its name.", is_housekeeping=True),
+    Pass("prune", (PRUNE,), "Deletes dead nodes, once the other passes are done.", is_housekeeping=True),
 )

@@ -12,7 +12,7 @@ from typing import Any
 from vizopt.engine.driver import drive
 from vizopt.engine.growth import Growth
 from vizopt.engine.history import Snapshot
-from vizopt.engine.pipeline import Pipeline
+from vizopt.engine.pipeline import CUSTOM, Pipeline
 from vizopt.engine.rewriter import Rewriter
 from vizopt.engine.rule import PRUNE, Rule
 from vizopt.engine.step import Step
@@ -50,6 +50,13 @@ class Optimization(Run):
         usual = [each.name for each in pipeline_of(Options()).passes]
         own = {each.name for each in self.pipeline.passes} | {step.pass_name for step in self.steps}
         return [*usual, *sorted(own.difference(usual))]
+
+    def is_housekeeping(self, step: Step) -> bool:
+        root = step.old.get(step.root)
+        is_of_constant = root is not None and root.kind.is_source and step.pass_name != CUSTOM
+        return is_of_constant or any(
+            each.is_housekeeping and each.name == step.pass_name for each in self.pipeline.passes
+        )
 
     def category(self, step: Step) -> str:
         return step.pass_name

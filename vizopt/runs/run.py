@@ -15,6 +15,7 @@ from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, counted, printable
 from vizopt.ir.graph import Graph, Scope
 from vizopt.ir.shown import Shown
+from vizopt.runs.story import Chapter, chapters
 from vizopt.runs.toggles import Toggles
 from vizopt.runs.why import Reason, WhyNot
 
@@ -74,6 +75,15 @@ class Run(Shown):
     @property
     def groups(self) -> list[StepGroup]:
         return grouped(self.steps)
+
+    @cached_property
+    def story(self) -> list[Chapter]:
+        """Its changes, each with all its copies, ranked by their effect."""
+        return chapters(self)
+
+    def is_housekeeping(self, step: Step) -> bool:
+        """Does the step only tidy up, and change nothing that is computed?"""
+        return False
 
     @property
     def toggles(self) -> Toggles | None:

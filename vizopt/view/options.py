@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from vizopt.analysis.blocks.block import Block
 from vizopt.engine.rule import Rule
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, expect, suggest
@@ -22,12 +23,18 @@ class Style:
     radius: int | None = None
     highlight: Sequence[str] = ()
     values: Mapping[str, Any] | bool | None = field(default=None, hash=False)
+    depth: int | None = None
+    block: Any = None
 
     def __post_init__(self) -> None:
         _choose("direction", self.direction, ("down", "right"))
         _choose("detail", self.detail, ("low", "medium", "high"))
         if self.radius is not None and (type(self.radius) is not int or self.radius < 0):
             raise VizoptError(f"`radius` is a number of edges, 0 or more, not {self.radius!r}.")
+        if self.depth is not None and (type(self.depth) is not int or self.depth < 1):
+            raise VizoptError(f"`depth` is a number of levels of blocks, 1 or more, not {self.depth!r}.")
+        if not isinstance(self.block, str | Block | None):
+            raise VizoptError(f'`block` is one of graph.blocks, or its name, as in block="layer", not {self.block!r}.')
         if not isinstance(self.values, Mapping | bool | None):
             raise VizoptError("`values` is a dict of inputs by name, or True for small seeded ones.")
         names = _several(self.highlight)

@@ -17,6 +17,7 @@ from vizopt.formats.atomic import replacing
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
 from vizopt.progress import progress, waiting
 from vizopt.runs.run import Run
+from vizopt.runs.story import effect
 from vizopt.view.content import frames
 from vizopt.view.drawing.figures import BORDER, Figure, compose, stacked
 from vizopt.view.drawing.marks import Drawing, Text
@@ -91,7 +92,7 @@ class Picture:
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
         """An untrusted notebook shows only the PNG."""
         figures, shown, theme = self._figures, self._shown, self._options.theme
-        if isinstance(shown, Run) and not self._steps and self._options.title is True:
+        if isinstance(shown, Run) and not self._steps and self._options.title is True and not figures[0].aside:
             figures = [figures[0]._replace(remarks=[*figures[0].remarks, *_summary(shown)])]
         drawing = self._one_image(figures, in_font)
         bundle = {
@@ -136,12 +137,16 @@ class Picture:
         whole = partial(frames.overview_frame, shown, self._group, style)
         if isinstance(shown, Graph):
             frame = frames.around_frame(shown, around, style) if around else whole()
-            return [self._figure(frame, (), f"{shown.name}: {counted(shown.ops.total(), 'op')}")]
+            where = " › ".join(crumb.title for crumb in frame.crumbs) if frame.crumbs[1:] else ""
+            return [self._figure(frame, (), where or f"{shown.name}: {counted(shown.ops.total(), 'op')}")]
         frame = frames.compared_around(shown, around, style) if around else whole()
         sides = (("Before", shown.before), ("After", shown.after))
         headings = [f"{word}: {counted(graph.ops.total(), 'op')}" for word, graph in sides]
         remarks = [f"Stopped early. {shown.error}"] if shown.error else []
-        return [self._figure(frame, headings, shown.headline, remarks)]
+        if where := " › ".join(crumb.title for crumb in frame.crumbs[1:]):
+            return [self._figure(frame, ("Before", "After"), f"{shown.before.name} › {where}", remarks)]
+        figure = self._figure(frame, headings, shown.headline, remarks)
+        return [figure._replace(aside=_ranked(shown)) if frame.is_tight and self._options.title is True else figure]
 
     def _step_figure(self, step: Step) -> Figure:
         frame = frames.step_frame(step, self._options.style)
@@ -198,6 +203,8 @@ def _fitted(options: DrawOptions, shown: Graph | Step | Run) -> DrawOptions:
         raise VizoptError("A step is drawn around its change. Use `highlight` to bring another node into it.")
     if isinstance(shown, Graph) and options.style.radius is not None and options.around is None:
         raise VizoptError("`radius` needs a centre, as in graph.draw(around='relu', radius=2).")
+    if (has_steps or options.around) and (options.style.depth or options.style.block):
+        raise VizoptError("`depth` and `block` are for a whole graph or run, and not for a step or with `around`.")
     sides: list[Snapshot]
     if isinstance(shown, Step):
         sides, made = [shown.old, shown.new], set()
@@ -217,3 +224,11 @@ def _summary(run: Run) -> list[str]:
     if rest := run.groups[GROUPS_IN_SUMMARY:]:
         lines.append(f"and {counted(sum(len(group.steps) for group in rest), 'other step')}")
     return lines or ["No rule fired."]
+
+
+def _ranked(run: Run) -> list[tuple[str, str]]:
+    """The few changes that matter, and then all the others as one."""
+    few, rest = run.story[:GROUPS_IN_SUMMARY], run.story[GROUPS_IN_SUMMARY:]
+    rows = [(f"{rank}. {each.title}", effect(len(each.steps), each.saved)) for rank, each in enumerate(few, 1)]
+    others = effect(sum(len(each.steps) for each in rest), sum(each.saved for each in rest))
+    return [*rows, ("all the rest", others)] if rest else rows

@@ -82,6 +82,12 @@ class Block(Shown):
         """That of all its copies, with the weights that they read."""
         return self.roles.graph.cost.of([*self.ops, *(node.name for node in self.weights)])
 
+    def called(self, copy: Block) -> str:
+        """What tells one of its copies from the others."""
+        ends = [each.module.rpartition("/")[2] for each in self.inside]
+        index = self.inside.index(copy)
+        return ends[index] if ends[index] and ends.count(ends[index]) == 1 else f"{self.name} {index + 1}"
+
     def draw(self, **options: Any) -> Picture:
         """What is inside it. The options are those of `graph.draw`."""
         return self.roles.graph.draw(**{"block": self, **options})
@@ -99,6 +105,21 @@ class Blocks(tuple[Block, ...]):
     def paths(self) -> Mapping[str, tuple[Block, ...]]:
         """For each op, the blocks that hold it, the outermost first. A repeated block is followed by its copy."""
         return {name: path for path in self.walk() for name in path[-1].own_ops}
+
+    def path_of(self, name: str) -> tuple[Block, ...]:
+        """A constant or an input lies with the first op that reads it."""
+        readers = self[0].roles.readers.get(name, ()) if self else ()
+        return next((self.paths[each] for each in (name, *readers) if each in self.paths), ())
+
+    def place_of(self, name: str) -> str:
+        """A few words on where a node is: "layer.0 › attention"."""
+        words, path = [], self.path_of(name)
+        for outer, block in zip((None, *path), path):
+            if outer and outer.sort == REPEAT:
+                words = [outer.called(block)]
+            elif block.sort not in (OP, REPEAT, STRETCH):
+                words.append(block.name)
+        return " › ".join(word if len(word) <= 32 else f"…{word[-31:]}" for word in words[:2])
 
     def walk(self) -> Iterator[tuple[Block, ...]]:
         """The way to each block and each copy, level by level."""
@@ -150,7 +171,7 @@ def _leaf(name: str, module: str, sort: str, lead: Node, names: Sequence[str], r
     pieces = []
     for start, end in pairwise(narrow_cuts(list(accumulate(changes)))):
         own = heaviest([roles.graph.nodes[each] for each in names[start:end]], roles)
-        title, piece = (own.op, OP) if end == start + 1 else (f"{own.op} block", STRETCH)
+        title, piece = (own.op, OP) if end == start + 1 else (f"{own.op} group", STRETCH)
         pieces.append(_leaf(title, "", piece, own, names[start:end], roles))
     return Block(name, module, sort, lead, roles, tuple(pieces))
 

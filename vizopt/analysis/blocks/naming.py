@@ -30,7 +30,7 @@ def name_of(part: Part, roles: Roles, *, is_copy: bool) -> str:
         if class_name and class_name not in _CONTAINERS:
             return class_name
         return (_NUMBER.sub("", name) if is_copy else "") or name
-    return f"{heaviest([roles.graph.nodes[name] for name in part.ops], roles).op} block"
+    return f"{heaviest([roles.graph.nodes[name] for name in part.ops], roles).op} group"
 
 
 def _recognized(part: Part, children: list[Part], roles: Roles) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 
 from vizopt.analysis.blocks.idioms import ATTENTION, FEED_FORWARD, LAYERS
 from vizopt.analysis.blocks.parts import MODULE, REPEAT, STRETCH, Part, Wiring, total
@@ -42,9 +42,9 @@ def crossings(wiring: Wiring, reach: int | None = None) -> list[int]:
     return list(accumulate(changes))
 
 
-def segments(wiring: Wiring) -> list[Segment]:
+def _segments(wiring: Wiring, reach: int) -> list[Segment]:
     """Cut wherever no skip connection passes, and around each module."""
-    parts, passing = wiring.parts, crossings(wiring, FAR)
+    parts, passing = wiring.parts, crossings(wiring, reach)
     cuts = [i for i in range(1, len(parts)) if passing[i] <= 1 or MODULE in (parts[i - 1].sort, parts[i].sort)]
     return [parts[start:end] for start, end in pairwise([0, *cuts, len(parts)])]
 
@@ -54,29 +54,33 @@ def folded(parts: list[Part], roles: Roles) -> list[Part]:
     if len(parts) < 2:
         return parts
     wiring = Wiring(parts, roles)
-    return list(_folded(segments(wiring), wiring, 3))
+    found = list(_folded(_segments(wiring, FAR), wiring, ALIKE))
+    if len(found) == len(parts) > FEW:  # as in a U-Net, skip connections may pass every gap
+        found = list(_folded(_segments(wiring, 0), wiring, 1))
+    has_only_pairs = len(found) > 1 and all(len(part.children) == 2 for part in found if part.sort == REPEAT)
+    return parts if has_only_pairs and total(part.contents for part in parts).total() <= FEW else found
 
 
-def _folded(cut: Sequence[Segment], wiring: Wiring, rounds: int) -> Iterator[Part]:
-    rows = _Search(cut, wiring).best_rows() if rounds and len(cut) > 1 else []
+def _folded(cut: Sequence[Segment], wiring: Wiring, alike: float, rounds: int = 3) -> Iterator[Part]:
+    rows = _Search(cut, wiring, alike).best_rows() if rounds and len(cut) > 1 else []
     done = 0
     for row in rows:
-        yield from _folded(cut[done : row[0][0]], wiring, rounds - 1)
+        yield from _folded(cut[done : row[0][0]], wiring, alike, rounds - 1)
         copies = [[part for segment in cut[start:end] for part in segment] for start, end in row]
         wholes = [copy[0] if len(copy) == 1 else Part.joining(STRETCH, "", copy) for copy in copies]
         yield Part.joining(REPEAT, "", wholes)
         done = row[-1][1]
-    yield from _folded(cut[done:], wiring, rounds - 1) if rows else (part for segment in cut for part in segment)
+    yield from _folded(cut[done:], wiring, alike, rounds - 1) if rows else (part for segment in cut for part in segment)
 
 
 class _Search:
     """A window is some segments in a row, given by the numbers of their forms."""
 
-    def __init__(self, cut: Sequence[Segment], wiring: Wiring) -> None:
-        self.cut, self.wiring = cut, wiring
-        numbers: dict[tuple[bool, frozenset[tuple[str, int]]], int] = {}
+    def __init__(self, cut: Sequence[Segment], wiring: Wiring, alike: float) -> None:
+        self.cut, self.wiring, self.alike = cut, wiring, alike
+        numbers: dict[tuple[bool, tuple[tuple[str, int], ...]], int] = {}
         self.forms = tuple(
-            numbers.setdefault((_is_module(each), frozenset(total(p.contents for p in each).items())), len(numbers))
+            numbers.setdefault((_is_module(each), tuple(total(p.contents for p in each).items())), len(numbers))
             for each in cut
         )
         self.is_module = [is_module for is_module, _ in numbers]
@@ -96,7 +100,15 @@ class _Search:
             weights: Counter[tuple[int, ...]] = Counter()
             for start in range(len(forms) - length + 1):
                 weights[forms[start : start + length]] += self.ends[start + length] - self.ends[start]
-            yield from (window for window, _ in weights.most_common(4 if length == 1 else 2))
+            windows = (window for window, _ in weights.most_common() if not self._cuts_a_layer(window))
+            yield from islice(windows, 4 if length == 1 else 2)
+
+    def _sublayers(self, window: Sequence[int]) -> list[str]:
+        return [name for form in window for name in self.contents[form] if name in (ATTENTION, FEED_FORWARD)]
+
+    def _cuts_a_layer(self, window: Sequence[int]) -> bool:
+        """A transformer's layer ends with its one feed-forward network."""
+        return ATTENTION in (order := self._sublayers(window)) and FEED_FORWARD in order[:-1] and len(window) > 1
 
     def _spared(self, window: tuple[int, ...]) -> float:
         return sum(weight * (1 - 1 / len(row)) for row, weight in self._rows(window, min(SAMPLE, len(self.forms))))
@@ -107,7 +119,7 @@ class _Search:
         while start < stop:
             row: list[Span] = []
             weight, at = 0.0, start
-            while at < stop and (fit := self._fit(window, at))[0] >= ALIKE:
+            while at < stop and (fit := self._fit(window, at))[0] >= self.alike:
                 if not (self._reads(row[-1], at, at + fit[1]) if row else self._begins_here(window, at)):
                     break
                 row.append((at, at + fit[1]))
@@ -130,6 +142,7 @@ class _Search:
             if (count := found.total()) > 1.4 * size:
                 break
             is_comparable = not any(modules) or modules == [self.is_module[each] for each in ahead[:length]]
+            is_comparable = is_comparable and self._sublayers(ahead[:length]) == self._sublayers(window)
             if is_comparable and size and size <= 1.4 * count:
                 best = max(best, (2 * (found & wanted).total() / (count + size), length))
         return best

@@ -29,7 +29,7 @@ class Roles:
     """The ops of a graph, divided into those of the main path and their helpers."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+        self.graph, self.outputs = graph, graph.roots
         self.position = {name: index for index, name in enumerate(graph.nodes)}
         self.producers: dict[str, list[str]] = {}
         """Without the back edges of loops."""
@@ -44,6 +44,9 @@ class Roles:
         self.ops = [node.name for node in graph if not node.kind.is_source]
         self.top = max((self.role[name] for name in self.ops), default=Role.DATA)
         """The role of the main path, which in a graph without floats is a lesser one."""
+        for name in reversed(self.ops if self.top == Role.DATA else ()):
+            if self.role[name] == Role.DATA and self.readers[name] and not self._is_read(name):
+                self.role[name] = Role.SIZES  # it is only measured
         self.main: dict[str, None] = {}
         self.needs: dict[str, set[str]] = {}
         """The nearest ops of the main path that an op depends on, directly or through helpers."""
@@ -64,6 +67,9 @@ class Roles:
             own = self.role.get(name, Role.WEIGHTS)
             role = max(role, min(own, Role.SIZES) if index in measured else own)
         return Role.DATA if role == Role.INDICES and not node.kind.elementwise and self.weights_of(node) else role
+
+    def _is_read(self, name: str) -> bool:
+        return name in self.outputs or any(self.role[reader] == Role.DATA for reader in self.readers[name])
 
     def weights_of(self, node: Node) -> Ref | None:
         """The operand that is a matrix or a filter of its own."""

@@ -173,7 +173,7 @@ def _nearby(value: Any, rng: Random) -> Any:
 
 def _other_kind(graph: Graph, rng: Random) -> Changes:
     node = rng.choice([node for node in graph if node.inputs and node.kind in KINDS])
-    likeness = attrgetter("elementwise", "moves_data", "linear", "activation")
+    likeness = attrgetter("elementwise", "moves_data", "linear", "activation", "is_pure")
     kin = [kind for kind in KINDS if likeness(kind) == likeness(node.kind) and len(node.inputs) in kind.arity]
     kind = rng.choice(kin)
     attrs = {name: value for name, value in node.params.items() if name in kind.defaults}

@@ -66,6 +66,7 @@ def merge_projections(product: Value) -> Proposal:
     return Edit(
         replace={layer.op: part for layer, part in zip(siblings, parts)},
         note=f"{len(siblings)} products read {own[0].x}, and each is then cut into heads.",
+        parts={"x": own[0].x.name} | {letter: layer.weights.name for letter, layer in zip("qkv", siblings)},
     )
 
 
@@ -170,7 +171,9 @@ def fold_score_scale(scale: Value) -> Proposal:
     layer, factors = found
     x, w, b = layer.parts()
     edit = Edit(change={layer.end: layer(x, w * factors, b * factors)}, replace={scale: scores})
-    return because(edit, f"The weights of {layer.op} take over the factor {factor.item():.6g}.")
+    (c,) = (arg for arg in scale.args if arg != scores)
+    edit.parts = {"x": x.name, "q": layer.weights.name, "scores": scores.name, "c": c.name}
+    return because(edit, f"The factor {factor.item():.4g} moves up into the weights {layer.weights}.")
 
 
 def _scores(weights: Any) -> Term:

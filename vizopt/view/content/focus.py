@@ -7,8 +7,10 @@ from itertools import chain
 
 from vizopt.engine.history import Snapshot
 from vizopt.engine.step import Step
+from vizopt.errors import counted
 from vizopt.ir.node import CONTROL, Node
-from vizopt.view.content.scene import CHANGED, is_inlined
+from vizopt.view.content.scene import ADDED, CHANGED, REMOVED, STUB, Box, Ends, Link, Scene
+from vizopt.view.content.staging import is_inlined
 
 WHOLE_CHANGE = 14
 """A change of more nodes is shown by a sample."""
@@ -16,6 +18,8 @@ SAMPLE, TRIED_PIECES = 7, 12
 FAN = 3
 """Neighbours of one node in one direction. The others become a stub."""
 MOST_NODES = 150
+LONGEST_GAP = 60
+"""So many nodes are searched for a way from one shown node to another."""
 
 Sides = Sequence[Snapshot]
 
@@ -36,7 +40,9 @@ def around(sides: Sides, centre: Sequence[str], radius: int, wanted: Collection[
     return list(shown)
 
 
-def of_step(step: Step, states: Mapping[str, str], radius: int, highlight: Iterable[str]) -> list[str]:
+def of_step(
+    step: Step, states: Mapping[str, str], radius: int, highlight: Iterable[str], lettered: Iterable[str]
+) -> list[str]:
     """The change and its neighbourhood."""
     sides = (step.old, step.new)
     pairs = step.replaced[:FAN]
@@ -56,7 +62,62 @@ def of_step(step: Step, states: Mapping[str, str], radius: int, highlight: Itera
     sources = [name for user in changed[:FAN] if user in shown for name in sorted(_rewired(step, user))]
     if not (is_sampled and len(sources) > 2 * WHOLE_CHANGE):  # or they would stand apart from what they replace
         shown.update(dict.fromkeys(_few([name for name in sources if not _is_inlined(sides, name)], shown)))
+    shown.update(dict.fromkeys(n for n in lettered if not is_sampled and not _is_inlined(sides, n)))
     return list({**shown, **{name: None for name in highlight if _version(sides, name)}})
+
+
+def bridged(scene: Scene, side: Snapshot) -> Scene:
+    """Where hidden nodes lead from one piece of the picture to another, one stub stands for the way between them."""
+    boxes, links = dict(scene.boxes), dict(scene.links)
+    for below in [key for key in scene.boxes if key.startswith("below node ")]:
+        source = below.removeprefix("below ")
+        apart = {key for key in boxes if f"above {key}" in boxes} - _piece(source, links)
+        if way := _way_down(side, boxes[source].ident, {boxes[key].ident for key in apart}, boxes):
+            target, gap = f"node {way[-1]}", f"gap {source}"
+            for stub in (below, f"above {target}"):
+                del boxes[stub]
+                links = {ends: link for ends, link in links.items() if stub not in ends[:2]}
+            boxes[gap] = Box(
+                STUB, boxes[source].ident, f"… {counted(len(way) - 1, 'op')} …", tooltip="\n".join(way[:-1])
+            )
+            links |= {Ends(source, gap): Link(), Ends(gap, target): Link()}
+    return Scene(boxes, links, scene.note)
+
+
+def _piece(key: str, links: Collection[Ends]) -> set[str]:
+    piece = {key}
+    while more := {end for ends in links if not piece.isdisjoint(ends[:2]) for end in ends[:2]} - piece:
+        piece |= more
+    return piece
+
+
+def _way_down(side: Snapshot, start: str, targets: Collection[str], shown: Collection[str]) -> list[str]:
+    """The hidden nodes on the shortest way to one of the targets, and that target."""
+    ways: dict[str, list[str]] = {start: []}
+    queue = [start] if targets else []
+    for name in queue:
+        for user in (user.name for user in side.users(name)[:LONGEST_GAP] if side.is_live(user.name)):
+            if user in targets and name != start:
+                return [*ways[name], user]
+            if user not in ways and f"node {user}" not in shown and len(queue) < LONGEST_GAP:
+                ways[user] = [*ways[name], user]
+                queue.append(user)
+    return []
+
+
+def places(step: Step, before: Scene, after: Scene) -> dict[str, str]:
+    """For each new node that replaces another, and for the new nodes above it, the removed box whose place it takes."""
+    found: dict[str, str] = {}
+    pairs = [(f"node {new.node}", f"node {old.node}") for old, new in step.replaced[:FAN]]
+    for new, old in pairs:
+        is_free = new not in found and old not in found.values() and new in after.boxes and old in before.boxes
+        if is_free and (after.boxes[new].state, before.boxes[old].state) == (ADDED, REMOVED):
+            found[new] = old
+            above = [[e.source for e in scene.links if e.target == key] for scene, key in ((after, new), (before, old))]
+            news = [key for key in above[0] if after.boxes[key].state == ADDED]
+            pairs += zip(news, (key for key in above[1] if before.boxes[key].state == REMOVED))
+    stubs = {f"{word} {new}": f"{word} {old}" for new, old in found.items() for word in ("above", "below")}
+    return found | {new: old for new, old in stubs.items() if old in before.boxes and old not in after.boxes}
 
 
 def _few(names: Sequence[str], shown: Collection[str]) -> list[str]:

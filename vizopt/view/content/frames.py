@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from vizopt.engine.caption import Caption
 from vizopt.engine.history import History, Snapshot
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, suggest
@@ -13,8 +14,9 @@ from vizopt.ir.graph import Graph
 from vizopt.runs.run import Run
 from vizopt.view.content import focus
 from vizopt.view.content.labels import op_counts
-from vizopt.view.content.overview import Level
-from vizopt.view.content.scene import ADDED, CHANGED, REMOVED, Cast, Scene, is_inlined, stage, with_link_states
+from vizopt.view.content.overview import Crumb, Level
+from vizopt.view.content.scene import ADDED, CHANGED, REMOVED, SIGNS, STUB, Scene, with_link_states
+from vizopt.view.content.staging import Cast, is_inlined, stage
 from vizopt.view.content.values import node_values
 from vizopt.view.drawing.layout import MARGIN, LayoutFailed
 from vizopt.view.drawing.marks import Drawing, Mark, Text
@@ -26,6 +28,8 @@ from vizopt.view.writers.svg import svg
 WHOLE_STEP = 16
 """A step shows its whole graph if that has no more nodes than this, constants aside."""
 NOTE_WIDTH = 280
+PANE = 410, 430
+"""The room for each side, in pixels, in a laptop's JupyterLab."""
 PLAIN = Style()
 
 
@@ -37,15 +41,22 @@ class Frame:
     new: Scene
     direction: str
     scope: tuple[str, ...] = ()
-    crumbs: tuple[str, ...] = ()
+    crumbs: tuple[Crumb, ...] = ()
+    copies: Sequence[Crumb] = ()
+    """Those to choose from, of the repeated block that is open."""
     steps: Mapping[str, Sequence[int]] = field(default_factory=dict)
     company: Sequence[Scene] = ()
     """Other scenes to leave room for."""
+    subject: Sequence[str] = ()
+    """The keys of the boxes and clusters that have to be in view."""
+    places: Mapping[str, str] = field(default_factory=dict)
+    """For a box that is drawn where another stood, the key of that one."""
+    is_tight: bool = False
 
     @cached_property
     def _plan(self) -> SharedLayout | LayoutFailed:
         try:
-            return SharedLayout([*self.company, self.old, self.new], self.direction)
+            return SharedLayout([*self.company, self.old, self.new], self.direction, self.places, self.is_tight)
         except LayoutFailed as failure:
             return failure
 
@@ -55,6 +66,15 @@ class Frame:
         plan = self._plan
         w, h = (plan.layout.width, plan.layout.height) if isinstance(plan, SharedLayout) else (0, MARGIN)
         return max(w, NOTE_WIDTH if self._note(self.old) or self._note(self.new) else 0), h
+
+    @cached_property
+    def focus(self) -> tuple[float, float, float, float] | None:
+        """The left, top, right and bottom of its subject."""
+        boxes = [self._plan.box(key) for key in self.subject] if isinstance(self._plan, SharedLayout) else []
+        if not boxes:
+            return None
+        left, top = (min(box[axis] for box in boxes) for axis in (0, 1))
+        return left - 8, top - 4, max(x + w for x, _, w, _ in boxes) + 4, max(y + h for _, y, _, h in boxes) + 4
 
     @property
     def width(self) -> int:
@@ -71,7 +91,7 @@ class Frame:
         return scene.note or ("" if scene.boxes else "Nothing is here.")
 
     def _note_lines(self, scene: Scene) -> list[str]:
-        return wrap(self._note(scene), BODY, self._size[0] - 2 * MARGIN)
+        return wrap(self._note(scene), BODY, self._size[0] - 2 * MARGIN, most=6)
 
     def _drawing(self, scene: Scene, paint: Callable[[SharedLayout], list[Mark]]) -> Drawing:
         marks = paint(self._plan) if isinstance(self._plan, SharedLayout) else []
@@ -98,22 +118,48 @@ class Frame:
 
 
 def step_frame(step: Step, style: Style = PLAIN) -> Frame:
-    """A small graph whole, or else the change and its neighbourhood."""
-    old, new = step.old, step.new
+    """A small graph whole, or else the change and its neighbourhood, as briefly as it takes to fit a pane."""
     states = dict.fromkeys(step.changed, CHANGED) | dict.fromkeys(step.added, ADDED)
-    states |= {name: REMOVED for name in step.removed if old.get(name)}
-    names = _whole(step) if style.radius is None else None
-    if names is None:
-        radius = 1 if style.radius is None else style.radius
-        names = focus.of_step(step, states, radius, style.highlight)
-    else:
-        names = list(dict.fromkeys([*names, *(name for name in style.highlight if old.get(name))]))
-    before, after = _scenes(old, new, Cast(names), states, style)
+    states |= {name: REMOVED for name in step.removed if step.old.get(name)}
+    letters = Caption(step).labels
+    if style.radius is None and (names := _whole(step)) is not None:
+        names = list(dict.fromkeys([*names, *(name for name in style.highlight if step.old.get(name))]))
+        scenes = _scenes(step.old, step.new, Cast(names, letters=letters), states, style)
+        return Frame(*scenes, style.direction, step.scope)
+    names = focus.of_step(step, states, 1 if style.radius is None else style.radius, [*style.highlight], letters)
+    frames = []
+    for is_brief in (False, True) if style == PLAIN else (False,):
+        frames.append(frame := _close_up(step, Cast(names, letters=letters, is_brief=is_brief), states, style))
+        if frame.width <= PANE[0] and frame.height <= PANE[1]:
+            return frame
+    if style == PLAIN:
+        names = focus.of_step(step, states, 0, (), letters)
+        frames.append(_close_up(step, Cast(names, letters=letters, is_brief=True), states, style))
+    return min(frames[1:] or frames, key=_overflow)
+
+
+def _overflow(frame: Frame) -> tuple[float, float]:
+    """By how much its change, and all of it, is larger than a pane."""
+    left, top, right, bottom = frame.focus or (0, 0, 0, 0)
+    sizes = (right - left, bottom - top), (frame.width, frame.height)
+    change, whole = (max(w / PANE[0], h / PANE[1], 1) for w, h in sizes)
+    return change, whole
+
+
+def _close_up(step: Step, cast: Cast, states: Mapping[str, str], style: Style) -> Frame:
+    """What the step left dead is gone from the second side, and a replacement stands where the replaced node did."""
+    old, new, names = step.old, step.new, cast.names
+    before = stage(old, cast, states, style, node_values(old, style.values, set(names)))
+    alive = cast._replace(names=[name for name in names if states.get(name) != REMOVED])
+    after = stage(new, alive, states, style, node_values(new, style.values, set(names)))
+    before, after = with_link_states(focus.bridged(before, old), focus.bridged(after, new))
     before = replace(before, note=_left_out(old, names, states, (REMOVED,)))
     after = replace(after, note=_left_out(new, names, states, (ADDED, CHANGED)))
     if before.note and not after.note:
         after = replace(after, note="The rest of the graph is unchanged.")
-    return Frame(before, after, style.direction, step.scope)
+    places = focus.places(step, before, after)
+    subject = [key for scene in (before, after) for key, box in scene.boxes.items() if box.state in SIGNS]
+    return Frame(before, after, style.direction, step.scope, subject=subject, places=places, is_tight=cast.is_brief)
 
 
 def around_frame(graph: Graph | Snapshot, node: str, style: Style = PLAIN) -> Frame:
@@ -143,24 +189,42 @@ def graph_frame(graph: Graph | Snapshot, style: Style = PLAIN) -> Frame:
 
 
 def overview_frame(shown: Run | Graph, path: Sequence[str] = (), style: Style = PLAIN) -> Frame:
-    """`path` has the keys of the groups to descend into."""
+    """`path` has the keys or the names of the blocks to open in place. The style's `block` is drawn alone."""
     first, last, steps = (shown.before, shown.after, shown.steps) if isinstance(shown, Run) else (shown, shown, ())
-    levels = [Level(first, last, steps, style.detail, first.name, (first.functions, last.functions))]
+    level = Level(first, last, steps, style, (first.functions, last.functions), (Crumb("", first.name),))
     for key in path:
-        levels.append(levels[-1].open(key))
-    level = levels[-1]
+        level = level.open(key)
+    if style.block is not None:
+        level = level.open(style.block)
+        level = replace(level, is_alone=bool(level.opened))
     old = History(level.before).now
     new = old if level.after is level.before else History(level.after).now
-    style = replace(style, values=None) if level.scope else style
-    # A highlighted constant needs a box of its own.
-    cast = level.cast
-    extra = [name for name in style.highlight if level.anchors.get(name) in cast.names]
-    cast = cast._replace(names=list(dict.fromkeys([*cast.names, *extra])))
-    before, after = _scenes(old, new, cast, _compare(old, new, cast.names), style)
+    if (names := level.names) is None:
+        before, after = _block_scenes(level, old, new)
+    else:
+        before, after = _scenes(old, new, Cast(names), _compare(old, new, names), level.style)
     level.add_doors(before, is_after=False)
     level.add_doors(after, is_after=True)
-    inside = {**level.changes, **{key: door.level.inner_steps for key, door in level.doors.items()}}
-    return Frame(before, after, style.direction, level.scope, tuple(each.title for each in levels), inside)
+    opened = [key for key, cluster in before.clusters.items() if cluster.ident == level.opened]
+    subject = opened or [key for key, cluster in before.clusters.items() if cluster.is_repeated][:1]
+    way = level.scope, level.crumbs, level.copies, level.changes
+    return Frame(before, after, style.direction, *way, subject=subject, is_tight=names is None)
+
+
+def _block_scenes(level: Level, old: Snapshot, new: Snapshot) -> tuple[Scene, Scene]:
+    """Each side has its own blocks. They are matched by their keys, and single ops by their names."""
+    first, last = level.outlines
+    states = _compare(old, new, [*first.names, *last.names]) if new is not old else {}
+    style, scenes = level.style, []
+    for side, outline, absent in ((old, first, ADDED), (new, last, REMOVED))[: 1 + (new is not old)]:
+        cast = outline.cast(first if side is not old else None, style.detail, style.highlight)
+        own = {name: state for name, state in states.items() if state != absent}
+        scenes.append(outline.finished(stage(side, cast, own, style, node_values(side, style.values, set(cast.names)))))
+    for scene, other, state in ((scenes[0], scenes[-1], REMOVED), (scenes[-1], scenes[0], ADDED)):
+        for key, box in scene.boxes.items():
+            if key not in other.boxes and key not in other.clusters and not box.state and box.sort != STUB:
+                scene.boxes[key] = box._replace(state=state)
+    return scenes[0], scenes[-1]
 
 
 def node_named(name: str, sides: Sequence[Snapshot]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.engine.history import Snapshot
-from vizopt.ir.names import short_name
+from vizopt.ir.names import original_name, short_name
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.types import UNKNOWN, Type
 from vizopt.ops.slicing import index_text
@@ -19,10 +19,32 @@ Grid = tuple[tuple[str, ...], ...]
 GRID_ROWS, GRID_COLUMNS = 4, 6
 OPEN_END = 2**31 - 1
 """Exporters write "to the end" as the largest int32 or int64."""
+_FILLER = re.compile(r"(ReadVariableOp|resource|Cast|Reshape|Identity|[Cc]onst(ant)?|read|)(_\d+)?")
+"""Converters put these after a weight's own name."""
 
 
 def tail(name: str, limit: int) -> str:
     return clip(short_name(name, limit), limit)
+
+
+def distinct_names(names: Iterable[str], limit: int) -> dict[str, str]:
+    """The end of each name. Where several end alike, the scope in which they differ goes first, or a number last."""
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(tail(name, limit), []).append(name)
+    found: dict[str, str] = {}
+    for end, group in alike.items():
+        levels = zip(*(name.split("/")[:-1] for name in group))
+        telling = (scopes for scopes in levels if len({scope[-10:] for scope in scopes}) == len(group) > 1)
+        ends = [clip(f"{scope[-10:]}/…{end[12 - limit :].lstrip('…')}", limit + 2) for scope in next(telling, ())]
+        found.update(zip(group, ends or [end, *(f"{end} ({number})" for number in range(2, len(group) + 1))]))
+    return found
+
+
+def weight_name(node: Node) -> str:
+    """The end of the name of a constant that holds many numbers."""
+    words = [word for word in re.split("[/.]", original_name(node.name)) if not _FILLER.fullmatch(word)]
+    return clip(".".join(words[-2:])[-24:], 24) if not lists_elements(node) else ""
 
 
 def type_at(side: Snapshot, ref: Ref) -> Type:

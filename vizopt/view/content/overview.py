@@ -1,29 +1,32 @@
-"""A whole graph or run, one level at a time: groups open into smaller groups, nodes, subgraphs and functions."""
+"""A whole graph or run, one level at a time: blocks open into smaller blocks, ops, subgraphs and functions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from vizopt import ops
+from vizopt.analysis.blocks.block import Block
+from vizopt.analysis.blocks.parts import REPEAT
 from vizopt.engine.step import Step
-from vizopt.errors import VizoptError, counted
+from vizopt.errors import VizoptError, counted, suggest
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import CONTROL
-from vizopt.ir.order import topological
-from vizopt.view.content.folding import fold
+from vizopt.view.content.block_boxes import title_of
 from vizopt.view.content.labels import op_counts, tail
-from vizopt.view.content.scene import CHANGED, GROUP, Box, Cast, Ends, Fold, Line, Link, Scene
+from vizopt.view.content.outline import Entry, Outline, entries
+from vizopt.view.content.scene import CHANGED, GROUP, NODE, Box, Ends, Line, Link, Scene
 from vizopt.view.drawing.text import clip
+from vizopt.view.options import Style
 
 WITH_CONSTANTS = 24
 """A graph of up to this many nodes has boxes for its constants."""
 UNFOLDED = {"low": 40, "medium": 40, "high": 300}
-"""By detail: more boxes than this are folded."""
-MOST_ENDS = 4
-"""Inputs, and outputs, that stay outside the groups."""
+"""By detail: a graph of more ops than this is drawn as blocks."""
+COPY = "copy "
+"""With its number, chooses the copy to draw of the repeated block that is open."""
 
 
 class Door(NamedTuple):
@@ -34,98 +37,90 @@ class Door(NamedTuple):
     level: Level
 
 
+class Crumb(NamedTuple):
+    """One step of the way to a level."""
+
+    key: str
+    title: str
+
+
 @dataclass(frozen=True)
 class Level:
-    """A graph before and after, or a group of its nodes."""
+    """A graph before and after, with some of its blocks open."""
 
     before: Graph
     after: Graph
     steps: Sequence[Step]
-    detail: str
-    title: str
+    style: Style
     functions: tuple[Mapping[str, Graph], Mapping[str, Graph]]
+    way: tuple[Crumb, ...]
+    """To the graph."""
     scope: tuple[str, ...] = ()
-    part: Sequence[str] | None = None
-    """The anchors of the group. None for the whole graph."""
+    opened: str = ""
+    """The key of the innermost block that is open."""
+    is_alone: bool = False
+    chosen: Mapping[str, int] = field(default_factory=dict)
+    """The copies to draw, by the keys of their blocks."""
 
     @cached_property
-    def anchors(self) -> dict[str, str]:
-        """For each node of either side, the node of `before` whose group it shares."""
-        graph, roots = self.before, self.before.roots
-        # Walking back from the outputs puts the preparation of a weight beside its use.
-        ordered, _ = topological(dict(reversed(list(graph.nodes.items()))))
-        anchors = {n.name: n.name for n in ordered if n.kind is not ops.Const or n.controls or n.name in roots}
-        fallback = next(reversed(anchors), "")
-        for node in ordered:
-            for name, _ in node.edges:
-                anchors.setdefault(name, anchors.get(node.name, fallback))
-        for step in self.steps:
-            if step.scope == self.scope and step.root in anchors:
-                for name in step.entry.changes:
-                    anchors.setdefault(name, anchors[step.root])
-        for node in (*graph, *self.after):
-            near = (anchors[name] for name, _ in node.edges if name in anchors)
-            if node.name not in anchors:
-                anchors[node.name] = next(near, fallback)
-        return anchors
+    def names(self) -> list[str] | None:
+        """The nodes of a graph that is small enough to be drawn whole."""
+        nodes = {**self.before.nodes, **self.after.nodes}
+        roots, detail = self.before.roots | self.after.roots, self.style.detail
+        boxed = {name for name, node in nodes.items() if node.kind is not ops.Const or node.controls or name in roots}
+        is_asked = self.opened or self.style.depth is not None
+        if self.before.blocks if is_asked else len(boxed & self.before.nodes.keys()) > UNFOLDED[detail]:
+            return None
+        is_tiny = len(nodes) <= (WITH_CONSTANTS if detail != "high" else 100)
+        return [name for name in nodes if is_tiny or name in boxed or name in self.style.highlight]
 
     @cached_property
-    def steps_at(self) -> dict[str, list[int]]:
-        """By anchor. A step in a subgraph or function counts for the node that runs it."""
-        callers = {function: node.name for node in self.before for function in node.calls}
-        found: dict[str, list[int]] = {}
-        for step in self.steps:
-            if step.scope[: len(self.scope)] == self.scope:
-                name = (*step.scope, step.root)[len(self.scope)]
-                if anchor := self.anchors.get(name) or callers.get(name):
-                    found.setdefault(anchor, []).append(step.index)
-        return found
+    def outlines(self) -> tuple[Outline, Outline]:
+        """Both sides draw the same copy of a block."""
+        old = Outline(self.before, self.opened, self.is_alone, self.chosen, self.style.depth)
+        copies = {key: block.repeats.index(copy) for key, block, copy in old.open}
+        if self.after is self.before:
+            return old, old
+        return old, Outline(self.after, self.opened, self.is_alone, copies, self.style.depth)
 
-    @cached_property
-    def _contents(self) -> tuple[list[str], dict[str, tuple[str, list[str]]]]:
-        """The anchors that stand alone, and each group's title and anchors by key."""
-        anchors = [name for name, anchor in self.anchors.items() if name == anchor]
-        if self.part is not None:
-            inside = set(self.part)
-            anchors = [name for name in anchors if name in inside]
-        if len(anchors) <= UNFOLDED[self.detail]:
-            return anchors, {}
-        groups = [self.before.inputs, [ref.node for ref in self.before.outputs.values()]]
-        ends = {name for names in groups if len(names) <= MOST_ENDS for name in names}
-        parts = fold([name for name in anchors if name not in ends], self.before.nodes)
-        alone = ends | {part.names[0] for part in parts if len(part.names) == 1}
-        folds = {f"group {i}": (part.title, part.names) for i, part in enumerate(parts) if len(part.names) > 1}
-        return [name for name in anchors if name in alone], folds
+    @property
+    def trail(self) -> list[Entry]:
+        """The blocks that were opened, the outermost first."""
+        keys = [self.opened[: end + 1] for end, character in enumerate(self.opened) if character == "/"]
+        return [entry for key in keys if (entry := self._find(key))]
 
-    @cached_property
-    def cast(self) -> Cast:
-        if self.part is None and len(self.anchors) <= (WITH_CONSTANTS if self.detail != "high" else 100):
-            return Cast(list({**self.before.nodes, **self.after.nodes}))
-        members: dict[str, list[str]] = {}
-        for name, anchor in self.anchors.items():
-            if name in self.before or name in self.after:
-                members.setdefault(anchor, []).append(name)
-        alone, groups = self._contents
-        roots = self.before.roots | self.after.roots
+    def _find(self, key: str) -> Entry | None:
+        return self.outlines[0].find(key) or self.outlines[1].find(key)
 
-        def needs_box(name: str) -> bool:
-            nodes = [graph.nodes[name] for graph in (self.before, self.after) if name in graph]
-            return name in roots or any(node.kind is not ops.Const or node.controls for node in nodes)
-
-        folds = [
-            Fold(key, title, [name for anchor in anchors for name in members[anchor]], len(self.changes[key]))
-            for key, (title, anchors) in groups.items()
+    @property
+    def crumbs(self) -> tuple[Crumb, ...]:
+        own = [
+            Crumb(key + f"{COPY}{self.chosen[key]}", f"{title_of(block)}: {block.called(copy)}")
+            if key in self.chosen
+            else Crumb(key, title_of(block))
+            for key, block, copy in self.trail
         ]
-        return Cast([name for anchor in alone for name in members[anchor] if needs_box(name)], folds)
+        return (*self.way, *own)
+
+    @property
+    def copies(self) -> list[Crumb]:
+        """Those of the innermost repeated block that was opened."""
+        key, block, _ = next((each for each in reversed(self.trail) if each.block.sort == REPEAT), (None, None, None))
+        repeats = block.repeats[:200] if block else ()
+        return [Crumb(f"{key}{COPY}{index}", block.called(copy)) for index, copy in enumerate(repeats) if block]
 
     @cached_property
     def changes(self) -> dict[str, list[int]]:
-        """The numbers of the steps in each group and at each node."""
-        alone, groups = self._contents
-        found = {name: self.steps_at[name] for name in alone if name in self.steps_at}
-        for key, (_, anchors) in groups.items():
-            found[key] = sorted(index for anchor in anchors for index in self.steps_at.get(anchor, ()))
-        return found
+        """The numbers of the steps in each box. One in a subgraph or function counts for the node that runs it."""
+        callers = {function: node.name for node in self.before for function in node.calls}
+        boxes = {} if self.names is not None else self.outlines[0].boxes_by_op
+        found: dict[str, list[int]] = {}
+        for step in self.steps:
+            if step.scope[: len(self.scope)] == self.scope and (name := (*step.scope, step.root)[len(self.scope)]):
+                name = callers.get(name) or (step.history.origin_of(name) if step.scope == self.scope else name)
+                path = self.before.blocks.path_of(name) if boxes and name not in boxes else ()
+                found.setdefault(boxes.get(path[-1].ops[0] if path else name, name), []).append(step.index)
+        return found | {key: door.level.inner_steps for key, door in self.doors.items()}
 
     @property
     def inner_steps(self) -> list[int]:
@@ -136,40 +131,78 @@ class Level:
         return {f"inner {index}": door for index, door in enumerate(self._doors())}
 
     def _doors(self) -> Iterator[Door]:
-        for name in self.cast.names:
+        boxed = self.names or [name for outline in self.outlines for name in outline.single_ops]
+        for name in dict.fromkeys(boxed):
             nodes = [graph.nodes.get(name) for graph in (self.before, self.after)]
             for key in dict.fromkeys(key for node in nodes if node for key in node.bodies):
                 bodies = [node.bodies.get(key) if node else None for node in nodes]
-                yield Door(name, key, self._inner(bodies, key, (*self.scope, name, key)))
+                yield Door(name, key, self._inner(bodies, (*self.scope, name, key)))
             for key in dict.fromkeys(key for node in nodes if node for key in node.calls):
                 if any(key in functions for functions in self.functions):
-                    yield Door(name, key, self._inner([each.get(key) for each in self.functions], key, (key,)))
+                    yield Door(name, key, self._inner([each.get(key) for each in self.functions], (key,)))
 
-    def _inner(self, graphs: Sequence[Graph | None], title: str, scope: tuple[str, ...]) -> Level:
+    def _inner(self, graphs: Sequence[Graph | None], scope: tuple[str, ...]) -> Level:
         nothing = Graph({}, (), {}, self.before.dialect)
         before, after = (nothing if graph is None else graph for graph in graphs)
-        return replace(self, before=before, after=after, title=title, scope=scope, part=None)
+        return Level(before, after, self.steps, replace(self.style, values=None), self.functions, (), scope)
 
-    def open(self, key: str) -> Level:
-        """By its key, or by the title that it is drawn with."""
-        titles = {door.title: each for each, door in self.doors.items()}
-        titles |= {title: each for each, (title, _) in self._contents[1].items()}
-        key = key if key in titles.values() else titles.get(key, key)
-        if key in self._contents[1]:
-            title, anchors = self._contents[1][key]
-            return replace(self, title=title, part=anchors)
-        if key in self.doors:
-            return self.doors[key].level
-        there = f" It has {', '.join(map(repr, titles))}." if titles else ""
-        raise VizoptError(f"{self.title} has no group {key!r}.{there}")
+    def open(self, wanted: str | Block) -> Level:
+        """A door or a block: by its key, by the title that it is drawn with, or by its module."""
+        for key, door in self.doors.items():
+            if wanted in (key, door.title):
+                return replace(door.level, way=(*self.crumbs, Crumb(key, door.title)))
+        if isinstance(wanted, str) and wanted.rpartition(COPY)[2].isdecimal() and f"/{COPY}" in wanted:
+            key, _, number = wanted.rpartition(COPY)
+            return replace(self.open(key), chosen={**self.chosen, key: int(number)})
+        if isinstance(wanted, str) and wanted.endswith("/") and self._find(wanted):
+            return replace(self, opened=wanted)
+        return self._named(wanted)
+
+    def _named(self, wanted: str | Block) -> Level:
+        found = [*self._candidates(self.before), *self._candidates(self.after)]
+        inside = [each for each in found if each[0].startswith(self.opened) and each[0] != self.opened]
+        for matches in (_is_called, _is_repeated_word, _has_word):
+            for key, block, chosen in (*inside, *found):
+                if block is wanted or (isinstance(wanted, str) and matches(block, wanted)):
+                    return replace(self, opened=key, chosen={**self.chosen, **chosen})
+        outer, _, inner = str(wanted).rpartition("/")
+        if outer and inner:
+            return self.open(outer).open(inner)
+        known = list(dict.fromkeys(block.name for _, block, _ in inside or found if len(block.ops) > 1))
+        there = f" It has {', '.join(map(repr, known[:12]))}." if known else ""
+        raise VizoptError(f"{self.crumbs[-1].title} has no block {wanted!r}.{suggest(str(wanted), known) or there}")
+
+    def _candidates(self, graph: Graph) -> Iterator[tuple[str, Block, dict[str, int]]]:
+        """Each block and copy, level by level, with its key and the copies that lead to it."""
+        queue: list[tuple[Sequence[Block], str, dict[str, int]]] = [(graph.blocks, "", {})]
+        for blocks, outer, chosen in queue:
+            for key, block, drawn in entries(blocks, outer, self.chosen):
+                yield key, block, chosen
+                queue.append((drawn.blocks, key, chosen))
+                for index, copy in enumerate(block.repeats if block.sort == REPEAT else ()):
+                    yield key, copy, {**chosen, key: index}
+                    queue += [(copy.blocks, key, {**chosen, key: index})] * (copy is not drawn)
 
     def add_doors(self, scene: Scene, is_after: bool) -> None:
+        owners = {box.ident: key for key, box in scene.boxes.items() if box.sort == NODE and not box.end}
         for key, (owner, title, level) in self.doors.items():
             graph = level.after if is_after else level.before
-            if f"node {owner}" in scene.boxes and len(graph):
+            if (box := f"node {owner}" if f"node {owner}" in scene.boxes else owners.get(owner)) and len(graph):
                 lines = [Line(clip(op_counts(n for n in graph if not n.kind.is_source), 48), "muted")]
                 if changes := len(level.inner_steps):
                     lines.append(Line(counted(changes, "change"), CHANGED))
                 size, shown = counted(graph.ops.total(), "op"), tuple(line for line in lines if line.text)
                 scene.boxes[key] = Box(GROUP, key, tail(title, 32), size, shown, tooltip=clip(title, 400))
-                scene.links[Ends(key, f"node {owner}", CONTROL)] = Link()
+                scene.links[Ends(key, box, CONTROL)] = Link()
+
+
+def _is_called(block: Block, name: str) -> bool:
+    return name in (block.name, title_of(block)) or (block.sort != REPEAT and f"/{block.module}".endswith(f"/{name}"))
+
+
+def _has_word(block: Block, word: str) -> bool:
+    return len(block.ops) > 1 and "/" not in word and word.casefold() in f"{block.name} {block.module}".casefold()
+
+
+def _is_repeated_word(block: Block, word: str) -> bool:
+    return block.sort == REPEAT and _has_word(block, word)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from vizopt.ir.node import CONTROL
 from vizopt.view.content.frames import Frame
-from vizopt.view.content.scene import DEAD, NODE, SIGNS, Box, Link, Scene
+from vizopt.view.content.scene import DEAD, NODE, SIDE, SIGNS, Box, Link, Scene
 from vizopt.view.drawing.marks import Drawing, Group, Mark, Rect, Text
 from vizopt.view.drawing.paint import BODY, badge, box_marks, link_marks
 from vizopt.view.drawing.text import width, wrap
 
 BORDER, GUTTER = 14, 14
-NARROWEST_TEXT = 420
+NARROWEST_TEXT, ASIDE = 420, 190
 
 
 class Figure(NamedTuple):
@@ -28,6 +28,8 @@ class Figure(NamedTuple):
     is_compact: bool = False
     """Each side has a layout of its own."""
     legend: bool = True
+    aside: Sequence[tuple[str, str]] = ()
+    """A list beside the panels: what changed, and a remark on each."""
 
     @property
     def scenes(self) -> list[Scene]:
@@ -41,12 +43,13 @@ class Figure(NamedTuple):
             headings=[*map(spell, self.headings)],
             title=spell(self.title),
             remarks=[*map(spell, self.remarks)],
+            aside=[(spell(title), spell(remark)) for title, remark in self.aside],
         )
 
 
 def compose(figure: Figure, text_rows: int = 0) -> Drawing:
     """`text_rows` reserves room for remarks, so that the pages of an animation line up."""
-    panels = _panels(figure)
+    panels = _with_aside(_panels(figure), figure.aside)
     room = max(panels.width, NARROWEST_TEXT)
     marks: list[Mark] = []
     y: float = BORDER
@@ -79,7 +82,8 @@ def _panels(figure: Figure) -> Drawing:
     """Side by side where data flows down, and one above the other where it flows right."""
     frame = figure.frame
     sides = [
-        (Frame(scene, scene, frame.direction) if figure.is_compact else frame).drawing(scene) for scene in figure.scenes
+        (replace(frame, old=scene, new=scene, subject=()) if figure.is_compact else frame).drawing(scene)
+        for scene in figure.scenes
     ]
     if len(sides) == 1:
         return sides[0]
@@ -97,6 +101,21 @@ def _panels(figure: Figure) -> Drawing:
     return Drawing(x - GUTTER, h, marks) if is_row else Drawing(w, y - GUTTER, marks)
 
 
+def _with_aside(panels: Drawing, aside: Sequence[tuple[str, str]]) -> Drawing:
+    if not aside:
+        return panels
+    x, y = panels.width + GUTTER + 4, 19
+    marks: list[Mark] = [*panels.marks, Text(x, y, "What changed, by ops saved", 12, "muted", True)]
+    for title, remark in aside:
+        y += 8
+        for text, size, colour in (
+            *((line, 12.5, "ink") for line in wrap(title, 12.5, ASIDE)),
+            (remark, BODY, "muted"),
+        ):
+            marks.append(Text(x, y := y + 15, text, size, colour))
+    return Drawing(x + ASIDE, max(panels.height, y + 8), marks)
+
+
 def _legend(scenes: Sequence[Scene], room: float) -> Drawing:
     """Explains only what the scenes have."""
     boxes = [box for scene in scenes for box in scene.boxes.values()]
@@ -109,6 +128,8 @@ def _legend(scenes: Sequence[Scene], room: float) -> Drawing:
         entries.append(("dead, until pruned", [Group(ghost.marks[:1], 4, 2, 0.6)]))
     if any(ends.port == CONTROL and not ends.source.startswith("inner") for ends, _ in links):
         entries.append(("control edge", link_marks(Link(), CONTROL, arrow).marks))
+    if any(link.role == SIDE for _, link in links):
+        entries.append(("beside the main path", link_marks(Link(role=SIDE), 0, arrow).marks))
     if any(link.operands.replace(",", "").isdigit() for _, link in links):
         entries.append(("operand order", [Text(6, 12, "1, 2", 10, "muted")]))
     marks: list[Mark] = []

@@ -35,13 +35,20 @@ class Edge(NamedTuple):
     """The heavier, the straighter."""
 
 
+class Enclosure(NamedTuple):
+    """Room to keep around some boxes and other enclosures, with a heading."""
+
+    members: Sequence[str]
+    heading: tuple[int, int]
+
+
 class Layout(NamedTuple):
     """In pixels, from the top left."""
 
     width: float
     height: float
     boxes: Mapping[str, tuple[float, float, float, float]]
-    """x, y, width and height."""
+    """x, y, width and height, of the enclosures too."""
     routes: Sequence[Sequence[Point]]
     """For each edge: a start, three points for each Bézier segment, and the tip of the arrow."""
 
@@ -49,22 +56,45 @@ class Layout(NamedTuple):
 WORKER = Worker(Path(__file__).with_name("layout_process.py"))
 
 
-def lay_out(sizes: Mapping[str, tuple[int, int]], edges: Sequence[Edge], direction: str) -> Layout:
+def lay_out(
+    sizes: Mapping[str, tuple[int, int]],
+    edges: Sequence[Edge],
+    direction: str,
+    enclosures: Mapping[str, Enclosure] | None = None,
+    is_tight: bool = False,
+) -> Layout:
     if not sizes:
         return Layout(2 * MARGIN, 2 * MARGIN, {}, ())
-    number = {key: index for index, key in enumerate(sizes)}
-    spacing = "rankdir=LR;nodesep=.22;ranksep=.42" if direction == "right" else "nodesep=.25;ranksep=.36"
+    enclosures = enclosures or {}
+    number = {key: index for index, key in enumerate([*sizes, *enclosures])}
+    spacing = "nodesep=.2;ranksep=.22" if is_tight else "nodesep=.25;ranksep=.36"
+    spacing = "rankdir=LR;nodesep=.22;ranksep=.42" if direction == "right" else spacing
     hurry = "nslimit=1;nslimit1=1;mclimit=.3;" if len(sizes) > THOROUGH or len(edges) > 2 * THOROUGH else ""
     parts = [f'digraph{{{spacing};{hurry}node[shape=box,fixedsize=true,label=""];edge[arrowsize=.6]']
     parts += [f"{number[key]}[width={w / 72:.4f},height={h / 72:.4f}]" for key, (w, h) in sizes.items()]
+
+    def statement(key: str) -> str:
+        if key not in enclosures:
+            return str(number[key])
+        members, (w, h) = enclosures[key]
+        label = f'<<table border="0" fixedsize="true" width="{w}" height="{h}"><tr><td></td></tr></table>>'
+        return f"subgraph cluster{number[key]}{{margin=10;label={label};{';'.join(map(statement, members))}}}"
+
+    nested = {member for enclosure in enclosures.values() for member in enclosure.members}
+    parts += [statement(key) for key in enclosures if key not in nested]
     parts += [f"{number[a]}->{number[b]}[id={i},weight={weight}]" for i, (a, b, weight) in enumerate(edges)]
-    width, height, centres, routes = _geometry(";".join(parts) + "}")
-    boxes = {key: (x - w / 2, y - h / 2, w, h) for (key, (w, h)), (x, y) in zip(sizes.items(), centres)}
+    width, height, corners, routes = _geometry(";".join(parts) + "}")
+    boxes = {}
+    for key, index in number.items():
+        (x, y), (right, bottom) = corners[index]
+        w, h = sizes.get(key, (0, 0))
+        boxes[key] = x - w / 2, y - h / 2, w + right - x, h + bottom - y
     return Layout(width, height, boxes, routes)
 
 
 @lru_cache(maxsize=512)
-def _geometry(dot: str) -> tuple[float, float, list[Point], list[list[Point]]]:
+def _geometry(dot: str) -> tuple[float, float, dict[int, tuple[Point, Point]], list[list[Point]]]:
+    """Both corners of a box are its centre."""
     try:
         answer = json.loads(WORKER.call("positions", dot, seconds=TIME_LIMIT))
     except Failure as failure:
@@ -75,7 +105,13 @@ def _geometry(dot: str) -> tuple[float, float, list[Point], list[list[Point]]]:
         x, y = text.split(",")[-2:]
         return float(x) - left + MARGIN, top - float(y) + MARGIN
 
-    centres = [point(node["pos"]) for node in answer["objects"]]
+    centres = [point(each.get("pos", "0,0")) for each in answer["objects"]]
+    corners = {}
+    for each, centre in zip(answer["objects"], centres):
+        x, y, x2, y2 = each.get("bb", ",,,").split(",")
+        corners[int(each["name"].removeprefix("cluster"))] = (
+            (point(f"{x},{y2}"), point(f"{x2},{y}")) if x else (centre, centre)
+        )
     routes = []
     for edge in sorted(answer.get("edges", ()), key=lambda edge: int(edge["id"])):
         if "pos" in edge:
@@ -84,4 +120,4 @@ def _geometry(dot: str) -> tuple[float, float, list[Point], list[list[Point]]]:
         else:  # Graphviz gives up on an edge now and then, and it must still be seen
             start, end = centres[edge["tail"]], centres[edge["head"]]
             routes.append([start, start, end, end, end])
-    return round(right - left) + 2 * MARGIN, round(top - bottom) + 2 * MARGIN, centres, routes
+    return round(right - left) + 2 * MARGIN, round(top - bottom) + 2 * MARGIN, corners, routes

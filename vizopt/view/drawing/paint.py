@@ -6,55 +6,118 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import ceil, hypot
 from typing import Any
 
-from vizopt.ir.node import CONTROL
-from vizopt.view.content.scene import DEAD, GROUP, NODE, REMOVED, SIGNS, STUB, Box, Ends, Link, Scene
-from vizopt.view.drawing.layout import Edge, Layout, Point, lay_out
+from vizopt.ir.node import CONTROL, EMPTY
+from vizopt.view.content.scene import (
+    ADDED,
+    DEAD,
+    GROUP,
+    MAIN,
+    NODE,
+    REMOVED,
+    SIDE,
+    SIGNS,
+    SKIP,
+    STUB,
+    Box,
+    Cluster,
+    Ends,
+    Link,
+    Scene,
+)
+from vizopt.view.drawing.layout import Edge, Enclosure, Layout, Point, lay_out
 from vizopt.view.drawing.marks import Curve, Group, Mark, Polygon, Rect, Text
 from vizopt.view.drawing.text import width
 from vizopt.view.drawing.themes import FAMILY_HUES
 
-TITLE, BODY, SMALL = 12.5, 11, 10
+HEADING, TITLE, BODY, SMALL = 13.5, 12.5, 11, 11
 """Font sizes."""
 PAD, GAP, ROW = 9, 10, 14
 ONE_ROW = 175
 """An op and a name that are wider than this take a row each."""
 FADED = 0.3
-DASHES = (4, 3)
+DASHES, DOTS = (4, 3), (1.5, 2.5)
 _DATA = {NODE: "node", STUB: "near", GROUP: "open"}
 
 
 class SharedLayout:
     """One layout for the boxes and links of several scenes, so that what they share does not move."""
 
-    def __init__(self, scenes: Sequence[Scene], direction: str) -> None:
+    def __init__(
+        self, scenes: Sequence[Scene], direction: str, places: Mapping[str, str] = EMPTY, is_tight: bool = False
+    ) -> None:
+        """`places` gives, for a box that takes the place of another, the key of that one."""
+        self.direction, self._place = direction, lambda key: places.get(key, key)
         sizes: dict[str, tuple[int, int]] = {}
         for scene in scenes:
             for key, box in scene.boxes.items():
-                (w, h), (old_w, old_h) = size(box), sizes.get(key, (0, 0))
-                sizes[key] = max(w, old_w), max(h, old_h)
-        links = list(dict.fromkeys(ends for scene in scenes for ends in scene.links))
-        edges = [Edge(ends.source, ends.target, _weight(ends, scenes)) for ends in links]
-        self.direction = direction
-        self.layout: Layout = lay_out(sizes, edges, direction)
-        self.routes = dict(zip(links, self.layout.routes))
+                (w, h), (old_w, old_h) = size(box), sizes.get(self._place(key), (0, 0))
+                sizes[self._place(key)] = max(w, old_w), max(h, old_h)
+        weights: dict[Ends, int] = {}
+        for ends in dict.fromkeys(ends for scene in scenes for ends in scene.links):
+            weights[self._route(ends)] = max(weights.get(self._route(ends), 0), _weight(ends, scenes))
+        edges = [Edge(ends.source, ends.target, weight) for ends, weight in weights.items()]
+        self.layout: Layout = lay_out(sizes, edges, direction, _enclosures(scenes), is_tight)
+        self.routes = dict(zip(weights, self.layout.routes))
+
+    def _route(self, ends: Ends) -> Ends:
+        return Ends(self._place(ends.source), self._place(ends.target), ends.port)
+
+    def box(self, key: str) -> tuple[float, float, float, float]:
+        return self.layout.boxes[self._place(key)]
 
     def links(self, scene: Scene) -> dict[Ends, Group]:
         return {
-            ends: link_marks(link, ends.port, self.routes[ends])._replace(
+            ends: link_marks(link, ends.port, self.routes[self._route(ends)])._replace(
                 data={"from": scene.boxes[ends.source].ident, "to": scene.boxes[ends.target].ident}
             )
             for ends, link in scene.links.items()
         }
 
     def boxes(self, scene: Scene) -> dict[str, Group]:
-        return {key: box_marks(box, *self.layout.boxes[key], self.direction) for key, box in scene.boxes.items()}
+        boxes = {self._place(key): box_marks(box, *self.box(key), self.direction) for key, box in scene.boxes.items()}
+        return boxes | {key: _heading_marks(each, *self.box(key)) for key, each in scene.clusters.items()}
+
+    def frames(self, scene: Scene) -> dict[str, Group]:
+        return {key: _cluster_marks(each, *self.box(key)) for key, each in scene.clusters.items()}
 
     def paint(self, scene: Scene) -> list[Mark]:
-        return [*self.links(scene).values(), *self.boxes(scene).values()]
+        return [*self.frames(scene).values(), *self.links(scene).values(), *self.boxes(scene).values()]
 
     def overlay(self, before: Scene, after: Scene) -> list[Mark]:
         """Both sides in one. Where they differ, the newer version covers the older, unless it is dead."""
-        return [*_merged(self.links(before), self.links(after)), *_merged(self.boxes(before), self.boxes(after))]
+        return [
+            mark for layer in (self.frames, self.links, self.boxes) for mark in _merged(layer(before), layer(after))
+        ]
+
+
+def _enclosures(scenes: Sequence[Scene]) -> dict[str, Enclosure]:
+    found: dict[str, Enclosure] = {}
+    placed: set[str] = set()
+    for key, cluster in (pair for scene in scenes for pair in scene.clusters.items()):
+        members, (w, _) = found.get(key, ((), (0, 0)))
+        own = [member for member in cluster.members if member not in placed]
+        placed.update(own)
+        needed = ceil(width(cluster.title, HEADING, True) + 2 * GAP + width(cluster.name, SMALL))
+        found[key] = Enclosure([*members, *own], (max(w, needed), 10))
+    return found
+
+
+def _cluster_marks(cluster: Cluster, x: float, y: float, w: float, h: float) -> Group:
+    """A repeated block is a stack of cards."""
+    behind = [Rect(shift, shift, w, h, 8, "panel", "line") for shift in (6, 3) if cluster.is_repeated]
+    return Group([*behind, Rect(0, 0, w, h, 8, "panel", "line")], x, y, css="cluster")
+
+
+def _heading_marks(cluster: Cluster, x: float, y: float, w: float, _: float) -> Group:
+    """Above the links, which may pass here."""
+    title, name = width(cluster.title, HEADING, True), width(cluster.name, SMALL)
+    marks: list[Mark] = [
+        Rect(PAD - 3, 3, title + 6, 17, 3, "panel", css="box"),
+        Text(PAD, 16, cluster.title, HEADING, bold=True),
+        Rect(w - PAD - name - 3, 4, name + 6, 15, 3, "panel"),
+        Text(w - PAD - name, 16, cluster.name, SMALL, "muted"),
+    ]
+    return Group(marks, x, y, css=f"{NODE} heading", data={"open": cluster.ident})
 
 
 def _merged(old: Mapping[Any, Group], new: Mapping[Any, Group]) -> Iterator[Group]:
@@ -73,13 +136,22 @@ def _merged(old: Mapping[Any, Group], new: Mapping[Any, Group]) -> Iterator[Grou
 def _weight(ends: Ends, scenes: Sequence[Scene]) -> int:
     """The flow of data is kept straight, and constants and control edges go beside it."""
     source = next(scene.boxes[ends.source] for scene in scenes if ends in scene.links)
-    if ends.port == CONTROL or source.family == "constant":
-        return 1
+    role = next(scene.links[ends].role for scene in scenes if ends in scene.links)
+    if ends.port == CONTROL or source.family == "constant" or role:
+        return 40 if role == MAIN else 1
     return 2 if all(scene.links[ends].state for scene in scenes if ends in scene.links) else 4
 
 
 def _has_one_row(box: Box) -> bool:
-    return box.sort == GROUP or width(box.title, TITLE, True) + GAP + width(box.name, SMALL) <= ONE_ROW
+    return box.sort == GROUP or not box.lines or _title_width(box) + GAP + width(box.name, SMALL) <= ONE_ROW
+
+
+def _letter_width(box: Box) -> float:
+    return width(box.letter, TITLE, True) + 15 if box.letter else 0
+
+
+def _title_width(box: Box) -> float:
+    return _letter_width(box) + width(box.title, TITLE, True)
 
 
 def _cell(box: Box) -> float:
@@ -93,7 +165,7 @@ def _tag_width(box: Box) -> float:
 def size(box: Box) -> tuple[int, int]:
     if box.sort == STUB:
         return ceil(width(box.title, SMALL)) + 16, 18
-    title, name = width(box.title, TITLE, True), width(box.name, SMALL)
+    title, name = _title_width(box), width(box.name, SMALL)
     rows = [title + GAP * bool(name) + name] if _has_one_row(box) else [title, name]
     rows += [width(text, BODY) for text, _ in box.lines]
     if box.end:
@@ -123,9 +195,9 @@ def _frame(box: Box, w: float, h: float) -> Iterator[Mark]:
     radius = 11 if box.end else 5
     if box.is_highlighted:
         yield Group([Rect(-5, -5, w + 10, h + 10, radius + 4, "highlight")], opacity=0.6)  # arrows show through
-    if box.sort == GROUP:
-        yield Rect(3, 3, w, h, radius, "paper", "line")
-        yield Rect(0, 0, w, h, radius, "panel", "line", css="box")
+    if box.sort == GROUP and box.state not in (ADDED, REMOVED):
+        stroke = box.state or (family if family != "other" else "line")
+        yield Rect(0, 0, w, h, radius, f"{family}-fill", stroke, 1.8 if box.state else 1.3, css="box")
     elif box.state in SIGNS:
         dashes = (6, 2.5) if box.state == REMOVED else ()
         yield Rect(0, 0, w, h, radius, f"{box.state}-fill", box.state, 1.8, dashes, "box")
@@ -135,14 +207,19 @@ def _frame(box: Box, w: float, h: float) -> Iterator[Mark]:
 
 def _words(box: Box, w: float, h: float) -> Iterator[Mark]:
     y = 16.5 + (h - size(box)[1]) / 2
-    yield Text(PAD, y, box.title, TITLE, bold=True)
+    if box.letter:
+        yield Rect(PAD - 1, y - 12, _letter_width(box) - 5, 16, 4, "ink")
+        yield Text(PAD + 4, y, box.letter, TITLE, "paper", True)
+    yield Text(PAD + _letter_width(box), y, box.title, TITLE, bold=True)
     if box.name:
         is_beside = _has_one_row(box)
         y += 0 if is_beside else ROW - 1
         # Without other lines, the tag shares this row.
         right = w - PAD - (0 if box.lines or not box.end else _tag_width(box) + GAP)
         x = right - width(box.name, SMALL) if is_beside else PAD
-        yield Text(x, y, box.name, SMALL, "ink" if box.end else "muted")
+        yield Text(
+            x, y, box.name, SMALL, box.state if box.sort == GROUP and box.state else "ink" if box.end else "muted"
+        )
     for text, colour in box.lines:
         y += ROW
         yield Text(PAD, y, text, BODY, colour)
@@ -171,13 +248,19 @@ def link_marks(link: Link, port: int, route: Sequence[Point]) -> Group:
     is_marked = link.state in SIGNS
     colour = link.state if is_marked else "line"
     (x, y), (dx, dy) = curve[-1], _heading(curve[-1], tip)
-    wing = 3.4 if is_marked else 3
+    wing, thickness = (3.4, 1.7) if is_marked or link.role == MAIN else (3, 1.1)
     marks: list[Mark] = [
-        Curve(curve, colour, 1.7 if is_marked else 1.1, DASHES if port == CONTROL else ()),
+        Curve(curve, colour, thickness, DASHES if port == CONTROL else DOTS if link.role == SIDE else ()),
         Polygon([tip, (x - dy * wing, y + dx * wing), (x + dy * wing, y - dx * wing)], colour),
     ]
     if link.operands:
         marks.append(_beside((x - dx * 2, y - dy * 2), (dx, dy), link.operands))
+    if link.role == SKIP:
+        x, y = curve[len(curve) // 6 * 3] if len(curve) > 4 else curve[1]
+        marks += [
+            Rect(x - 13, y - 7, 26, 14, 3, "paper"),
+            Text(x - width(SKIP, SMALL) / 2, y + 4, SKIP, SMALL, "muted"),
+        ]
     if port > 0:
         dx, dy = _heading(curve[0], curve[2])
         marks.append(_beside((curve[0][0] + dx * 7, curve[0][1] + dy * 7), (dx, dy), f":{port}"))

@@ -1,0 +1,96 @@
+"""A run as a short story: one chapter for a change and all its copies, and one for all the housekeeping."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from vizopt.analysis.blocks.block import Block
+from vizopt.analysis.blocks.parts import REPEAT
+from vizopt.engine.step import Step
+from vizopt.errors import counted
+
+if TYPE_CHECKING:
+    from vizopt.runs.run import Run
+
+SHORT = 20
+"""A run of no more steps than this is told step by step."""
+SAMPLE = 200
+HOUSEKEEPING = "housekeeping"
+
+
+@dataclass(frozen=True, eq=False)
+class Chapter:
+    """The steps of one rule."""
+
+    title: str
+    steps: Sequence[Step]
+
+    @cached_property
+    def saved(self) -> int:
+        """By how many ops they make the graph smaller."""
+        return sum(map(_saved, self.steps))
+
+    @cached_property
+    def shown(self) -> Step:
+        """The one that stands for all: of the most common form, and in a typical layer if that can be."""
+        steps = self.steps[:SAMPLE]
+        forms = [*map(_form, steps)]
+        counts = Counter(forms)
+        is_typical = [any(block.typical is copy for block, copy in _copies(step)) for step in steps]
+        return steps[max(range(len(steps)), key=lambda i: (counts[forms[i]], is_typical[i], -i))]
+
+    @cached_property
+    def elsewhere(self) -> str:
+        """Where else it happens, as in "and in 5 more layers"."""
+        if self.title == HOUSEKEEPING:
+            rules = ", ".join(rule.replace("_", " ") for rule, _ in Counter(s.title for s in self.steps).most_common(3))
+            return f"one of {counted(len(self.steps), 'step')} of housekeeping ({rules})"
+        copies = {pair for step in self.steps for pair in _copies(step)[:1]}
+        own = next((block for block, _ in _copies(self.shown)), None)
+        if own and (more := sum(block is own for block, _ in copies) - 1):
+            in_all = f", {len(self.steps):,} times in all" if len(self.steps) > more + 1 else ""
+            return f"and in {counted(more, 'more layer' if 'layer' in own.name.lower() else 'more block')}{in_all}"
+        return f"and in {counted(len(self.steps) - 1, 'more place')}" if len(self.steps) > 1 else ""
+
+
+def chapters(run: Run) -> list[Chapter]:
+    """Those that save the most ops first, and the housekeeping last."""
+    found: dict[str, list[Step]] = {}
+    for step in run.steps:
+        found.setdefault("" if len(run.steps) > SHORT and run.is_housekeeping(step) else step.title, []).append(step)
+    made = [Chapter(_title(steps) if key else HOUSEKEEPING, steps) for key, steps in found.items()]
+    return sorted(made, key=lambda chapter: (chapter.title == HOUSEKEEPING, -chapter.saved, -len(chapter.steps)))
+
+
+def _title(steps: Sequence[Step]) -> str:
+    summary, ops = steps[0].rule.summary, {step.op for step in steps[:SAMPLE]}
+    return summary.replace("{op}", ops.pop() if len(ops) == 1 else "ops") or steps[0].title.replace("_", " ")
+
+
+def _saved(step: Step) -> int:
+    old, new = step.old, step.new
+    gone = [node for name in step.removed if old.is_live(name) and (node := old.get(name))]
+    made = [node for name in step.added if new.is_live(name) and (node := new.get(name))]
+    return sum(not node.kind.is_source for node in gone) - sum(not node.kind.is_source for node in made)
+
+
+def _form(step: Step) -> Hashable:
+    return step.rule, step.op, _saved(step)
+
+
+def _copies(step: Step) -> list[tuple[Block, Block]]:
+    """The repeated blocks that it happened in, each with the copy."""
+    history = step.history
+    path = history.base.blocks.path_of(history.origin_of(step.root)) if step.root else ()
+    return [(block, copy) for block, copy in pairwise(path) if block.sort == REPEAT]
+
+
+def effect(count: int, saved: int) -> str:
+    """ "24 times, −144 ops"."""
+    ops = f", {'−' if saved > 0 else '+'}{counted(abs(saved), 'op')}" if saved else ""
+    return f"{'once' if count == 1 else f'{count:,} times'}{ops}"

@@ -1,0 +1,125 @@
+"""The words on a block."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from vizopt import ops
+from vizopt.analysis.blocks import idioms
+from vizopt.analysis.blocks.block import Block
+from vizopt.analysis.blocks.parts import ASIDE, OP, REPEAT
+from vizopt.analysis.cost import amount
+from vizopt.errors import counted
+from vizopt.ir import dtypes
+from vizopt.ir.node import Node
+from vizopt.view.content import labels
+from vizopt.view.content.scene import CHANGED, GROUP, NODE, Box, Line
+from vizopt.view.drawing.text import clip
+
+MOST_VARIANTS = 3
+
+
+def title_of(block: Block) -> str:
+    return clip(block.name, 40) + (f" ×{len(block.copies):,}" if block.sort == REPEAT else "")
+
+
+def block_box(key: str, block: Block, was: Block | None, detail: str) -> Box:
+    """`was` is the same block before a run."""
+    nodes, is_op = _nodes(block), block.sort == OP and len(block.ops) == 1
+    size = "" if is_op else counted(len(nodes), "op")
+    old, new = Counter(node.op for node in _nodes(was or block)), Counter(node.op for node in nodes)
+    if was and (gained := len(nodes) - len(was.ops)):
+        size = f"{counted(len(nodes), 'op')} ({gained:+,})".replace("-", "−")
+    lines = [Line(clip(text, 44), colour) for text, colour in _facts(block) if text and detail != "low"]
+    return Box(
+        NODE if is_op else GROUP,
+        block.ops[0] if is_op else key,
+        title_of(block),
+        size,
+        tuple(lines),
+        family="shape" if block.sort == ASIDE else _family(block),
+        state=CHANGED if old != new else "",
+        tooltip="\n".join(filter(None, [clip(block.name, 200), clip(block.module, 200), labels.op_counts(nodes, 12)])),
+    )
+
+
+def _nodes(block: Block) -> list[Node]:
+    return [block.roles.graph.nodes[name] for name in block.ops]
+
+
+def _family(block: Block) -> str:
+    named = {idioms.ATTENTION: "transpose", idioms.EMBEDDINGS: "reduce"}
+    named |= dict.fromkeys(idioms.NORMS.values(), "normalize") | dict.fromkeys(
+        idioms.ACTIVATIONS.values(), "activation"
+    )
+    return named.get(block.name, block.lead.kind.family)
+
+
+def _facts(block: Block) -> Iterator[tuple[str, str]]:
+    if block.sort == ASIDE or (block.sort == OP and block.lead.kind is ops.Add):
+        return
+    weights = [node.types[0] for node in block.weights if node.types[0].dtype not in (*dtypes.INTEGERS, "bool")]
+    count = sum(type.size for type in weights if isinstance(type.size, int) and type.size > 1)
+    yield (
+        " · ".join(filter(None, [_particulars(block.typical), f"{amount(count, 'count')} parameters" * bool(count)])),
+        "ink",
+    )
+    yield labels.types_text(_last(block), is_brief=True), "muted"
+
+
+def _last(block: Block) -> Node:
+    """The op that gives its result."""
+    roles = block.roles
+    return roles.graph.nodes[next((name for name in reversed(block.ops) if name in roles.main), block.ops[-1])]
+
+
+def _particulars(block: Block) -> str:
+    """What tells it from others of its kind: heads, widths, or a window and an activation."""
+    lead, graph = block.lead, block.roles.graph
+    shape = (lead.types[0].shape if lead.types else None) or ()
+    if block.name == idioms.ATTENTION:
+        return counted(shape[1], "head") if len(shape) == 4 and isinstance(shape[1], int) else ""
+    if block.name == idioms.FEED_FORWARD:
+        hidden = (graph.type_of(lead.args[0]).shape or ("?",))[-1]
+        return ", ".join([f"{hidden} wide", *_activations(block)[:1]])
+    if block.name in idioms.LAYERS and lead.kind in (ops.Conv, ops.ConvTranspose):
+        sizes = graph.type_of(lead.args[1]).shape or ()
+        window = "×".join(map(str, sizes[:-2] if lead.params["filters"].startswith("HW") else sizes[2:]))
+        strides = f"stride {max(lead.params['strides'])}" * (max(lead.params["strides"] or (1,)) > 1)
+        return ", ".join(filter(None, [window, strides, *_activations(block)[:1]]))
+    return lead.kind.caption(lead.params) if block.sort == OP else ""
+
+
+def _activations(block: Block) -> list[str]:
+    named = [inner.name for inner in block.blocks if inner.name in idioms.ACTIVATIONS.values()]
+    return named or [node.op for node in _nodes(block) if node.kind.activation and node.name in block.roles.main]
+
+
+def variants(block: Block, shown: Block) -> str:
+    """How the copies of a repeated block differ from the one that is drawn."""
+    own = Counter(inner.name for inner in shown.blocks)
+    differing: dict[str, list[Block]] = {}
+    for copy in block.repeats:
+        other = Counter(inner.name for inner in copy.blocks)
+        words = [
+            f"{word} {_listed(names)}" for word, names in (("with", other - own), ("without", own - other)) if names
+        ]
+        if not words and (more := len(copy.ops) - len(shown.ops)):
+            words = [f"with {counted(abs(more), 'op')} {'more' if more > 0 else 'fewer'}"]
+        differing.setdefault(" and ".join(words), []).append(copy)
+    differing.pop("", None)
+    ranked = sorted(differing.items(), key=lambda item: ("op" in item[0].split()[2:3], -len(item[1])))
+    facts = [f"{_which(block, copies)} {words}" for words, copies in ranked[:MOST_VARIANTS]]
+    first, last = (labels.types_text(_last(block.repeats[end]), is_brief=True) for end in (0, -1))
+    facts += [f"results from {first} to {last}"] * (first != last)
+    others = f"Among them: {'; '.join(facts)}." if facts else "All are alike."
+    return f"Drawn: {clip(block.called(shown), 40)}, one of {len(block.copies):,}. {others}"
+
+
+def _listed(names: Counter[str]) -> str:
+    return ", ".join(name if count == 1 else f"{name} ×{count}" for name, count in names.most_common(3))
+
+
+def _which(block: Block, copies: Sequence[Block]) -> str:
+    return clip(block.called(copies[0]), 40) if len(copies) == 1 else f"{len(copies):,}"

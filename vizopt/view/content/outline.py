@@ -1,0 +1,269 @@
+"""Which blocks of one graph a picture shows, and which of them are open."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from vizopt.analysis.blocks.block import Block
+from vizopt.analysis.blocks.parts import ASIDE, OP, REPEAT
+from vizopt.errors import counted
+from vizopt.ir.graph import Graph
+from vizopt.view.content import labels
+from vizopt.view.content.block_boxes import block_box, title_of, variants
+from vizopt.view.content.scene import GROUP, MAIN, NODE, SIDE, SKIP, STUB, Box, Cluster, Ends, Link, Scene
+from vizopt.view.content.staging import Cast, Fold
+from vizopt.view.drawing.text import clip
+
+MOST_ENDS = 4
+"""Inputs, and outputs, that have a box of their own."""
+MOST_BOXES = 300
+OPEN_BY_DEFAULT = 32
+"""Repeated blocks are drawn open for as long as there are no more boxes than this."""
+
+
+class Entry(NamedTuple):
+    """A block, under a key that the same block has after a run, and in each copy of what holds it."""
+
+    key: str
+    block: Block
+    copy: Block
+    """The one that is drawn if it opens."""
+
+
+def entries(blocks: Sequence[Block], outer: str, copies: Mapping[str, int]) -> Iterator[Entry]:
+    """`copies` says, by key, which copy to draw."""
+    seen: Counter[str] = Counter()
+    for block in blocks:
+        seen[block.name] += 1
+        key = f"{outer}{block.name} {seen[block.name]}/"
+        index = copies.get(key, len(block.repeats))
+        yield Entry(key, block, block.repeats[index] if index < len(block.repeats) else block.typical)
+
+
+class Outline:
+    """`opened` is the key of the innermost block that is open. With `alone`, only its inside is drawn."""
+
+    def __init__(self, graph: Graph, opened: str, alone: bool, copies: Mapping[str, int], depth: int | None) -> None:
+        self.graph, self.opened, self.alone, self.copies = graph, opened, alone, copies
+        self.folded: list[Entry] = []
+        self.open: list[Entry] = []
+        self.names: list[str] = []
+        """The ops that have a box of their own."""
+        self.members: dict[str, list[str]] = {}
+        self._room = OPEN_BY_DEFAULT - len(graph.blocks)
+        if not alone:
+            self._add(graph.blocks, "", depth)
+        elif entry := self.find(opened):
+            self._open(entry, depth)
+
+    def find(self, key: str) -> Entry | None:
+        entry, blocks = None, tuple(self.graph.blocks)
+        while (entry.key if entry else "") != key:
+            inside = entries(blocks, entry.key if entry else "", self.copies)
+            if (entry := next((each for each in inside if key.startswith(each.key)), None)) is None:
+                return None
+            blocks = entry.copy.blocks
+        return entry
+
+    def _add(self, blocks: Sequence[Block], outer: str, depth: int | None) -> None:
+        for entry in entries(blocks, outer, self.copies):
+            key, block, copy = entry
+            size = len(copy.blocks or copy.ops)
+            if depth is None:
+                is_open = block.sort == REPEAT and bool(copy.blocks) and size <= self._room
+            else:
+                is_open = depth > 1 and size > 1 and len(self.folded) + len(self.names) + size < MOST_BOXES
+            if is_open or self.opened.startswith(key):
+                self._room -= size
+                self._open(entry, depth and depth - 1)
+            else:
+                self.folded.append(entry)
+            self.members.setdefault(outer, []).append(_scene_key(key))
+
+    def _open(self, entry: Entry, depth: int | None) -> None:
+        self.open.append(entry)
+        if entry.copy.blocks:
+            self._add(entry.copy.blocks, entry.key, depth)
+        else:
+            self.names += entry.copy.ops
+            self.members[entry.key] = [f"node {name}" for name in entry.copy.ops]
+
+    # What the stage needs
+
+    def cast(self, before: Outline | None, detail: str, highlight: Sequence[str]) -> Cast:
+        was = {key: block for key, block, _ in before.folded} if before else {}
+        folds = {
+            _scene_key(key): Fold(block_box(key, block, was.get(key), detail), block.ops)
+            for key, block, _ in self.folded
+        }
+        marked = {self.boxes_by_op.get(path[-1].ops[0]) for path in map(self.graph.blocks.path_of, highlight) if path}
+        for key, (box, members) in folds.items():
+            folds[key] = Fold(box._replace(is_highlighted=box.ident in marked), members)
+        if self.alone:
+            return Cast(self.names, folds | self._neighbours, self._stand_in)
+        families = _families([name for name in self.graph.inputs if self._is_read(name)])
+        for title, names in families.items():
+            if len(names) > 1:
+                box = Box(NODE, names[0], title, counted(len(names), "input"), end="input", family="input")
+                folds[f"{GROUP} inputs {title}"] = Fold(box._replace(tooltip="\n".join(names[:20])), names)
+        inputs = [names[0] for names in families.values() if len(names) == 1]
+        return Cast([*inputs, *self.names], folds, self._stand_in)
+
+    def _is_read(self, name: str) -> bool:
+        return bool(self.graph.blocks) and bool(self.graph.blocks[0].roles.readers[name])
+
+    @cached_property
+    def _drawn(self) -> dict[str, str]:
+        """For each op that is in the picture, the key of its box."""
+        folded = {name: _scene_key(key) for key, block, _ in self.folded for name in block.ops}
+        return folded | {name: f"node {name}" for name in self.names}
+
+    @property
+    def single_ops(self) -> list[str]:
+        """Those that have a box to themselves."""
+        return [*self.names, *(block.ops[0] for _, block, _ in self.folded if block.sort == OP and len(block.ops) == 1)]
+
+    @cached_property
+    def boxes_by_op(self) -> dict[str, str]:
+        """What a click on the box that stands for an op gives: the key of a block, or a node's name."""
+        own = {name: key for key, block, _ in self.folded for name in block.ops} | {n: n for n in self.single_ops}
+        return {name: own[each] for name in self._counterparts if (each := self._drawn_for(name)) in own} | own
+
+    def _drawn_for(self, name: str) -> str:
+        while name in self._counterparts:
+            name = self._counterparts[name]
+        return name
+
+    @cached_property
+    def _counterparts(self) -> dict[str, str]:
+        """For each op of a copy that is not drawn, one in the same place of the copy that is."""
+        found: dict[str, str] = {}
+        for _, block, shown in reversed(self.open):
+            places = {key: each.ops[-1] for key, each, _ in entries(shown.blocks, "", {})}
+            for copy in block.repeats if block.sort == REPEAT else ():
+                inside = [*entries(copy.blocks, "", {})][:-1] if copy is not shown else []
+                found.update(dict.fromkeys(copy.ops if copy is not shown else (), _last_op(shown)))
+                found.update({name: places[key] for key, each, _ in inside if key in places for name in each.ops})
+        return found
+
+    @cached_property
+    def _entrances(self) -> list[tuple[frozenset[str], set[str], str]]:
+        """For each repeat that is open: the drawn copy, the copies before it, and what the first of all reads."""
+        found = []
+        for _, block, shown in self.open:
+            first, roles = block.repeats[0], block.roles
+            if block.sort == REPEAT and shown is not first:
+                read = {name for op in first.ops for name in roles.producers[op] if roles.role[name] == roles.top}
+                entrance = max(read - block.copies[0], key=roles.position.__getitem__, default="")
+                found.append((frozenset(shown.ops), set(block.ops) - set(shown.ops), entrance))
+        return found
+
+    def _stand_in(self, producer: str, reader: str) -> str:
+        """Edges that only carry sizes or weights are left out between folded blocks."""
+        roles, drawn = self.graph.blocks[0].roles, self._drawn
+        if producer not in self.graph:
+            return ""
+        is_plumbing = producer in roles.needs and roles.is_plumbing(producer)
+        if not drawn.get(reader, "").startswith(NODE) and (is_plumbing or roles.is_plumbing(reader)):
+            return ""
+        if self.alone:
+            return producer if reader in drawn or producer in drawn else ""
+        for shown, others, entrance in reversed(self._entrances):
+            if reader in shown and producer in others:
+                producer = entrance if producer in roles.main else ""
+        return self._drawn_for(producer)
+
+    @cached_property
+    def _neighbours(self) -> dict[str, Fold]:
+        """For a block that is drawn alone, a stub for each block or input that it reads, and for all that read it."""
+        roles, blocks, drawn = self.graph.blocks[0].roles, self.graph.blocks, self._drawn
+        sources: dict[str, list[str]] = {}
+        readers = {r: None for name in drawn for r in roles.readers[name] if r not in drawn and self._stand_in(name, r)}
+        for reader in drawn:
+            for name in roles.producers[reader]:
+                is_constant = "tensor" in self.graph.nodes[name].params and self.graph.nodes[name].kind.is_source
+                if name not in drawn and not is_constant and self._stand_in(name, reader):
+                    path = [block.name for block in blocks.paths.get(name, ()) if block.sort != OP]
+                    is_data = name in roles.main and not roles.is_plumbing(name)
+                    title = "in" if is_data else path[-1] if path else labels.tail(name, 24)
+                    shape = f" {labels.types_text(self.graph.nodes[name], is_brief=True)}" * is_data
+                    sources.setdefault(clip(title + shape, 44), []).append(name)
+        stubs = {**sources, **({"out": list(readers)} if readers else {})}
+        return {f"{GROUP} near {title}": Fold(Box(STUB, names[0], title), names) for title, names in stubs.items()}
+
+    # What is added to the scene
+
+    def finished(self, scene: Scene) -> Scene:
+        """With frames around the open blocks, boxes for the outputs, and a role for each link."""
+        clusters = {
+            _scene_key(key): Cluster(
+                key, title_of(block), _size_of(block, copy), tuple(self.members[key]), block.sort == REPEAT
+            )
+            for key, block, copy in self.open
+        }
+        notes = [variants(block, copy) for _, block, copy in self.open if block.sort == REPEAT]
+        scene = Scene(scene.boxes, self._with_roles(scene.links), " ".join(notes[:2]), clusters)
+        if not self.alone:
+            self._add_outputs(scene)
+        return scene
+
+    def _with_roles(self, links: Mapping[Ends, Link]) -> dict[Ends, Link]:
+        """Of several ways into a block, that from the latest block is the main path."""
+        blocks = {_scene_key(key): block for key, block, _ in self.folded}
+        if not blocks:
+            return dict(links)
+        position = self.graph.blocks[0].roles.position
+        order = {key: position[_last_op(block)] for key, block in blocks.items() if block.sort != ASIDE}
+        latest: dict[str, int] = {}
+        for source, target, _ in links:
+            latest[target] = max(latest.get(target, -1), order.get(source, -1))
+
+        def role(ends: Ends) -> str:
+            if ends.target not in order or ends.source not in order:
+                is_aside = any(end in blocks and end not in order for end in ends[:2])
+                return SIDE if is_aside else ""
+            return MAIN if order[ends.source] == latest[ends.target] else SKIP
+
+        return {ends: link._replace(role=role(ends)) for ends, link in links.items()}
+
+    def _add_outputs(self, scene: Scene) -> None:
+        outputs = {name: ref for name, ref in self.graph.outputs.items() if ref.node not in self.names}
+        for title, names in _families(list(outputs)).items():
+            key, node = f"{GROUP} outputs {title}", self.graph[outputs[names[0]].node]
+            count = counted(len(names), "output") if len(names) > 1 else ""
+            scene.boxes[key] = Box(NODE, node.name, title, count, end="output", family="input")
+            for name in names:
+                producer = self._drawn_for(outputs[name].node)
+                source = self._drawn.get(producer, f"node {producer}")
+                if source in scene.boxes:
+                    scene.links[Ends(source, key)] = Link(role=MAIN if len(names) == 1 else SIDE)
+
+
+def _scene_key(key: str) -> str:
+    return f"{GROUP} {key}"
+
+
+def _last_op(block: Block) -> str:
+    return next((name for name in reversed(block.ops) if name in block.roles.main), block.ops[-1])
+
+
+def _size_of(block: Block, copy: Block) -> str:
+    return counted(len(copy.ops), "op") + " each" * (block.sort == REPEAT)
+
+
+def _families(names: Sequence[str]) -> dict[str, list[str]]:
+    """Where there are many, those that differ only in a number share a box, as "past.0.key" and "past.1.key" do."""
+    if len(names) <= MOST_ENDS:
+        return {title: [name] for name, title in labels.distinct_names(names, 28).items()}
+    stems: dict[str, list[str]] = {}
+    for name in names:
+        stems.setdefault(re.sub(r"\d.*", "*", name, flags=re.DOTALL), []).append(name)
+    found = {labels.tail(stem if len(group) > 1 else group[0], 28): group for stem, group in stems.items()}
+    if len(found) <= MOST_ENDS + 1:
+        return found
+    kept = dict(list(found.items())[: MOST_ENDS - 1])
+    return kept | {"others": [name for title, group in found.items() if title not in kept for name in group]}

@@ -1,0 +1,211 @@
+"""Makes a scene of some nodes of a graph at one moment."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from vizopt import ops
+from vizopt.engine.history import Snapshot
+from vizopt.ir.node import CONTROL, EMPTY, Node
+from vizopt.view.content import labels
+from vizopt.view.content.scene import DEAD, GROUP, NODE, SIGNS, STUB, Box, Ends, Line, Link, Scene
+from vizopt.view.drawing.text import clip
+from vizopt.view.options import Style
+
+MOST_CONSTANTS = 5
+"""Lines for constants inside one box."""
+MOST_PARALLEL = 8
+"""More edges between the same two boxes are drawn as one."""
+MOST_WAITS = 3
+"""Control edges from folded groups into one box. More would run the length of the picture."""
+
+
+class Fold(NamedTuple):
+    """Nodes that are drawn as one box."""
+
+    box: Box
+    members: Sequence[str]
+
+
+class Cast(NamedTuple):
+    """Who appears. A constant that does not is written inside its consumer, and any other neighbour is a stub."""
+
+    names: Sequence[str]
+    folds: Mapping[str, Fold] = EMPTY
+    """By the key of the box."""
+    stand_in: Callable[[str, str], str] | None = None
+    """For an edge from one node to another, the node to draw it from, or "" to leave it out. It rules out stubs."""
+    letters: Mapping[str, str] = EMPTY
+    is_brief: bool = False
+    """Most nodes take a single row."""
+
+
+def is_inlined(node: Node, side: Snapshot) -> bool:
+    """Can it be written inside its consumers with nothing lost?"""
+    if node.kind is not ops.Const or node.controls:
+        return False
+    return all(ref.node != node.name for ref in side.shell.outputs.values())
+
+
+def stage(side: Snapshot, cast: Cast, states: Mapping[str, str], style: Style, values: Mapping[str, Any]) -> Scene:
+    """The cast at one moment. `states` says which nodes are removed, added or changed."""
+    return _Stage(side, cast, states, style, values).scene
+
+
+class _Stage:
+    def __init__(
+        self, side: Snapshot, cast: Cast, states: Mapping[str, str], style: Style, values: Mapping[str, Any]
+    ) -> None:
+        self.side, self.cast, self.states, self.style, self.values = side, cast, states, style, values
+        self.scene = Scene()
+        self.outputs = {ref.node: name for name, ref in reversed(list(side.shell.outputs.items()))}
+        self.inputs = set(side.shell.inputs)
+        self.names = labels.distinct_names(cast.names, 60 if style.detail == "high" else 22)
+        members = {f"node {name}": [node] for name in cast.names if (node := side.get(name))}
+        members |= {key: [*filter(None, map(side.get, fold.members))] for key, fold in cast.folds.items()}
+        self.key_of = {node.name: key for key, nodes in members.items() for node in nodes}
+        for key, nodes in members.items():
+            self.scene.boxes[key] = cast.folds[key].box if key in cast.folds else self.node_box(nodes[0])
+        for key, nodes in members.items():
+            self.link_producers(key, nodes)
+            if not cast.stand_in:
+                self.stub_users(key, nodes)
+
+    def is_inside(self, node: Node) -> bool:
+        if node.kind is not ops.Const or node.controls:
+            return False
+        return node.name not in self.key_of and node.name not in self.outputs
+
+    def node_box(self, node: Node) -> Box:
+        name, detail = node.name, self.style.detail
+        end = "input" if name in self.inputs else ""
+        if name in self.outputs:
+            end = "output" if self.outputs[name] == name else f"output {labels.tail(self.outputs[name], 20)}"
+        lines = []
+        if detail != "low":
+            lines = [Line(labels.caption(node, self.side)), *self.constant_lines(node), *self.output_lines(node)]
+            lines += [
+                Line(node.device if detail == "high" else "", "muted"),
+                Line(labels.types_text(node, is_brief=detail != "high"), "muted"),
+            ]
+        longest = 80 if detail == "high" else 40
+        title, subtitle = clip(node.op, 32), self.names[name]
+        if name == node.op and not end:
+            subtitle = ""
+        if name in self.inputs:  # known by its name, and tagged as what it is
+            title, subtitle = subtitle, "" if node.op == "Input" else title
+        if self.cast.is_brief and name not in self.inputs:
+            subtitle, lines = self.briefly(node)
+        return Box(
+            NODE,
+            name,
+            title,
+            subtitle if detail != "low" or name in self.outputs else "",
+            tuple(Line(clip(text, longest), colour) for text, colour in lines if text),
+            labels.grid(self.values[name]) if name in self.values and not labels.lists_elements(node) else (),
+            end,
+            node.kind.family,
+            self.states.get(name) or ("" if self.side.is_live(name) else DEAD),
+            name in self.style.highlight,
+            labels.tooltip(node, self.side),
+            self.cast.letters.get(name, ""),
+        )
+
+    def briefly(self, node: Node) -> tuple[str, list[Line]]:
+        """Its parameter and its small constants share the op's row. Only what has a letter says more."""
+        constants = [each for ref in node.args if (each := self.side.get(ref.node)) and self.is_inside(each)]
+        is_telling = [each.name in self.cast.letters for each in constants]
+        caption = labels.slice_text(node, self.side)
+        words = [labels.caption(node, self.side), *(labels.constant_text(each) for each in constants if not caption)]
+        lines = self.constant_lines(node) if any(is_telling) else []
+        lines += [Line(labels.types_text(node, is_brief=True), "muted")] * (node.name in self.cast.letters)
+        return clip(", ".join(filter(None, words[: 1 if any(is_telling) else None])), 22), lines
+
+    def output_lines(self, node: Node) -> list[Line]:
+        """Which results of a node with several are outputs."""
+        if node.ports < 2 or node.name not in self.outputs:
+            return []
+        named = [(name, ref.port) for name, ref in self.side.shell.outputs.items() if ref.node == node.name]
+        lines = [Line(f"{labels.tail(name, 20)} is its {labels.ordinal(port + 1)} result") for name, port in named[:3]]
+        return [*lines, *[Line(f"{len(named) - 3:,} more outputs", "muted")] * (len(named) > 3)]
+
+    def constant_lines(self, node: Node) -> list[Line]:
+        """The caption already tells of parameters, and of a slice's bounds."""
+        operands = node.operands[:1] if labels.slice_text(node, self.side) else node.operands
+        producers = ((index, self.side.get(node.inputs[index].node)) for index in operands)
+        inside = [(index, producer) for index, producer in producers if producer and self.is_inside(producer)]
+        lines: list[Line] = []
+        for index, producer in inside:
+            state = self.states.get(producer.name, "")
+            # Weights that follow the data need no number, but x - 1 and 1 - x do.
+            is_telling = node.kind.elementwise or index != node.operands[len(node.operands) - len(inside) + len(lines)]
+            place = f" ({labels.ordinal(index + 1)})" if _is_ordered(node) and is_telling else ""
+            letter = self.cast.letters.get(producer.name)
+            what = f"{letter} =" if letter else "" if self.cast.letters else labels.weight_name(producer)
+            text = f"{SIGNS.get(state, '')} {what or 'const'} {labels.constant_text(producer)}{place}"
+            lines.append(Line(text.strip(), state or "ink"))
+        if len(lines) > MOST_CONSTANTS:
+            lines[MOST_CONSTANTS - 1 :] = [Line(f"{len(lines) - MOST_CONSTANTS + 1:,} more constants", "muted")]
+        return lines
+
+    def link_producers(self, key: str, nodes: Sequence[Node]) -> None:
+        box, is_node = self.scene.boxes[key], key not in self.cast.folds
+        found: dict[Ends, list[int]] = {}
+        hidden: dict[str, None] = {}
+        stub = f"above {key}"
+        for node in nodes:
+            numbers = {*node.operands} if is_node else set()
+            waits = [(-1, (name, CONTROL)) for name in node.controls]
+            folded_waits = {self.key_of.get(name, "") for name in node.controls} - {"", key}
+            is_crowded = sum(source.startswith(GROUP) for source in folded_waits) > MOST_WAITS
+            for index, (name, port) in [*enumerate(node.inputs), *waits]:
+                name = self.cast.stand_in(name, node.name) if self.cast.stand_in else name
+                producer, source = self.side.get(name), self.key_of.get(name)
+                if producer is None or (port != CONTROL and self.is_inside(producer)):
+                    continue
+                if source is None or (port == CONTROL and is_crowded and source != key):
+                    source, hidden[name] = stub, None
+                if source != key or is_node:
+                    port = port if source.startswith(NODE) else min(port, 0)
+                    found.setdefault(Ends(source, key, port), []).extend([index + 1] * (index in numbers))
+        if hidden:
+            self.add_stub(stub, box, list(hidden))
+        numbered = [number for numbers in found.values() for number in numbers]
+        parallel = Counter(ends.source for ends in found if ends.port != CONTROL)
+        for ends, places in found.items():
+            if ends.port != CONTROL and (count := parallel[ends.source]) > MOST_PARALLEL:
+                self.scene.links[ends._replace(port=0)] = Link(f"{count:,} edges", DEAD if box.state == DEAD else "")
+                continue
+            if ends.port == CONTROL and ends._replace(port=0) in found and not ends.source.startswith(NODE):
+                continue
+            matters = len(places) > 1 or (len(numbered) > 1 and _is_ordered(nodes[0]))
+            text = ",".join(map(str, places)) if matters and len(places) <= 3 else ""
+            self.scene.links[ends] = Link(text, DEAD if box.state == DEAD else "")
+
+    def stub_users(self, key: str, nodes: Sequence[Node]) -> None:
+        hidden: dict[str, None] = {}
+        carries_data = False
+        for node in nodes:
+            for user in self.side.users(node.name):
+                if user.name not in self.key_of and self.side.is_live(user.name):
+                    hidden[user.name] = None
+                    carries_data = carries_data or node.name not in user.controls
+        if hidden:
+            self.add_stub(f"below {key}", self.scene.boxes[key], list(hidden))
+            self.scene.links[Ends(key, f"below {key}", 0 if carries_data else CONTROL)] = Link()
+
+    def add_stub(self, key: str, near: Box, names: Sequence[str]) -> None:
+        listed = [clip(name, 80) for name in names[:8]] + ["…"] * (len(names) > 8)
+        self.scene.boxes[key] = Box(
+            STUB,
+            near.ident if near.sort == NODE else names[0],
+            f"{len(names):,} more",
+            state=DEAD if near.state == DEAD else "",
+            tooltip="\n".join(listed),
+        )
+
+
+def _is_ordered(node: Node) -> bool:
+    return len(node.operands) > 1 and not node.kind.commutative
