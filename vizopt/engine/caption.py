@@ -116,6 +116,7 @@ class Caption:
         """Empty if it would be too long to read."""
         letters = dict(self.letters)
         text = formula(self._term(side, ref, inside, 5), 4 if self.uses_letters else 3)
+        text = text.replace(str(2**63 - 1), "end")  # as exporters write it
         is_long = len(text) > LONGEST_FORMULA or "…" in text
         if not is_wanted or (is_long and self.uses_letters):
             self.letters = letters

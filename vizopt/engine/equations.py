@@ -77,10 +77,13 @@ class _AsEquation(ast.NodeTransformer):
             return self.visit(call.args[_WRAPPERS[name]])
         if name in self.named:
             call.func = ast.Name(self.named[name].kind.name)
+        call.keywords = [each for each in call.keywords if each.arg != "like"]
         return self.generic_visit(call)
 
     def visit_Attribute(self, attribute: ast.Attribute) -> Any:
-        return attribute if isinstance(attribute.value, ast.Name) else self.generic_visit(attribute)
+        if not isinstance(attribute.value, ast.Name):
+            return self.generic_visit(attribute)
+        return ast.Name(attribute.attr) if attribute.value.id == "ops" else attribute
 
     def visit_Name(self, name: ast.Name) -> Any:
         is_inner = name.id in self.named and name.id != ROOT

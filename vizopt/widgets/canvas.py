@@ -13,7 +13,7 @@ from vizopt.view.pages.slides import Json
 from vizopt.widgets.widget import Send, asset
 
 VIEWS = ("side", "overlay", "text")
-STRIDES = ("rewrite", "rule", "pass")
+STRIDES = ("change", "rewrite", "rule", "pass")
 
 
 class Canvas(AnyWidget):
@@ -42,7 +42,7 @@ class Canvas(AnyWidget):
     # The browser sets these too.
     position = traitlets.Int().tag(sync=True)
     view = traitlets.Enum(VIEWS, "side").tag(sync=True)
-    stride = traitlets.Enum(STRIDES, "rewrite").tag(sync=True)
+    stride = traitlets.Enum(STRIDES, "change").tag(sync=True)
     panel = traitlets.Unicode().tag(sync=True)
     """The title of the one that is open."""
 

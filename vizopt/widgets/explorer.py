@@ -105,7 +105,7 @@ class Explorer(Widget):
             self._session.go(step.index + 1 if isinstance(step, Step) else 0)
 
     def move(self, count: int = 1, *, by: str = "rewrite") -> None:
-        """Goes forwards, or with a negative count backwards, by "rewrite", "rule" or "pass"."""
+        """Goes forwards, or with a negative count backwards, by "change", "rewrite", "rule" or "pass"."""
         _require_one_of(STRIDES, by, "by")
         with self._calling():
             for _ in range(abs(count)):
@@ -121,7 +121,7 @@ class Explorer(Widget):
                 self._session.set_radius(radius)
 
     def overview(self, *path: str) -> None:
-        """Shows the whole graph, or the folded group, subgraph or function that these titles lead to."""
+        """Shows the whole graph, or the block, subgraph or function that these titles lead to."""
         with self._calling():
             self._session.open(path)
 
@@ -281,6 +281,10 @@ class Explorer(Widget):
                 session.go(len(session.run.steps))
             case {"do": "move", "direction": direction}:
                 session.move(direction, canvas.stride)
+            case {"do": "play"}:
+                was = session.position
+                session.move(1, canvas.stride)
+                self._screen.play.playing &= session.position != was
             case {"do": "radius", "radius": radius}:
                 session.set_radius(radius)
             case {"do": "overview"}:

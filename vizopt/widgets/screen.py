@@ -7,6 +7,7 @@ from functools import partial
 
 import ipywidgets as w
 
+from vizopt.engine.caption import SMALL_GRAPH
 from vizopt.markup import render
 from vizopt.runs.toggles import Toggles
 from vizopt.view.pages.slides import Json
@@ -39,7 +40,12 @@ class Screen:
             ("Pin", "Keep this run, to compare others with it", "pin"),
             ("By hand", "Choose each rewrite yourself", "by_hand"),
         ]
+        self._rules = w.ToggleButton(
+            len(session.run.before) <= SMALL_GRAPH, description="Rules", tooltip="Show or fold the toggles"
+        )
+        self._rules.observe(self._fold_sidebar, "value")
         tools = [
+            *[self._rules] * bool(self._sidebar),
             self._button("Find first bad", "Check every step's numbers, and go to the first wrong one", do="check"),
             *(self._button(text, tooltip, do=do) for text, tooltip, do in rerunning if session.run.toggles),
             self._button("Export", "Copy as Python, save the model or the picture", do="panel", title="Export"),
@@ -48,21 +54,28 @@ class Screen:
         main = w.VBox([self._stepper(), canvas]).add_class("vz-main")
         body = w.HBox([self._sidebar.widget, main] if self._sidebar else [main]).add_class("vz-body")
         self.widget = w.VBox([top, body]).add_class("vz-explorer")
+        self._fold_sidebar()
+
+    def _fold_sidebar(self, _: object = None) -> None:
+        """A large model needs the room for its pictures, so there it starts folded."""
+        if self._sidebar:
+            self._sidebar.widget.layout.display = None if self._rules.value else "none"
 
     def _stepper(self) -> w.HBox:
         self._slider, self._total = w.IntSlider(tooltip="Step"), w.Label()
-        self._play = w.Play(interval=PLAY_INTERVAL, show_repeat=False, tooltip="Play")
+        self.play = w.Play(interval=PLAY_INTERVAL, max=10**9, show_repeat=False, tooltip="Play")
+        self.play.observe(lambda _: self._send({"do": "play"}), "value")
         stride = w.Dropdown(options=[(f"by {each}", each) for each in STRIDES], tooltip="Step by")
         w.link((self.canvas, "stride"), (stride, "value"))
-        # Linked in the browser, so that dragging and playing do not wait for the kernel.
-        self._links = [w.jslink((self.canvas, "position"), (each, "value")) for each in (self._slider, self._play)]
+        # Linked in the browser, so that dragging does not wait for the kernel.
+        self._link = w.jslink((self.canvas, "position"), (self._slider, "value"))
         buttons = [
             self._button("", "First (the summary)", "fast-backward", do="go", position=0),
             self._button("", "Previous", "chevron-left", do="move", direction=-1),
             self._button("", "Next", "chevron-right", do="move", direction=1),
             self._button("", "Last", "fast-forward", do="last"),
         ]
-        row = [*buttons, self._play, self._slider, self._total, stride.add_class("vz-stride")]
+        row = [*buttons, self.play, self._slider, self._total, stride.add_class("vz-stride")]
         return w.HBox(row).add_class("vz-stepper")
 
     def _stepped(self, change: Json) -> None:
@@ -103,8 +116,7 @@ class Screen:
         """Sends what changed. The toggles are those that the user wants, and `busy` says what is being computed."""
         session, canvas = self.session, self.canvas
         report, count = session.report, len(session.run.steps)
-        for control in (self._slider, self._play):  # never below the position, which the links would drag along
-            control.max = max(control.max, count)
+        self._slider.max = max(self._slider.max, count)  # never below the position, which the link would drag along
         with canvas.hold_sync():
             if self._is_new("outline", session.epoch):
                 canvas.outline = session.outline()
@@ -116,9 +128,8 @@ class Screen:
                 canvas.verdicts = numerics.verdicts(report) if report is not None else []
             canvas.position, canvas.busy, canvas.notice = session.position, busy, notice
             canvas.panels = self._panels(call)
-        for control in (self._slider, self._play):
-            if control.max > count:  # or its old value would be clamped, and the links would make that the position
-                control.value, control.max = session.position, count
+        if self._slider.max > count:  # or its old value would be clamped, and the link would make that the position
+            self._slider.value, self._slider.max = session.position, count
         self._total.value = f"/ {count:,}"
         self._search.value = session.query
         outputs = report.outputs if report is not None else None
@@ -160,5 +171,5 @@ class Screen:
         return panels.node(provenance, self.session.run.toggles)
 
     def close(self) -> None:
-        """The links stand outside `widget`, which its owner closes."""
-        close_all(*self._links)
+        """The link stands outside `widget`, which its owner closes."""
+        close_all(self._link, self._rules)

@@ -15,7 +15,7 @@ from vizopt.errors import VizoptError
 from vizopt.ir.graph import Graph, Scope
 from vizopt.runs.provenance import Catalogue, Provenance
 from vizopt.runs.run import Run
-from vizopt.view.content.frames import around_frame
+from vizopt.view.content.frames import around_frame, overview_frame
 from vizopt.view.options import Style
 from vizopt.view.pages import slides
 from vizopt.view.pages.slides import Json
@@ -35,6 +35,7 @@ class Survey:
 
     @staticmethod
     def of(run: Run) -> Survey:
+        slides.stops(run)  # finds its story
         return Survey(run, run.would_fire(), slides.header(run))
 
     @cached_property
@@ -49,7 +50,7 @@ class Detour:
     kind: str
     """ "overview", "comparison" or "node"."""
     path: Scope = ()
-    """The groups that are opened, or the node's scope."""
+    """The blocks that are opened, or the node's scope."""
     node: str = ""
 
 
@@ -93,19 +94,19 @@ class Session:
             self.selected = None
         if self.detour and self.detour.kind == "node":
             self.detour = self.detour if (self.detour.path, self.detour.node) in survey.catalogue.nodes else None
-        elif self.detour:  # the groups may be others now
+        elif self.detour:  # the blocks may be others now
             self.detour = replace(self.detour, path=())
 
     def go(self, position: int) -> None:
         self.position, self.detour = max(0, min(position, len(self.run.steps))), None
 
     def move(self, direction: int, stride: str) -> None:
-        """To the previous or next rewrite, or to where the previous or next "rule" or "pass" begins."""
-        if stride == "rewrite":
+        """To the previous or next rewrite, or "change", or to where the previous or next "rule" or "pass" begins."""
+        if (own := slides.stops(self.run).get(stride) if stride != "rewrite" else None) is None:
             return self.go(self.position + direction)
-        stops = [0, *slides.stops(self.run.steps)[stride], len(self.run.steps)]
+        stops = [0, *own, *[len(self.run.steps)] * (stride != "change")]
         at = bisect_right(stops, self.position) if direction > 0 else bisect_left(stops, self.position) - 1
-        self.go(stops[max(0, min(at, len(stops) - 1))])
+        self.go(stops[max(0, at)] if at < len(stops) else max(stops[-1], self.position))
 
     def set_radius(self, radius: int | None) -> None:
         self.radius = Style(radius=radius).radius
@@ -118,9 +119,11 @@ class Session:
             self.detour = Detour("node", *self.selected)
 
     def open(self, path: Scope) -> None:
-        """Shows a group of the overview, or of the comparison if that is on screen."""
+        """Opens a block of the overview, or of the comparison if that is on screen."""
         kind = "comparison" if self.detour and self.detour.kind == "comparison" else "overview"
-        slides.overview_slide(self._whole(kind), Style(), path)  # a path that leads nowhere changes nothing
+        whole = self._whole(kind)
+        frame = overview_frame(whole if whole.steps else whole.before, path)  # one that leads nowhere changes nothing
+        path = tuple(crumb.key for crumb in frame.crumbs[1:])
         self.detour = Detour(kind, path) if path or self.position or kind == "comparison" else None
 
     def pin(self, survey: Survey | None) -> None:

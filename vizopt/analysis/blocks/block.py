@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
@@ -44,6 +44,7 @@ class Block(Shown):
     """Its copies if it repeats, and else its blocks."""
     own_ops: tuple[str, ...] = ()
     """Of a block with none inside it."""
+    activation: str = ""
 
     @property
     def repeats(self) -> tuple[Block, ...]:
@@ -84,9 +85,13 @@ class Block(Shown):
 
     def called(self, copy: Block) -> str:
         """What tells one of its copies from the others."""
-        ends = [each.module.rpartition("/")[2] for each in self.inside]
-        index = self.inside.index(copy)
-        return ends[index] if ends[index] and ends.count(ends[index]) == 1 else f"{self.name} {index + 1}"
+        return self._callings[self.inside.index(copy)]
+
+    @cached_property
+    def _callings(self) -> list[str]:
+        choices = [each.module.rpartition("/")[2] for each in self.inside], [each.module for each in self.inside]
+        numbered = [f"{self.name} {index + 1}" for index in range(len(self.inside))]
+        return next((names for names in choices if len({*names} - {""}) == len(names)), numbered)
 
     def draw(self, **options: Any) -> Picture:
         """What is inside it. The options are those of `graph.draw`."""
@@ -154,9 +159,9 @@ def _block(part: Part, roles: Roles, *, is_copy: bool = False) -> Block:
     if inside:
         is_led = part.sort not in (STRETCH, MODULE)
         lead = part.lead if is_led else heaviest([block.lead for block in inside if block.sort != ASIDE], roles)
-        return Block(name, module, part.sort, lead, roles, inside)
+        return Block(name, module, part.sort, lead, roles, inside, activation=part.activation)
     names = sorted([*part.ops, *part.helpers], key=roles.position.__getitem__)
-    return _leaf(name, module, part.sort, part.lead, names, roles)
+    return replace(_leaf(name, module, part.sort, part.lead, names, roles), activation=part.activation)
 
 
 def _leaf(name: str, module: str, sort: str, lead: Node, names: Sequence[str], roles: Roles) -> Block:

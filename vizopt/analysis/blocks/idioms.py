@@ -53,6 +53,7 @@ def _joined(run: list[Part], idiom: Idiom | None) -> list[Part]:
     if idiom is None or len(run) < len(idiom.members):
         return run
     whole = Part.joining(IDIOM, idiom.name, run, idiom.lead.lead)
+    whole.activation = next((part.name for part in run if _is_activation(part)), "")
     if idiom.name in (ATTENTION, FEED_FORWARD, "squeeze and excitation"):
         whole.modules = shared([part.modules for part in run if part.name in LAYERS and part.modules]) or whole.modules
     else:  # it opens straight to its ops

@@ -30,6 +30,8 @@ class Part:
     modules: tuple[Module, ...] = ()
     """Those that it lies in, the outermost first."""
     helpers: list[str] = field(default_factory=list)
+    activation: str = ""
+    """The name of the one in a layer with weights."""
 
     @staticmethod
     def joining(sort: str, name: str, children: Sequence[Part], lead: Node | None = None) -> Part:

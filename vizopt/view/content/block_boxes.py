@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from vizopt import ops
 from vizopt.analysis.blocks import idioms
@@ -82,44 +82,38 @@ def _particulars(block: Block) -> str:
         return counted(shape[1], "head") if len(shape) == 4 and isinstance(shape[1], int) else ""
     if block.name == idioms.FEED_FORWARD:
         hidden = (graph.type_of(lead.args[0]).shape or ("?",))[-1]
-        return ", ".join([f"{hidden} wide", *_activations(block)[:1]])
+        return f"{hidden} wide, {block.activation}"
     if block.name in idioms.LAYERS and lead.kind in (ops.Conv, ops.ConvTranspose):
         sizes = graph.type_of(lead.args[1]).shape or ()
         window = "×".join(map(str, sizes[:-2] if lead.params["filters"].startswith("HW") else sizes[2:]))
         strides = f"stride {max(lead.params['strides'])}" * (max(lead.params["strides"] or (1,)) > 1)
-        return ", ".join(filter(None, [window, strides, *_activations(block)[:1]]))
+        return ", ".join(filter(None, [window, strides, block.activation]))
+    if block.name == idioms.LINEAR:
+        is_merged = any(graph.nodes[name].kind is ops.Split for name in block.roles.readers[_last(block).name])
+        return "" if is_merged else clip(block.module.rpartition("/")[2], 20)
     return lead.kind.caption(lead.params) if block.sort == OP else ""
-
-
-def _activations(block: Block) -> list[str]:
-    named = [inner.name for inner in block.blocks if inner.name in idioms.ACTIVATIONS.values()]
-    return named or [node.op for node in _nodes(block) if node.kind.activation and node.name in block.roles.main]
 
 
 def variants(block: Block, shown: Block) -> str:
     """How the copies of a repeated block differ from the one that is drawn."""
     own = Counter(inner.name for inner in shown.blocks)
-    differing: dict[str, list[Block]] = {}
+    differing: dict[tuple[bool, str], list[Block]] = {}
     for copy in block.repeats:
-        other = Counter(inner.name for inner in copy.blocks)
-        words = [
-            f"{word} {_listed(names)}" for word, names in (("with", other - own), ("without", own - other)) if names
+        other, more = Counter(inner.name for inner in copy.blocks), len(copy.ops) - len(shown.ops)
+        words = [f"{count} more {name}" for name, count in (other - own).most_common(2)]
+        words += [
+            f"{'no' if not other[name] else f'{count} fewer'} {name}" for name, count in (own - other).most_common(2)
         ]
-        if not words and (more := len(copy.ops) - len(shown.ops)):
-            words = [f"with {counted(abs(more), 'op')} {'more' if more > 0 else 'fewer'}"]
-        differing.setdefault(" and ".join(words), []).append(copy)
-    differing.pop("", None)
-    ranked = sorted(differing.items(), key=lambda item: ("op" in item[0].split()[2:3], -len(item[1])))
-    facts = [f"{_which(block, copies)} {words}" for words, copies in ranked[:MOST_VARIANTS]]
+        if words or more:
+            text = " and ".join(words) or f"{counted(abs(more), 'op')} {'more' if more > 0 else 'fewer'}"
+            differing.setdefault((not words, text), []).append(copy)
+    ranked = sorted(differing.items(), key=lambda item: (item[0][0], -len(item[1])))[:MOST_VARIANTS]
+    facts = [
+        f"{clip(block.called(copies[0]), 40)} has {text}" if len(copies) == 1 else f"{len(copies):,} have {text}"
+        for (_, text), copies in ranked
+    ]
     first, last = (labels.types_text(_last(block.repeats[end]), is_brief=True) for end in (0, -1))
-    facts += [f"results from {first} to {last}"] * (first != last)
-    others = f"Among them: {'; '.join(facts)}." if facts else "All are alike."
-    return f"Drawn: {clip(block.called(shown), 40)}, one of {len(block.copies):,}. {others}"
-
-
-def _listed(names: Counter[str]) -> str:
-    return ", ".join(name if count == 1 else f"{name} ×{count}" for name, count in names.most_common(3))
-
-
-def _which(block: Block, copies: Sequence[Block]) -> str:
-    return clip(block.called(copies[0]), 40) if len(copies) == 1 else f"{len(copies):,}"
+    sentences = [f"Drawn: {clip(shown.module or block.called(shown), 48)}, one of {len(block.copies):,} in a row."]
+    sentences += [f"Of the others, {'; '.join(facts)}."] * bool(facts)
+    sentences += [f"The first gives {first}, and the last {last}."] * (first != last)
+    return " ".join(sentences) if sentences[1:] else f"{sentences[0]} All are alike."

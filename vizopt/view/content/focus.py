@@ -66,12 +66,12 @@ def of_step(
     return list({**shown, **{name: None for name in highlight if _version(sides, name)}})
 
 
-def bridged(scene: Scene, side: Snapshot) -> Scene:
+def bridged(scene: Scene, side: Snapshot, other: Scene) -> Scene:
     """Where hidden nodes lead from one piece of the picture to another, one stub stands for the way between them."""
     boxes, links = dict(scene.boxes), dict(scene.links)
     for below in [key for key in scene.boxes if key.startswith("below node ")]:
         source = below.removeprefix("below ")
-        apart = {key for key in boxes if f"above {key}" in boxes} - _piece(source, links)
+        apart = {key for key in boxes if f"above {key}" in boxes} - _piece(source, [*links, *other.links])
         if way := _way_down(side, boxes[source].ident, {boxes[key].ident for key in apart}, boxes):
             target, gap = f"node {way[-1]}", f"gap {source}"
             for stub in (below, f"above {target}"):
@@ -109,7 +109,9 @@ def places(step: Step, before: Scene, after: Scene) -> dict[str, str]:
     """For each new node that replaces another, and for the new nodes above it, the removed box whose place it takes."""
     found: dict[str, str] = {}
     pairs = [(f"node {new.node}", f"node {old.node}") for old, new in step.replaced[:FAN]]
-    for new, old in pairs:
+    by_op = {(box.title, box.state): key for scene in (before, after) for key, box in reversed(scene.boxes.items())}
+    alike = [(key, by_op.get((op, REMOVED), "")) for (op, state), key in by_op.items() if state == ADDED]
+    for new, old in pairs if any(new in after.boxes and after.boxes[new].state == ADDED for new, _ in pairs) else alike:
         is_free = new not in found and old not in found.values() and new in after.boxes and old in before.boxes
         if is_free and (after.boxes[new].state, before.boxes[old].state) == (ADDED, REMOVED):
             found[new] = old

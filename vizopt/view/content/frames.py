@@ -15,7 +15,7 @@ from vizopt.runs.run import Run
 from vizopt.view.content import focus
 from vizopt.view.content.labels import op_counts
 from vizopt.view.content.overview import Crumb, Level
-from vizopt.view.content.scene import ADDED, CHANGED, REMOVED, SIGNS, STUB, Scene, with_link_states
+from vizopt.view.content.scene import ADDED, CHANGED, GROUP, NODE, REMOVED, SIGNS, Scene, with_link_states
 from vizopt.view.content.staging import Cast, is_inlined, stage
 from vizopt.view.content.values import node_values
 from vizopt.view.drawing.layout import MARGIN, LayoutFailed
@@ -150,9 +150,9 @@ def _close_up(step: Step, cast: Cast, states: Mapping[str, str], style: Style) -
     """What the step left dead is gone from the second side, and a replacement stands where the replaced node did."""
     old, new, names = step.old, step.new, cast.names
     before = stage(old, cast, states, style, node_values(old, style.values, set(names)))
-    alive = cast._replace(names=[name for name in names if states.get(name) != REMOVED])
+    alive = cast._replace(absent={name for name in names if states.get(name) == REMOVED})
     after = stage(new, alive, states, style, node_values(new, style.values, set(names)))
-    before, after = with_link_states(focus.bridged(before, old), focus.bridged(after, new))
+    before, after = with_link_states(focus.bridged(before, old, after), focus.bridged(after, new, before))
     before = replace(before, note=_left_out(old, names, states, (REMOVED,)))
     after = replace(after, note=_left_out(new, names, states, (ADDED, CHANGED)))
     if before.note and not after.note:
@@ -217,12 +217,12 @@ def _block_scenes(level: Level, old: Snapshot, new: Snapshot) -> tuple[Scene, Sc
     states = _compare(old, new, [*first.names, *last.names]) if new is not old else {}
     style, scenes = level.style, []
     for side, outline, absent in ((old, first, ADDED), (new, last, REMOVED))[: 1 + (new is not old)]:
-        cast = outline.cast(first if side is not old else None, style.detail, style.highlight)
+        cast = outline.cast(style.detail, style.highlight)
         own = {name: state for name, state in states.items() if state != absent}
         scenes.append(outline.finished(stage(side, cast, own, style, node_values(side, style.values, set(cast.names)))))
     for scene, other, state in ((scenes[0], scenes[-1], REMOVED), (scenes[-1], scenes[0], ADDED)):
         for key, box in scene.boxes.items():
-            if key not in other.boxes and key not in other.clusters and not box.state and box.sort != STUB:
+            if key not in other.boxes and key not in other.clusters and not box.state and box.sort in (NODE, GROUP):
                 scene.boxes[key] = box._replace(state=state)
     return scenes[0], scenes[-1]
 

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
 from functools import cached_property
 from typing import NamedTuple
 
+from vizopt import ops
 from vizopt.analysis.blocks.block import Block
-from vizopt.analysis.blocks.parts import ASIDE, OP, REPEAT
+from vizopt.analysis.blocks.parts import ASIDE, OP, REPEAT, STRETCH
 from vizopt.errors import counted
 from vizopt.ir.graph import Graph
 from vizopt.view.content import labels
 from vizopt.view.content.block_boxes import block_box, title_of, variants
-from vizopt.view.content.scene import GROUP, MAIN, NODE, SIDE, SKIP, STUB, Box, Cluster, Ends, Link, Scene
+from vizopt.view.content.scene import GROUP, JUNCTION, MAIN, NODE, SIDE, SKIP, STUB, Box, Cluster, Ends, Link, Scene
 from vizopt.view.content.staging import Cast, Fold
 from vizopt.view.drawing.text import clip
 
@@ -34,21 +36,40 @@ class Entry(NamedTuple):
     """The one that is drawn if it opens."""
 
 
-def entries(blocks: Sequence[Block], outer: str, copies: Mapping[str, int]) -> Iterator[Entry]:
-    """`copies` says, by key, which copy to draw."""
+def _numbered(blocks: Sequence[Block]) -> list[str]:
     seen: Counter[str] = Counter()
+    keys = []
     for block in blocks:
         seen[block.name] += 1
-        key = f"{outer}{block.name} {seen[block.name]}/"
-        index = copies.get(key, len(block.repeats))
-        yield Entry(key, block, block.repeats[index] if index < len(block.repeats) else block.typical)
+        keys.append(f"{block.name.replace('/', ' ')} {seen[block.name]}")
+    return keys
+
+
+def _aligned(blocks: Sequence[Block], others: Sequence[Block]) -> list[str]:
+    """Each takes the key of its counterpart among the others, if it has one."""
+    keys, known = [f"new {key}" for key in _numbered(blocks)], _numbered(others)
+    old, new = ([block.name for block in each] for each in (others, blocks))
+    for theirs, own, count in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
+        keys[own : own + count] = known[theirs : theirs + count]
+    return keys
 
 
 class Outline:
-    """`opened` is the key of the innermost block that is open. With `alone`, only its inside is drawn."""
+    """`opened` is the key of the innermost block that is open. With `alone`, only its inside is drawn.
 
-    def __init__(self, graph: Graph, opened: str, alone: bool, copies: Mapping[str, int], depth: int | None) -> None:
-        self.graph, self.opened, self.alone, self.copies = graph, opened, alone, copies
+    `copies` says, by key, which copy of a repeated block to draw. `before` is the outline of the graph before a run.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        opened: str,
+        alone: bool,
+        copies: Mapping[str, int],
+        depth: int | None,
+        before: Outline | None = None,
+    ) -> None:
+        self.graph, self.opened, self.alone, self.copies, self.before = graph, opened, alone, copies, before
         self.folded: list[Entry] = []
         self.open: list[Entry] = []
         self.names: list[str] = []
@@ -60,17 +81,26 @@ class Outline:
         elif entry := self.find(opened):
             self._open(entry, depth)
 
+    def entries(self, blocks: Sequence[Block], outer: str) -> Iterator[Entry]:
+        """For the blocks inside the one with the key `outer`."""
+        others = None
+        if self.before:
+            others = self.before.graph.blocks if not outer else (was := self.before.find(outer)) and was.copy.blocks
+        for own, block in zip(_aligned(blocks, others) if others else _numbered(blocks), blocks):
+            index = self.copies.get(key := f"{outer}{own}/", len(block.repeats))
+            yield Entry(key, block, block.repeats[index] if index < len(block.repeats) else block.typical)
+
     def find(self, key: str) -> Entry | None:
         entry, blocks = None, tuple(self.graph.blocks)
         while (entry.key if entry else "") != key:
-            inside = entries(blocks, entry.key if entry else "", self.copies)
+            inside = self.entries(blocks, entry.key if entry else "")
             if (entry := next((each for each in inside if key.startswith(each.key)), None)) is None:
                 return None
             blocks = entry.copy.blocks
         return entry
 
     def _add(self, blocks: Sequence[Block], outer: str, depth: int | None) -> None:
-        for entry in entries(blocks, outer, self.copies):
+        for entry in self.entries(blocks, outer):
             key, block, copy = entry
             size = len(copy.blocks or copy.ops)
             if depth is None:
@@ -94,8 +124,8 @@ class Outline:
 
     # What the stage needs
 
-    def cast(self, before: Outline | None, detail: str, highlight: Sequence[str]) -> Cast:
-        was = {key: block for key, block, _ in before.folded} if before else {}
+    def cast(self, detail: str, highlight: Sequence[str]) -> Cast:
+        was = {key: block for key, block, _ in self.before.folded} if self.before else {}
         folds = {
             _scene_key(key): Fold(block_box(key, block, was.get(key), detail), block.ops)
             for key, block, _ in self.folded
@@ -143,22 +173,25 @@ class Outline:
         """For each op of a copy that is not drawn, one in the same place of the copy that is."""
         found: dict[str, str] = {}
         for _, block, shown in reversed(self.open):
-            places = {key: each.ops[-1] for key, each, _ in entries(shown.blocks, "", {})}
+            places = {key: _last_op(each) for key, each in zip(_numbered(shown.blocks), shown.blocks)}
             for copy in block.repeats if block.sort == REPEAT else ():
-                inside = [*entries(copy.blocks, "", {})][:-1] if copy is not shown else []
+                inside = [*zip(_aligned(copy.blocks, shown.blocks), copy.blocks)][:-1] if copy is not shown else []
                 found.update(dict.fromkeys(copy.ops if copy is not shown else (), _last_op(shown)))
-                found.update({name: places[key] for key, each, _ in inside if key in places for name in each.ops})
+                found.update({name: places[key] for key, each in inside if key in places for name in each.ops})
         return found
 
     @cached_property
-    def _entrances(self) -> list[tuple[frozenset[str], set[str], str]]:
-        """For each repeat that is open: the drawn copy, the copies before it, and what the first of all reads."""
+    def _entrances(self) -> list[tuple[frozenset[str], set[str], dict[bool, str]]]:
+        """For each repeat that is open: the drawn copy, the others, and what the first reads on the main path and off it."""
         found = []
         for _, block, shown in self.open:
             first, roles = block.repeats[0], block.roles
             if block.sort == REPEAT and shown is not first:
-                read = {name for op in first.ops for name in roles.producers[op] if roles.role[name] == roles.top}
-                entrance = max(read - block.copies[0], key=roles.position.__getitem__, default="")
+                read = {name for op in first.ops for name in roles.producers[op]} - block.copies[0]
+                read = {name for name in read if roles.role[name] == roles.top or not roles.is_plumbing(name)}
+                entrance = {
+                    roles.role[name] == roles.top: name for name in sorted(read, key=roles.position.__getitem__)
+                }
                 found.append((frozenset(shown.ops), set(block.ops) - set(shown.ops), entrance))
         return found
 
@@ -174,7 +207,7 @@ class Outline:
             return producer if reader in drawn or producer in drawn else ""
         for shown, others, entrance in reversed(self._entrances):
             if reader in shown and producer in others:
-                producer = entrance if producer in roles.main else ""
+                producer = entrance.get(producer in roles.main, "")
         return self._drawn_for(producer)
 
     @cached_property
@@ -187,7 +220,7 @@ class Outline:
             for name in roles.producers[reader]:
                 is_constant = "tensor" in self.graph.nodes[name].params and self.graph.nodes[name].kind.is_source
                 if name not in drawn and not is_constant and self._stand_in(name, reader):
-                    path = [block.name for block in blocks.paths.get(name, ()) if block.sort != OP]
+                    path = [block.name for block in blocks.paths.get(name, ()) if block.sort not in (OP, STRETCH)]
                     is_data = name in roles.main and not roles.is_plumbing(name)
                     title = "in" if is_data else path[-1] if path else labels.tail(name, 24)
                     shape = f" {labels.types_text(self.graph.nodes[name], is_brief=True)}" * is_data
@@ -199,14 +232,21 @@ class Outline:
 
     def finished(self, scene: Scene) -> Scene:
         """With frames around the open blocks, boxes for the outputs, and a role for each link."""
+        notes = [variants(block, copy) for _, block, copy in self.open if block.sort == REPEAT]
         clusters = {
             _scene_key(key): Cluster(
-                key, title_of(block), _size_of(block, copy), tuple(self.members[key]), block.sort == REPEAT
+                key,
+                title_of(block),
+                _size_of(block, copy, len(notes) > 1),
+                tuple(self.members[key]),
+                block.sort == REPEAT,
             )
             for key, block, copy in self.open
         }
-        notes = [variants(block, copy) for _, block, copy in self.open if block.sort == REPEAT]
         scene = Scene(scene.boxes, self._with_roles(scene.links), " ".join(notes[:2]), clusters)
+        for key, _, copy in self.open:
+            if _forks_at_once(copy):
+                _add_junction(scene, _scene_key(key), clusters[_scene_key(key)])
         if not self.alone:
             self._add_outputs(scene)
         return scene
@@ -218,6 +258,8 @@ class Outline:
             return dict(links)
         position = self.graph.blocks[0].roles.position
         order = {key: position[_last_op(block)] for key, block in blocks.items() if block.sort != ASIDE}
+        order |= {f"node {name}": -1 for name in self.graph.inputs[:1]}
+        order |= {key: -1 for key in self._neighbours if key.startswith(f"{GROUP} near in ")} if self.alone else {}
         latest: dict[str, int] = {}
         for source, target, _ in links:
             latest[target] = max(latest.get(target, -1), order.get(source, -1))
@@ -226,7 +268,10 @@ class Outline:
             if ends.target not in order or ends.source not in order:
                 is_aside = any(end in blocks and end not in order for end in ends[:2])
                 return SIDE if is_aside else ""
-            return MAIN if order[ends.source] == latest[ends.target] else SKIP
+            if order[ends.source] == latest[ends.target]:
+                return MAIN
+            is_join = ends.target in blocks and blocks[ends.target].lead.kind in (ops.Add, ops.Concat)
+            return SKIP if is_join and _has_detour(ends, links) else ""
 
         return {ends: link._replace(role=role(ends)) for ends, link in links.items()}
 
@@ -243,6 +288,36 @@ class Outline:
                     scene.links[Ends(source, key)] = Link(role=MAIN if len(names) == 1 else SIDE)
 
 
+def _has_detour(skip: Ends, links: Iterable[Ends]) -> bool:
+    """Does a longer way lead to the same box?"""
+    reached = {skip.source}
+    while more := {ends.target for ends in links if ends.source in reached and ends[:2] != skip[:2]} - reached:
+        reached |= more
+    return skip.target in reached
+
+
+def _forks_at_once(block: Block) -> bool:
+    """Do several of its blocks read one value from outside?"""
+    roles, own = block.roles, block.copies[0]
+    read = ({name for op in inner.ops if op in roles.main for name in roles.producers[op]} for inner in block.blocks)
+    counts = Counter(name for names in read for name in names - own if roles.role[name] == roles.top)
+    return max(counts.values(), default=0) > 1
+
+
+def _add_junction(scene: Scene, key: str, cluster: Cluster) -> None:
+    """A skip connection from a block's input starts inside the block's frame, as in a paper's figure."""
+    entering = [ends for ends in scene.links if ends.target in cluster.members and ends.source not in cluster.members]
+    sources = Counter(ends.source for ends in entering if scene.links[ends].role != SIDE and ends.port >= 0)
+    source = next((source for source, count in sources.items() if count > 1), None)
+    if source and not any(member.startswith(NODE) or member in scene.clusters for member in cluster.members):
+        dot = f"junction {key}"
+        scene.boxes[dot] = Box(JUNCTION, scene.boxes[source].ident, "")
+        scene.links[Ends(source, dot)] = Link(role=MAIN)
+        for ends in (ends for ends in entering if ends.source == source):
+            scene.links[Ends(dot, ends.target)] = scene.links.pop(ends)
+        scene.clusters[key] = cluster._replace(members=(dot, *cluster.members))
+
+
 def _scene_key(key: str) -> str:
     return f"{GROUP} {key}"
 
@@ -251,8 +326,10 @@ def _last_op(block: Block) -> str:
     return next((name for name in reversed(block.ops) if name in block.roles.main), block.ops[-1])
 
 
-def _size_of(block: Block, copy: Block) -> str:
-    return counted(len(copy.ops), "op") + " each" * (block.sort == REPEAT)
+def _size_of(block: Block, copy: Block, has_company: bool) -> str:
+    is_even = block.sort == REPEAT and all(len(each.ops) == len(copy.ops) for each in block.repeats)
+    owner = copy.module.rpartition("/")[0] if block.sort == REPEAT and has_company else ""
+    return f"{owner[-16:]} · " * bool(owner) + counted(len(copy.ops), "op") + " each" * is_even
 
 
 def _families(names: Sequence[str]) -> dict[str, list[str]]:

@@ -16,7 +16,7 @@ from vizopt.ir.graph import Graph
 from vizopt.ir.node import CONTROL
 from vizopt.view.content.block_boxes import title_of
 from vizopt.view.content.labels import op_counts, tail
-from vizopt.view.content.outline import Entry, Outline, entries
+from vizopt.view.content.outline import Entry, Outline
 from vizopt.view.content.scene import CHANGED, GROUP, NODE, Box, Ends, Line, Link, Scene
 from vizopt.view.drawing.text import clip
 from vizopt.view.options import Style
@@ -78,16 +78,19 @@ class Level:
     def outlines(self) -> tuple[Outline, Outline]:
         """Both sides draw the same copy of a block."""
         old = Outline(self.before, self.opened, self.is_alone, self.chosen, self.style.depth)
-        copies = {key: block.repeats.index(copy) for key, block, copy in old.open}
+        copies = {key: block.repeats.index(copy) for key, block, copy in (*self._trail_in(old), *old.open)}
         if self.after is self.before:
             return old, old
-        return old, Outline(self.after, self.opened, self.is_alone, copies, self.style.depth)
+        return old, Outline(self.after, self.opened, self.is_alone, copies, self.style.depth, old)
 
     @property
     def trail(self) -> list[Entry]:
         """The blocks that were opened, the outermost first."""
+        return max(map(self._trail_in, self.outlines), key=len)
+
+    def _trail_in(self, outline: Outline) -> list[Entry]:
         keys = [self.opened[: end + 1] for end, character in enumerate(self.opened) if character == "/"]
-        return [entry for key in keys if (entry := self._find(key))]
+        return [entry for key in keys if (entry := outline.find(key))]
 
     def _find(self, key: str) -> Entry | None:
         return self.outlines[0].find(key) or self.outlines[1].find(key)
@@ -159,7 +162,7 @@ class Level:
         return self._named(wanted)
 
     def _named(self, wanted: str | Block) -> Level:
-        found = [*self._candidates(self.before), *self._candidates(self.after)]
+        found = [each for outline in dict.fromkeys(self.outlines) for each in self._candidates(outline)]
         inside = [each for each in found if each[0].startswith(self.opened) and each[0] != self.opened]
         for matches in (_is_called, _is_repeated_word, _has_word):
             for key, block, chosen in (*inside, *found):
@@ -172,11 +175,11 @@ class Level:
         there = f" It has {', '.join(map(repr, known[:12]))}." if known else ""
         raise VizoptError(f"{self.crumbs[-1].title} has no block {wanted!r}.{suggest(str(wanted), known) or there}")
 
-    def _candidates(self, graph: Graph) -> Iterator[tuple[str, Block, dict[str, int]]]:
+    def _candidates(self, outline: Outline) -> Iterator[tuple[str, Block, dict[str, int]]]:
         """Each block and copy, level by level, with its key and the copies that lead to it."""
-        queue: list[tuple[Sequence[Block], str, dict[str, int]]] = [(graph.blocks, "", {})]
+        queue: list[tuple[Sequence[Block], str, dict[str, int]]] = [(outline.graph.blocks, "", {})]
         for blocks, outer, chosen in queue:
-            for key, block, drawn in entries(blocks, outer, self.chosen):
+            for key, block, drawn in outline.entries(blocks, outer):
                 yield key, block, chosen
                 queue.append((drawn.blocks, key, chosen))
                 for index, copy in enumerate(block.repeats if block.sort == REPEAT else ()):

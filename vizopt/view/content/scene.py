@@ -10,7 +10,7 @@ from vizopt.view.content import labels
 
 REMOVED, ADDED, CHANGED, DEAD = "removed", "added", "changed", "dead"
 SIGNS = {REMOVED: "−", ADDED: "+", CHANGED: "~"}
-NODE, STUB, GROUP = "node", "stub", "group"
+NODE, STUB, GROUP, JUNCTION = "node", "stub", "group", "junction"
 MAIN, SKIP, SIDE = "main", "skip", "side"
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from vizopt import ops
 from vizopt.engine.history import Snapshot
+from vizopt.ir.names import module_text
 from vizopt.ir.node import CONTROL, EMPTY, Node
 from vizopt.view.content import labels
 from vizopt.view.content.scene import DEAD, GROUP, NODE, SIGNS, STUB, Box, Ends, Line, Link, Scene
@@ -40,6 +41,8 @@ class Cast(NamedTuple):
     letters: Mapping[str, str] = EMPTY
     is_brief: bool = False
     """Most nodes take a single row."""
+    absent: Container[str] = ()
+    """Those of `names` that only the other side shows."""
 
 
 def is_inlined(node: Node, side: Snapshot) -> bool:
@@ -63,9 +66,12 @@ class _Stage:
         self.outputs = {ref.node: name for name, ref in reversed(list(side.shell.outputs.items()))}
         self.inputs = set(side.shell.inputs)
         self.names = labels.distinct_names(cast.names, 60 if style.detail == "high" else 22)
-        members = {f"node {name}": [node] for name in cast.names if (node := side.get(name))}
+        nodes = [node for node in map(side.get, cast.names) if node]
+        members = {f"node {node.name}": [node] for node in nodes if node.name not in cast.absent}
         members |= {key: [*filter(None, map(side.get, fold.members))] for key, fold in cast.folds.items()}
         self.key_of = {node.name: key for key, nodes in members.items() for node in nodes}
+        if cast.is_brief:
+            self.names |= self.brief_names([node for node in nodes if node.name not in self.inputs])
         for key, nodes in members.items():
             self.scene.boxes[key] = cast.folds[key].box if key in cast.folds else self.node_box(nodes[0])
         for key, nodes in members.items():
@@ -97,7 +103,9 @@ class _Stage:
         if name in self.inputs:  # known by its name, and tagged as what it is
             title, subtitle = subtitle, "" if node.op == "Input" else title
         if self.cast.is_brief and name not in self.inputs:
-            subtitle, lines = self.briefly(node)
+            is_told = any(ref.node in self.cast.letters and ref.node not in self.key_of for ref in node.args)
+            lines = self.constant_lines(node) if is_told else []
+            lines += [Line(labels.types_text(node, is_brief=True), "muted")] * (name in self.cast.letters)
         return Box(
             NODE,
             name,
@@ -113,15 +121,22 @@ class _Stage:
             self.cast.letters.get(name, ""),
         )
 
-    def briefly(self, node: Node) -> tuple[str, list[Line]]:
-        """Its parameter and its small constants share the op's row. Only what has a letter says more."""
-        constants = [each for ref in node.args if (each := self.side.get(ref.node)) and self.is_inside(each)]
-        is_telling = [each.name in self.cast.letters for each in constants]
-        caption = labels.slice_text(node, self.side)
-        words = [labels.caption(node, self.side), *(labels.constant_text(each) for each in constants if not caption)]
-        lines = self.constant_lines(node) if any(is_telling) else []
-        lines += [Line(labels.types_text(node, is_brief=True), "muted")] * (node.name in self.cast.letters)
-        return clip(", ".join(filter(None, words[: 1 if any(is_telling) else None])), 22), lines
+    def brief_names(self, nodes: Sequence[Node]) -> dict[str, str]:
+        """A node's parameter and its small constants. Of several that look alike, each gets its module or a number."""
+        alike: dict[tuple[str, str], list[Node]] = {}
+        for node in nodes:
+            inlined = (each for ref in node.args if (each := self.side.get(ref.node)) and self.is_inside(each))
+            small = [each for each in inlined if labels.lists_elements(each) and each.name not in self.cast.letters]
+            words = [labels.caption(node, self.side), *map(labels.constant_text, small)]
+            text = ", ".join(filter(None, words[: 1 if labels.slice_text(node, self.side) else None]))
+            alike.setdefault((node.op, clip(text.removeprefix("perm="), 20)), []).append(node)
+        found = {}
+        for (_, text), group in alike.items():
+            modules = [module_text(self.side.shell.dialect.modules_of(node), 1)[-12:] for node in group]
+            is_named = not text and len({*modules} - {""}) == len(group)
+            marks = [""] if len(group) == 1 else modules if is_named else [f"#{n + 1}" for n in range(len(group))]
+            found.update({node.name: f"{text} {mark}".strip() for node, mark in zip(group, marks)})
+        return found
 
     def output_lines(self, node: Node) -> list[Line]:
         """Which results of a node with several are outputs."""
@@ -144,7 +159,7 @@ class _Stage:
             place = f" ({labels.ordinal(index + 1)})" if _is_ordered(node) and is_telling else ""
             letter = self.cast.letters.get(producer.name)
             what = f"{letter} =" if letter else "" if self.cast.letters else labels.weight_name(producer)
-            text = f"{SIGNS.get(state, '')} {what or 'const'} {labels.constant_text(producer)}{place}"
+            text = f"{'' if letter else SIGNS.get(state, '')} {what or 'const'} {labels.constant_text(producer)}{place}"
             lines.append(Line(text.strip(), state or "ink"))
         if len(lines) > MOST_CONSTANTS:
             lines[MOST_CONSTANTS - 1 :] = [Line(f"{len(lines) - MOST_CONSTANTS + 1:,} more constants", "muted")]

@@ -11,6 +11,7 @@ from vizopt.view.content.scene import (
     ADDED,
     DEAD,
     GROUP,
+    JUNCTION,
     MAIN,
     NODE,
     REMOVED,
@@ -98,7 +99,7 @@ def _enclosures(scenes: Sequence[Scene]) -> dict[str, Enclosure]:
         own = [member for member in cluster.members if member not in placed]
         placed.update(own)
         needed = ceil(width(cluster.title, HEADING, True) + 2 * GAP + width(cluster.name, SMALL))
-        found[key] = Enclosure([*members, *own], (max(w, needed), 10))
+        found[key] = Enclosure([*members, *own], (max(w, needed), 4))
     return found
 
 
@@ -163,6 +164,8 @@ def _tag_width(box: Box) -> float:
 
 
 def size(box: Box) -> tuple[int, int]:
+    if box.sort == JUNCTION:
+        return 6, 6
     if box.sort == STUB:
         return ceil(width(box.title, SMALL)) + 16, 18
     title, name = _title_width(box), width(box.name, SMALL)
@@ -176,6 +179,8 @@ def size(box: Box) -> tuple[int, int]:
 
 
 def box_marks(box: Box, x: float, y: float, w: float, h: float, direction: str = "down") -> Group:
+    if box.sort == JUNCTION:
+        return Group([Rect(0, 0, w, h, h / 2, "line")], x, y)
     if box.sort == STUB:
         marks: list[Mark] = [
             Rect(0, 0, w, h, h / 2, "paper", "line", 1, (1.5, 2), "box"),
@@ -255,17 +260,27 @@ def link_marks(link: Link, port: int, route: Sequence[Point]) -> Group:
     ]
     if link.operands:
         marks.append(_beside((x - dx * 2, y - dy * 2), (dx, dy), link.operands))
-    if link.role == SKIP:
-        x, y = curve[len(curve) // 6 * 3] if len(curve) > 4 else curve[1]
-        marks += [
-            Rect(x - 13, y - 7, 26, 14, 3, "paper"),
-            Text(x - width(SKIP, SMALL) / 2, y + 4, SKIP, SMALL, "muted"),
-        ]
+    if link.role == SKIP:  # just before it joins, where the box that it passed has ended
+        start = curve[-1]
+        x, y = next((point for point in _points(curve) if hypot(point[0] - start[0], point[1] - start[1]) > 26), start)
+        marks.append(Rect(x - 13, y - 7, 26, 14, 3, "panel"))
+        marks.append(Text(x - width(SKIP, SMALL) / 2, y + 4, SKIP, SMALL, "muted"))
     if port > 0:
         dx, dy = _heading(curve[0], curve[2])
         marks.append(_beside((curve[0][0] + dx * 7, curve[0][1] + dy * 7), (dx, dy), f":{port}"))
     css = " ".join(filter(None, ["edge", "control" * (port == CONTROL), link.state]))
     return Group(marks, opacity=FADED if link.state == DEAD else 1, css=css)
+
+
+def _points(curve: Sequence[Point]) -> Iterator[Point]:
+    """Some along a curve, from its end backwards."""
+    for end in range(len(curve) - 1, 0, -3):
+        for t in (step / 12 for step in range(12)):
+            shares = (t**3, 3 * t**2 * (1 - t), 3 * t * (1 - t) ** 2, (1 - t) ** 3)
+            x, y = (
+                sum(share * point[axis] for share, point in zip(shares, curve[end - 3 : end + 1])) for axis in (0, 1)
+            )
+            yield x, y
 
 
 def _heading(start: Point, end: Point) -> Point:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import gzip
 import json
 from base64 import b64encode
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -24,12 +26,10 @@ from vizopt.view.pages import slides
 from vizopt.view.pages.slides import Json
 
 MAX_PICTURES = 300
-"""Each takes a layout. Unless the user chooses the steps, the others of a longer run are shown as text."""
+"""Each takes a layout. Unless the user chooses the steps, the others of a longer run are left out."""
 MAX_TOGGLES = 5
 """Each doubles the number of runs."""
 MAX_TOGGLED_NODES = 300
-
-NO_PICTURE = "This file has no picture of this step. Choose the steps to draw with save(..., steps=range(a, b))."
 
 
 def page(subject: Run | Step | Graph, toggles: Iterable[str | Rule] = (), **options: Any) -> str:
@@ -84,11 +84,11 @@ def _toggled(run: Run, names: Sequence[str]) -> tuple[list[Json], list[Run]]:
 
 
 def _pictured(run: Run, chosen: DrawOptions, by_user: bool) -> set[Step]:
-    """The groups take turns, so that a rare kind of change has pictures too."""
+    """Those of the story, and then the groups take turns, so that a rare kind of change has pictures too."""
     if by_user:
         return set(chosen.chosen_steps(run))
     turns = chain.from_iterable(zip_longest(*(group.steps for group in grouped(run.steps))))
-    return set(islice(filter(None, turns), MAX_PICTURES))
+    return set(islice(dict.fromkeys([*(each.shown for each in run.story), *filter(None, turns)]), MAX_PICTURES))
 
 
 def _variant(
@@ -101,13 +101,18 @@ def _variant(
         frame = compared_around(run, chosen.around, chosen.style)
         made = [slides.frame_slide(frame, *(("before", "after") if run.steps else ("",)))]
     for step in run.steps:
-        if step in pictured:
-            made.append(slides.step_slide(step, chosen.style))
-        else:
-            made.append(slides.step_slide(step, None) | {"remark": NO_PICTURE})
+        made.append(slides.step_slide(step, replace(chosen.style, depth=None, block=None)) if step in pictured else {})
         advance()
+    outline = slides.outline(run, {})
+    if len(pictured) < len(run.steps):  # the page passes over the others
+        positions = outline["pictured"] = sorted(step.index + 1 for step in pictured)
+        for stride, stops in outline["stops"].items():
+            outline["stops"][stride] = sorted(
+                {positions[min(bisect_left(positions, s), len(positions) - 1)] for s in stops}
+            )
+        outline["stops"]["rewrite"] = positions
     return {
-        "outline": slides.outline(run, {}) | {"epoch": epoch, "advice": "" if run.steps else "Nothing changed."},
+        "outline": outline | {"epoch": epoch, "advice": "" if run.steps else "Nothing changed."},
         "header": slides.header(run, _title(run, chosen)),
         "sites": [step.site for step in run.steps],
         "slides": [pool.setdefault(json.dumps(slide), len(pool)) for slide in made],

@@ -18,6 +18,7 @@ from vizopt.engine.step import Step
 from vizopt.ir.graph import Graph
 from vizopt.markup import render
 from vizopt.runs.run import Run
+from vizopt.runs.story import SHORT, effect
 from vizopt.view.content.frames import Frame, overview_frame, step_frame
 from vizopt.view.content.textdiff import text_diff
 from vizopt.view.drawing.themes import stylesheet
@@ -52,13 +53,14 @@ def colours(run: Run) -> dict[str, int]:
     return {name: i % COLOURS for i, name in enumerate(run.categories)}
 
 
-def stops(steps: Sequence[Step]) -> dict[str, list[int]]:
-    """The positions at which another rule, or another pass, takes over."""
-    keys = {"rule": [step.title for step in steps], "pass": [step.pass_name for step in steps]}
-    return {
+def stops(run: Run) -> dict[str, list[int]]:
+    """By stride, the positions that it stops at: a chapter's own step, or where another rule or pass takes over."""
+    keys = {"rule": [step.title for step in run.steps], "pass": [step.pass_name for step in run.steps]}
+    found = {
         stride: [i + 1 for i, name in enumerate(names) if not i or name != names[i - 1]]
         for stride, names in keys.items()
     }
+    return found | ({"change": sorted(each.shown.index + 1 for each in run.story)} if len(run.steps) > SHORT else {})
 
 
 def outline(run: Run, offers: Mapping[Rule, int]) -> Json:
@@ -83,19 +85,23 @@ def outline(run: Run, offers: Mapping[Rule, int]) -> Json:
     ]
     steps = [numbers[step.rule, step.pass_name] for step in run.steps]
     groups = [
-        {
-            "title": group.title,
-            "count": len(group.steps),
-            "position": group.steps[0].index + 1,
-            "colour": colour[run.category(group.steps[0])],
-        }
-        for group in run.groups
+        {"title": group.title, "count": len(group.steps), "position": group.steps[0].index + 1}
+        | {"colour": colour[run.category(group.steps[0])]}
+        for group in (run.groups if len(run.steps) <= SHORT else ())
     ]
+    story = [
+        {"title": each.title, "effect": effect(len(each.steps), each.saved), "position": each.shown.index + 1}
+        | {"colour": colour[run.category(each.shown)], "elsewhere": each.elsewhere}
+        for each in (run.story if len(run.steps) > SHORT else ())
+    ]
+    chapters = {step.index: number for number, each in enumerate(run.story if story else ()) for step in each.steps}
     sound = [(rule, count) for rule, count in Counter(offers).most_common() if rule.numerics != UNSAFE]
     return {
         "rules": rules,
         "steps": steps,
-        "stops": stops(run.steps),
+        "stops": stops(run),
+        "story": story,
+        "chapters": [chapters[index] for index in sorted(chapters)],
         "groups": groups,
         "offers": [{"name": rule.name, "count": count} for rule, count in sound[:MAX_OFFERS]],
         "costs": _cost_table(run),
@@ -160,13 +166,13 @@ def frame_slide(frame: Frame, *captions: str) -> Json:
         "height": frame.height,
         "scope": list(frame.scope),
         "captions": list(captions),
+        "focus": frame.focus,
     }
 
 
-def step_slide(step: Step, style: Style | None) -> Json:
-    """Without a style there is no picture, only the text."""
-    picture = frame_slide(step_frame(step, style), "before", "after") if style else {"captions": []}
-    return picture | step_words(step) | {"diff": _capped(text_diff(step))}
+def step_slide(step: Step, style: Style) -> Json:
+    picture = frame_slide(step_frame(step, style), "before", "after")
+    return picture | step_words(step) | {"diff": _capped(text_diff(step)), "is_step": True}
 
 
 def step_words(step: Step) -> Json:
@@ -179,7 +185,8 @@ def overview_slide(
     """The whole run. The groups and nodes that the step at position `at` touches are marked."""
     frame = overview_frame(run if run.steps else run.before, path, style)
     slide = frame_slide(frame, *(captions if run.steps else [""]))
-    slide["crumbs"] = list(frame.crumbs)
+    slide["crumbs"] = [crumb.title for crumb in frame.crumbs]
+    slide["copies"] = [{"key": key, "title": title} for key, title in frame.copies]
     slide["firsts"] = {key: min(indices) + 1 for key, indices in frame.steps.items() if indices}
     slide["here"] = [key for key, indices in frame.steps.items() if at - 1 in indices]
     if run.steps:

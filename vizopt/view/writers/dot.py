@@ -6,7 +6,7 @@ from typing import Any
 from graphviz import Digraph
 
 from vizopt.ir.node import CONTROL
-from vizopt.view.content.scene import DEAD, GROUP, SIGNS, STUB, Box, Scene
+from vizopt.view.content.scene import DEAD, GROUP, JUNCTION, SIDE, SIGNS, STUB, Box, Scene
 from vizopt.view.drawing.figures import Figure
 from vizopt.view.drawing.text import clip, xml
 from vizopt.view.drawing.themes import FAMILY_HUES, THEMES, Theme
@@ -38,11 +38,22 @@ def digraph(figures: Sequence[Figure], theme: str) -> Digraph:
 
 def _add(graph: Digraph, scene: Scene, prefix: str, colours: Theme) -> None:
     ids = {key: f"{prefix}{index}" for index, key in enumerate(scene.boxes)}
-    for key, box in scene.boxes.items():
-        graph.node(ids[key], _words(box), **_look(box, colours))
+
+    def place(outer: Digraph, key: str) -> None:
+        if cluster := scene.clusters.get(key):
+            with outer.subgraph(name=f"cluster_{prefix}{[*scene.clusters].index(key)}") as inner:
+                inner.attr(label=_label([_text(cluster.title)]), color=colours["line"], style="rounded")
+                for member in cluster.members:
+                    place(inner, member)
+        else:
+            outer.node(ids[key], _words(scene.boxes[key]), **_look(scene.boxes[key], colours))
+
+    nested = {member for cluster in scene.clusters.values() for member in cluster.members}
+    for key in [key for key in (*scene.boxes, *scene.clusters) if key not in nested]:
+        place(graph, key)
     for (source, target, port), link in scene.links.items():
         look = {
-            "style": "dashed" if port == CONTROL else None,
+            "style": "dashed" if port == CONTROL else "dotted" if link.role == SIDE else None,
             "color": colours[link.state if link.state in SIGNS else "forward"] if link.state else None,
             "headlabel": link.operands or None,
             "taillabel": f":{port}" if port > 0 else None,
@@ -60,13 +71,15 @@ def _label(rows: Sequence[str]) -> str:
 
 
 def _words(box: Box) -> str:
-    title = _text(f"{SIGNS.get(box.state, '')} {box.title}".strip()) or " "
+    title = _text(f"{SIGNS.get(box.state, '')} {box.letter and f'{box.letter} = '}{box.title}".strip()) or " "
     rows = [box.name, *(text for text, _ in box.lines), *map("  ".join, box.grid), box.end]
     return _label([title if box.sort == STUB else f"<b>{title}</b>", *(_text(row) for row in rows if row)])
 
 
 def _look(box: Box, colours: Theme) -> dict[str, Any]:
     family = box.family if box.family in FAMILY_HUES else "other"
+    if box.sort == JUNCTION:
+        return {"shape": "point", "height": "0.06", "fillcolor": colours["line"], "color": colours["line"]}
     if box.sort == STUB:
         return {"style": "rounded,dotted", "color": colours["line"], "fontsize": "9", "height": "0.2"}
     if box.state == DEAD:

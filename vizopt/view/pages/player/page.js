@@ -10,7 +10,7 @@ function openPage({ toggles, variants, packed }) {
   const boxes = toggles.map(({ on }) => h("input", { type: "checkbox", checked: on, onchange: () => toggled() }));
   const chosen = () => variants[boxes.reduce((bits, box, i) => bits | (box.checked << i), 0)];
   let variant = chosen();
-  const state = { outline: variant.outline, position: variant.start, view: "side", stride: "rewrite" };
+  const state = { outline: variant.outline, position: variant.start, view: "side", stride: "change" };
   Object.assign(state, { verdicts: [], marks: {}, notice: {}, panels: {}, panel: "", busy: "" });
 
   const player = new Player({
@@ -31,13 +31,17 @@ function openPage({ toggles, variants, packed }) {
     const kept = passed.find((site) => variant.sites.includes(site));
     state.position = kept ? variant.sites.indexOf(kept) + 1 : Math.min(state.position, 1);
     state.outline = variant.outline;
-    update();
+    player.go(state.position);
   }
 
   let timer;
   function playing(on) {
     clearInterval(timer);
-    const advance = () => (player.position < state.outline.steps.length ? player.move(1) : playing(false));
+    const advance = () => {
+      const was = player.position;
+      player.move(1);
+      if (player.position === was) playing(false);
+    };
     timer = on && setInterval(advance, 1400);
     play.setAttribute("aria-pressed", on);
   }
@@ -45,8 +49,8 @@ function openPage({ toggles, variants, packed }) {
   const named = (sign, name, action) => button(sign, name, action, { "aria-label": name });
   const play = named("play", "Play", () => playing(!timer));
   const slider = h("input", { type: "range", min: 0, "aria-label": "Step", oninput: () => player.go(+slider.value) });
-  const stride = h("select", { "aria-label": "Step by", onchange: () => (state.stride = stride.value) },
-    ["rewrite", "rule", "pass"].map((value) => h("option", { value }, `by ${value}`)));
+  const stride = h("select", { "aria-label": "Step by", onchange: () => player.host.set("stride", stride.value) },
+    ["change", "rewrite", "rule", "pass"].map((value) => h("option", { value }, `by ${value}`)));
   const [header, counter] = [h("header", { class: "vz-header" }), h("output")];
   const stepper = h("div", { class: "vz-page-stepper" },
     named("⇤", "Summary", () => player.go(0)), named("←", "Previous", () => player.move(-1)),

@@ -5,19 +5,21 @@
 // Position 0 is the summary, and position n is run.steps[n - 1].
 
 const [AHEAD, BEHIND, BATCH, KEPT] = [30, 6, 3, 400];
+const HINT = "Click a block to open it, or a change to see it. The arrow keys go through the changes.";
 const VIEWS = { side: "side by side", overlay: "overlay", text: "text" };
 const KEYS = [
   ["← →", "previous, next"],
-  ["Shift ← →", "previous, next rule"],
+  ["Shift ← →", "one rewrite; in a short run, one rule"],
   ["PgUp PgDn", "previous, next pass"],
   ["Home End", "summary, last step"],
-  ["↑ ↓ Enter", "choose a node or group"],
-  ["Backspace", "up from a group"],
+  ["↑ ↓ Enter", "choose a node or block"],
+  ["Backspace", "up from a block"],
   ["V", "next view"],
   ["B", "flip the overlay"],
   ["O", "overview"],
   ["[ ]", "narrow, widen"],
   ["+ − 0", "zoom, fit (or Ctrl+wheel)"],
+  ["F", "full window"],
   ["Esc", "close the panel"],
 ];
 const HELP = `<dl class="vz-keys">${KEYS.map(([keys, what]) => `<dt>${keys}</dt><dd>${what}</dd>`).join("")}</dl>`;
@@ -43,11 +45,14 @@ class Player {
       button("−", "Zoom out", () => this.stage.magnify(0.8), { "aria-label": "Zoom out" }),
       button("fit", "Show the whole picture (0)", () => this.stage.frame(true)),
       button("+", "Zoom in (Ctrl+wheel)", () => this.stage.magnify(1.25), { "aria-label": "Zoom in" }));
-    const bar = h("div", { class: "vz-bar" }, this.tabs.strip, this.overview, this.reach, this.views, zoom);
+    this.full = button("full window", "Use the whole window (F)", () => this.toggleFull());
+    const bar = h("div", { class: "vz-bar" }, this.tabs.strip, this.overview, this.reach, this.views, zoom, this.full);
+    this.story = h("ol", { class: "vz-story", "aria-label": "What changed" });
+    const scene = h("div", { class: "vz-scene" }, this.stage.element, this.story);
     // Without the data attribute, JupyterLab takes the keys.
     const attributes = { class: "vz-player", tabindex: 0, "data-lm-suppress-shortcuts": "true" };
     this.element = h("div", { ...attributes, role: "group", "aria-label": "Pictures. The arrow keys step." },
-      this.timeline.element, this.notice, this.caption, this.crumbs, this.stage.element, bar, this.tabs.panel);
+      this.timeline.element, this.notice, this.caption, this.crumbs, scene, bar, this.tabs.panel);
   }
 
   close() {
@@ -72,15 +77,17 @@ class Player {
 
   go(position) {
     if (this.detour && position === this.position) this.act({ do: "back" });
-    this.host.set("position", clamp(position, 0, this.outline.steps.length));
+    const { steps, pictured } = this.outline; // a page may not have a picture of every step
+    position = clamp(position, 0, steps.length);
+    this.host.set("position", (position && pictured && (pictured.find((p) => p >= position) ?? pictured.at(-1))) || position);
   }
 
-  /** The next position at which a new rewrite, rule or pass begins. */
+  /** The next position at which a new change, rewrite, rule or pass begins. */
   next(from, direction, stride) {
     const stops = this.outline.stops[stride];
     if (!stops) return from + direction;
     if (direction < 0) return stops.findLast((stop) => stop < from) ?? 0;
-    return stops.find((stop) => stop > from) ?? this.outline.steps.length;
+    return stops.find((stop) => stop > from) ?? (stride === "change" ? from : this.outline.steps.length);
   }
 
   move(direction, stride = this.host.get("stride")) {
@@ -108,6 +115,21 @@ class Player {
     if (!this.reach.hidden && !(isWhole && by > 0)) this.act({ do: "radius", radius: Math.max(0, radius + by) });
   }
 
+  /** The stops of the story, if that is what the arrows follow. */
+  get storyStops() {
+    return this.host.get("stride") === "change" ? this.outline.stops.change : undefined;
+  }
+
+  /** As a popover, since JupyterLab confines whatever is merely fixed to its own panel. */
+  toggleFull(on = this.full.ariaPressed !== "true") {
+    const whole = this.element.closest(".vz-explorer");
+    if (!whole) return;
+    whole.popover = on ? "manual" : null;
+    if (on) whole.showPopover();
+    this.full.ariaPressed = on;
+    this.element.focus({ preventScroll: true });
+  }
+
   toggleOverview() {
     this.act(this.detour?.detour === "overview" ? { do: "back" } : { do: "overview" });
   }
@@ -119,7 +141,7 @@ class Player {
     if (event.key === "Enter" && (event.shiftKey || event.target.closest?.("button, summary"))) return;
     if (/Up|Down/.test(event.key) && event.target.closest?.(".vz-panel, .vz-text")) return;
     const views = Object.keys(VIEWS);
-    const stride = event.shiftKey ? "rule" : undefined;
+    const stride = !event.shiftKey ? undefined : this.storyStops ? "rewrite" : "rule";
     const action = {
       ArrowLeft: () => this.move(-1, stride),
       ArrowRight: () => this.move(1, stride),
@@ -131,7 +153,8 @@ class Player {
       ArrowDown: () => this.walk(1),
       Enter: () => this.stage.cursor && this.pick(this.stage.cursor),
       Backspace: () => [...this.crumbs.querySelectorAll("nav button")].at(-1)?.click(),
-      Escape: () => this.host.set("panel", ""),
+      Escape: () => (this.host.get("panel") ? this.host.set("panel", "") : this.toggleFull(false)),
+      f: () => this.toggleFull(),
       v: () => this.host.set("view", views[(views.indexOf(this.host.get("view")) + 1) % views.length]),
       b: () => this.stage.flip?.(),
       o: () => this.toggleOverview(),
@@ -190,7 +213,9 @@ class Player {
     if (pushed?.epoch === outline.epoch && !pushed.detour && !this.slides.has(pushed.position)) {
       this.slides.set(pushed.position, pushed);
     }
-    if (changed("timeline", outline.epoch, verdicts)) this.timeline.draw(outline, verdicts);
+    if (changed("timeline", outline.epoch, verdicts, this.storyStops)) {
+      this.timeline.draw(outline, verdicts, this.storyStops);
+    }
     this.timeline.point(position);
     const slide = this.detour ?? this.slides.get(position);
     element.classList.toggle("vz-stale", !slide || Boolean(busy));
@@ -199,6 +224,7 @@ class Player {
       this.slide = slide;
       this.drawBar(); // first, since it decides how much room the pictures have
       if (changed("caption", slide, verdicts)) this.drawCaption(slide, verdicts[position - 1]);
+      if (changed("story", slide)) this.drawStory();
       const repaint = changed("stage", slide, view);
       if (repaint) this.stage.show(slide, view);
       if (changed("marks", slide, view, host.get("marks"))) {
@@ -221,6 +247,7 @@ class Player {
   drawBar() {
     const { host, outline, position, detour } = this;
     this.views.press(host.get("view"));
+    this.full.hidden = !host.act;
     this.views.hidden = !this.slide.captions[1];
     this.overview.hidden = !host.act || !position || outline.small;
     this.overview.setAttribute("aria-pressed", detour?.detour === "overview");
@@ -231,14 +258,26 @@ class Player {
     this.tabs.show({ ...host.get("panels"), ...costs, ...source, Keys: HELP }, host.get("panel"));
   }
 
+  /** Beside the summary: the changes, ranked by their effect. */
+  drawStory() {
+    const rows = this.outline.story.map(({ title, effect, position, colour }) =>
+      h("li", {}, button([h("span", { class: `vz-dot vz-c${colour}` }, title), h("small", {}, effect)], "Show it",
+        () => this.go(position))));
+    fill(this.story, rows).hidden = !rows.length || Boolean(this.position || this.detour);
+  }
+
   drawCaption(slide, verdict) {
     const { outline, position } = this;
     fill(this.caption, position ? this.stepCaption(slide, verdict) : this.summary());
     const crumbs = slide.crumbs ?? [];
     const up = (title, depth) => [button(title, undefined, () => this.act({ do: "ascend", depth })), " › "];
     const back = position ? `back to ${outline.rules[outline.steps[position - 1]].name}` : "back to the summary";
+    const copies = slide.copies?.length && h("select",
+      { "aria-label": "Copy", onchange: (event) => this.act({ do: "descend", key: event.target.value }) },
+      h("option", { value: "", disabled: true, selected: true }, "show a copy"),
+      slide.copies.map(({ key, title }) => h("option", { value: key }, title)));
     fill(this.crumbs,
-      h("nav", {}, crumbs.slice(0, -1).flatMap(up), h("b", {}, crumbs.at(-1))),
+      h("nav", {}, crumbs.slice(0, -1).flatMap(up), h("b", {}, crumbs.at(-1))), copies,
       button(back, undefined, () => this.act({ do: "back" }), { class: "vz-link" }));
     this.crumbs.hidden = !slide.detour;
   }
@@ -253,13 +292,18 @@ class Player {
     const off = this.host.act && rule.switchable &&
       button(label, site, () => this.act({ do: "toggle", name: site, on: false, recheck }), { class: "vz-link" });
     const number = outline.indices?.[position - 1] ?? position - 1;
-    const where = [rule.count > 1 && `site ${nth} of ${rule.count}`, scope.length && `in ${scope.join(" › ")}`];
+    const chapter = outline.story[outline.chapters[position - 1]];
+    const elsewhere = chapter?.position === position && chapter.elsewhere;
+    const stop = outline.stops.change?.indexOf(position) + 1;
+    const place = stop ? `stop ${stop} of ${outline.stops.change.length}` : rule.count > 1 && `site ${nth} of ${rule.count}`;
+    const where = [place, scope.length && `in ${scope.join(" › ")}`];
     const unbroken = explanation.replace(/\[[-\d, ]{1,24}\]/g, (list) => list.replaceAll(" ", "\u00a0"));
     return [
       h("div", { class: "vz-title" },
         h("b", { class: `vz-dot vz-c${rule.colour}`, title: `pass ${rule.pass}` }, rule.name),
         rule.equation && h("code", { class: "vz-equation" }, rule.equation),
-        rule.badges.map((badge) => h("span", { class: `vz-badge vz-${badge}` }, badge))),
+        rule.badges.map((badge) => h("span", { class: `vz-badge vz-${badge}` }, badge)),
+        elsewhere && h("span", { class: "vz-elsewhere" }, elsewhere)),
       h("p", { class: "vz-explanation" }, unbroken, " ", h("span", {}, rule.explanation), " ", !recheck && off,
         h("span", { class: "vz-where" }, [...where, `run.steps[${number}]`].filter(Boolean).join(" · "))),
       verdict && h("p", { class: `vz-verdict vz-${verdict.kind}` }, verdict.text, " ", recheck && off),
@@ -267,7 +311,8 @@ class Player {
   }
 
   summary() {
-    const { groups, offers, advice } = this.outline;
+    const { groups, offers, story } = this.outline;
+    const advice = this.outline.advice || (story.length && this.host.act && !this.detour && HINT);
     const chips = groups.map(({ title, count, position, colour }) =>
       button([title, count > 1 && h("b", {}, ` ×${count.toLocaleString("en")}`)], "Go to the first",
         () => this.go(position), { class: `vz-chip vz-dot vz-c${colour}` }));

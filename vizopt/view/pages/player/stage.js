@@ -2,6 +2,7 @@
 
 const SMALLEST = 0.7; // a picture that needs a smaller zoom to fit opens on its change instead, at READABLE
 const READABLE = 0.8;
+const LEGIBLE = 1; // the change of a step is never shown smaller, so that its text has 11 pixels
 const LARGEST = 1.3;
 const CAPTION = 20; // pixels at the top of a pane that its caption covers
 const MARKED = ".node.removed, .node.added, .node.changed";
@@ -14,7 +15,7 @@ class Stage {
     this.element = h("div", { class: "vz-stage" });
     this.element.addEventListener("pointerdown", (event) => this.drag(event));
     this.element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
-    this.resizing = new ResizeObserver(() => (this.moved ? this.place() : this.frame()));
+    this.resizing = new ResizeObserver(() => (this.moved ? this.place() : this.refit()));
     this.resizing.observe(this.element);
   }
 
@@ -25,15 +26,35 @@ class Stage {
 
   show(slide, view) {
     clearTimeout(this.transition);
-    Object.assign(this, { slide, pictures: [], cursor: null, flip: null });
+    Object.assign(this, { slide, view, pictures: [], cursor: null, flip: null });
     const [before, after] = slide.captions;
     const text = !slide.svg || (view === "text" && slide.diff);
     if (text) fill(this.element, this.text(slide));
     else if (!after) fill(this.element, this.pane("after", before));
-    else if (view === "overlay") fill(this.element, this.overlay(before, after));
+    else if (view === "overlay" || this.needsOverlay()) fill(this.element, this.overlay(before, after));
     else fill(this.element, this.pane("before", before), this.pane("after", after));
     this.mark("vz-here", slide.here ?? []);
     this.frame();
+  }
+
+  refit() {
+    const isOverlaid = this.pictures.length === 1 && this.slide.captions[1];
+    if (this.view === "side" && this.pictures.length && Boolean(isOverlaid) !== this.needsOverlay()) this.show(this.slide, "side");
+    else this.frame();
+  }
+
+  /** The zoom at which the slide's subject just fits a pane of this size. */
+  subjectFit({ width, height }) {
+    const [left, top, right, bottom] = this.slide.focus;
+    return Math.min(width / (right - left), height / (bottom - top));
+  }
+
+  /** Is there room for the change only once? */
+  needsOverlay() {
+    const { clientWidth: width, clientHeight: height } = this.element;
+    if (!this.slide.is_step || !this.slide.focus || !width) return false;
+    const fits = (w, h) => this.subjectFit({ width: w - 2, height: h - 2 - CAPTION }) >= LEGIBLE;
+    return !fits(width / 2 - 3, height) && !fits(width, height / 2 - 3) && fits(width, height);
   }
 
   text({ diff, remark }) {
@@ -107,16 +128,18 @@ class Stage {
   /** Before goes above after, if only then a wide picture can be read whole. */
   arrange() {
     this.element.classList.remove("vz-stacked");
-    const beside = this.fit;
-    if (this.pictures.length < 2 || beside >= SMALLEST) return;
+    const { is_step, focus } = this.slide;
+    const isReadable = () => (is_step && focus ? this.subjectFit(this.room) >= LEGIBLE : this.fit >= SMALLEST);
+    if (this.pictures.length < 2 || isReadable()) return;
     this.element.classList.add("vz-stacked");
-    if (this.fit < SMALLEST) this.element.classList.remove("vz-stacked");
+    if (!isReadable()) this.element.classList.remove("vz-stacked");
   }
 
   frame(whole = false) {
     if (!this.pictures.length || !this.room.width) return;
     this.arrange();
     const { room, slide, fit } = this;
+    if (slide.focus && !whole && !this.all(".vz-here").length) return this.frameSubject();
     const zoom = whole || fit >= SMALLEST ? fit : READABLE;
     Object.assign(this, { zoom, x: slide.width / 2, y: slide.height / 2, moved: whole });
     this.place();
@@ -140,6 +163,22 @@ class Stage {
     const within = (middle, half, size) => (size > 2 * half ? clamp(middle, half, size - half) : size / 2);
     this.x = within((left + right) / 2, halfWidth, slide.width);
     this.y = within((top + bottom) / 2, halfHeight, slide.height);
+    this.place();
+  }
+
+  /** All of the subject, and as much around it as can be read. */
+  frameSubject() {
+    const { room, slide, fit } = this;
+    const [left, top, right, bottom] = slide.focus;
+    const most = this.subjectFit(room);
+    const zoom = slide.is_step ? Math.max(fit, Math.min(LEGIBLE, most)) : fit >= READABLE ? fit : clamp(most, SMALLEST, 1);
+    const middle = (low, high, length, size) => {
+      const half = length / 2 / zoom;
+      if (size <= 2 * half) return size / 2;
+      return clamp(clamp(size / 2, Math.min(high, low + 2 * half) - half, low + half), half, size - half);
+    };
+    const [x, y] = [middle(left, right, room.width, slide.width), middle(top, bottom, room.height, slide.height)];
+    Object.assign(this, { zoom, x, y, moved: false });
     this.place();
   }
 

@@ -1,4 +1,4 @@
-// One mark a step, in the colour of its pass or, once the run is checked, of its verdict.
+// One mark for each step, or for each chapter of the story, in the colour of its pass or, once the run is checked, of its verdict.
 
 class Timeline {
   constructor(go) {
@@ -8,22 +8,27 @@ class Timeline {
     this.element.addEventListener("click", (event) => go(this.positionAt(event)));
     this.element.addEventListener("pointermove", (event) => {
       const position = this.positionAt(event);
-      const rule = this.outline.rules[this.outline.steps[position - 1]];
-      this.element.title = [`${position}: ${rule.name}`, this.verdicts[position - 1]?.text].filter(Boolean).join("\n");
+      const { rules, steps, story, chapters } = this.outline;
+      const name = this.stops ? story[chapters[position - 1]].title : `${position}: ${rules[steps[position - 1]].name}`;
+      this.element.title = [name, this.verdicts[position - 1]?.text].filter(Boolean).join("\n");
     });
   }
 
   positionAt(event) {
-    const [box, count] = [this.marks.getBoundingClientRect(), this.outline.steps.length];
-    return clamp(Math.ceil(((event.clientX - box.left) / box.width) * count), 1, count);
+    const [box, count] = [this.marks.getBoundingClientRect(), this.count];
+    const nth = clamp(Math.ceil(((event.clientX - box.left) / box.width) * count), 1, count);
+    return this.stops?.[nth - 1] ?? nth;
   }
 
-  draw(outline, verdicts) {
-    Object.assign(this, { outline, verdicts });
-    const count = outline.steps.length;
+  /** `stops` are the positions of the story. Verdicts are of single steps, and so show them all. */
+  draw(outline, verdicts, stops) {
+    stops = verdicts.length ? undefined : stops;
+    const rules = stops?.map((position) => outline.steps[position - 1]) ?? outline.steps;
+    const count = rules.length;
+    Object.assign(this, { outline, verdicts, stops, count });
     const isDense = count > 200; // then like marks join into one bar, which paints faster
     const gap = isDense ? 0 : Math.min(0.25, count / 400);
-    const kinds = outline.steps.map((rule, i) => `vz-${verdicts[i]?.kind ?? `c${outline.rules[rule].colour}`}`);
+    const kinds = rules.map((rule, i) => `vz-${verdicts[i]?.kind ?? `c${outline.rules[rule].colour}`}`);
     const paths = new Map(); // one path a colour, so that ten thousand steps are a dozen elements
     let start = 0;
     kinds.forEach((kind, i) => {
@@ -39,8 +44,10 @@ class Timeline {
   }
 
   point(position) {
-    const share = 100 / this.outline.steps.length;
-    this.needle.hidden = !position;
-    this.needle.style.cssText = `left: ${(position - 1) * share}%; width: ${share}%`;
+    const { chapters } = this.outline;
+    const index = this.stops?.findIndex((stop) => chapters[stop - 1] === chapters[position - 1]) ?? position - 1;
+    const share = 100 / this.count;
+    this.needle.hidden = !position || index < 0;
+    this.needle.style.cssText = `left: ${index * share}%; width: ${share}%`;
   }
 }
