@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import islice
 from random import Random
 from typing import Any
@@ -111,15 +112,26 @@ class _Choices:
         return kind(*args, **{**self.params[kind], **params})
 
 
-def firing_instance(rule: Rule) -> Graph | None:
-    """The smallest of a few plain instances on which it fires, with floats and a matrix if that can be."""
+def plain_instances(rule: Rule) -> Iterator[Graph]:
+    """The same ones each time."""
     rng = Random(0)
-    graphs = filter(None, (instance(rule, rng, plain=True) for _ in range(300)))
-    firing = islice((graph for graph in graphs if run_alone(rule, graph).steps), 20)
+    return filter(None, (instance(rule, rng, plain=True) for _ in range(300)))
+
+
+def firing_instance(rule: Rule) -> Graph | None:
+    """The least odd of a few plain instances on which it fires."""
+    firing = islice((graph for graph in plain_instances(rule) if run_alone(rule, graph).steps), 40)
     return min(firing, key=_oddity, default=None)
 
 
 def _oddity(graph: Graph) -> tuple[int, ...]:
+    """A picture is clearest with float matrices, ops that do something, and few parameters."""
     types = [node.types[0] for node in graph if node.kind is ops.Input]
-    sizes = sum(size == 1 for type in types for size in type.shape or ())
-    return sum(type.dtype != "float32" for type in types), sum(abs((type.rank or 0) - 2) for type in types), sizes
+    perms = [node.params["perm"] for node in graph if node.kind is ops.Transpose]
+    return (
+        sum(type.dtype != "float32" for type in types),
+        sum(list(perm) == sorted(perm) for perm in perms),
+        sum(abs((type.rank or 0) - 2) for type in types),
+        sum(size == 1 for type in types for size in type.shape or ()),
+        len(str(graph)),
+    )

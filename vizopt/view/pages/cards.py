@@ -9,6 +9,7 @@ from typing import Any
 
 from vizopt import ops
 from vizopt.builder.building import build, placeholder
+from vizopt.check.rules.instances import firing_instance, plain_instances
 from vizopt.engine.rule import PRUNE, Example, Rule
 from vizopt.errors import VizoptError
 from vizopt.ir.graph import Graph
@@ -32,13 +33,16 @@ def rule_html(*rules: Rule, others: Sequence[Rule] = ()) -> str:
     return render("cards.rules", [(rule, drawn_examples(rule, _image)) for rule in rules], others)
 
 
-def examples_of(rule: Rule) -> list[Example]:
-    """What its card draws. An equation without examples is tried on its own left side."""
+def examples_of(rule: Rule) -> Sequence[Example]:
+    """What its card draws. A rule without examples is tried on an instance of its pattern."""
     if rule is PRUNE:
         x = placeholder("x", [2, 3])
         graph = build(y=ops.Relu(x), unused=ops.Exp(-x))
         return [Example(replace(graph, outputs={"y": graph.outputs["y"]}))]
-    return rule.examples or ([Example(rule.pattern[0])] if rule.pattern else [])
+    if rule.examples or not rule.cases:
+        return rule.examples
+    instance = firing_instance(rule) or next(plain_instances(rule), None)
+    return [Example(instance)] if instance else []
 
 
 def drawn_examples(rule: Rule, write: Callable[[Figure], object]) -> list[tuple[str, str, object]]:
