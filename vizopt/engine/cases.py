@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from vizopt.engine.match import Found, Matcher
-from vizopt.engine.pattern import is_op, kinds_of, substitute, walk
+from vizopt.engine.pattern import is_op, kinds_of, substitute, symbols_of, walk
 from vizopt.engine.proposal import Edit, decline, require
 from vizopt.engine.value import Value
 from vizopt.errors import Decline, VizoptError
 from vizopt.ir import dtypes
+from vizopt.ir.frozen import FrozenDict, Immutable
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import same_shape
 from vizopt.ops import BroadcastTo, Shape
@@ -29,7 +30,7 @@ _MISSES = -1
 
 
 @dataclass(frozen=True, eq=False)
-class OfParts:
+class OfParts(Immutable):
     """A function whose arguments are named after the parts of a pattern."""
 
     function: Callable[..., Any]
@@ -43,7 +44,7 @@ class OfParts:
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class Case(Immutable):
     """One `before -> after`. The right side is a pattern, a number or a function."""
 
     before: Term | tuple[Term, ...]
@@ -90,6 +91,9 @@ class Case:
         matcher = self.matcher
         roots = [found[slot] for slot in matcher.roots] if isinstance(self.before, tuple) else [found[0]]
         found.setdefault(ROOT, tuple(roots) if isinstance(self.before, tuple) else roots[0])
+        if len(roots) > 1:
+            for operand in (found[name] for name in symbols_of(self.before) if found[name] in roots):
+                decline(f"{operand} is an operand too, so it would depend on itself", operand)
         if self._variables and all(found[name].is_constant for name in self._variables):
             decline("all its operands are constants, so it can be computed now")
         for reason, test in self.conditions.items():
@@ -101,7 +105,7 @@ class Case:
         else:
             proposal = filled(roots[0], self.after) if next(walk(self.after), None) is None else self.after
         edit = proposal if isinstance(proposal, Edit) else Edit(result=proposal)
-        edit.parts = {name: found[name].name for name in matcher.names if type(found[name]) is Value}
+        edit.parts = FrozenDict({name: found[name].name for name in matcher.names if type(found[name]) is Value})
         if isinstance(edit.result, Value) and len(roots) == 1:
             return edit
         results = self._instances(edit.result, found)
@@ -121,9 +125,6 @@ class Case:
             return terms
         memo: dict[Term, Any] = {op: found[slot] for op, slot in self.matcher.ops}
         return [substitute(term, found, memo, partial(self.matcher.built, found)) for term in terms]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Case, (self.before, self.after, self.conditions, self.allow_shared)
 
 
 class Cases(tuple[Case, ...]):

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from vizopt.engine.cases import ROOT, Case, Cases, OfParts
-from vizopt.engine.pattern import kind_sets_of, names_of, symbols_of
+from vizopt.engine.pattern import KindSet, is_op, kind_sets_of, names_of, symbols_of, walk
 from vizopt.engine.rule import ROUNDING, Rule
 from vizopt.engine.source import Location
 from vizopt.errors import VizoptError, WrongType, brief, expect
+from vizopt.ir.frozen import FrozenDict
 from vizopt.ir.tensor import Tensor
 from vizopt.ops import Input
 from vizopt.ops.core.kind import Kind
-from vizopt.ops.core.term import Expr, Port, Term, is_pattern
+from vizopt.ops.core.term import Expr, Port, Starred, Symbol, Term, is_pattern
 
 Condition = Callable[..., object]
 
@@ -42,12 +43,13 @@ def rewrite(
     equations = before.items() if isinstance(before, Mapping) and before and after is None else [(before, after)]
     tests = when if isinstance(when, Mapping) else {} if when is None else {"its condition does not hold": when}
     for test in tests.values():
-        if not callable(test):
+        if not callable(test) or isinstance(test, Term):
             raise WrongType(f"A condition is a function, as in when=lambda x: x.is_float, not {brief(test)}.")
-    conditions = {reason: OfParts(test) for reason, test in tests.items()}
+    conditions = FrozenDict({reason: OfParts(test) for reason, test in tests.items()})
     for left, right in equations:
         _check_pattern(name, left)
         _check_side(name, "right", right)
+        _check_sides_agree(name, left, right)
         _check_names(name, left, [*symbols_of(right), *kind_sets_of(right), *_needed(conditions.values())])
     cases = Cases(Case(left, right, conditions, allow_shared) for left, right in equations)
     return Rule(name, cases.kinds, cases, "", explanation, numerics, aggressive, summary, location=Location.of_caller())
@@ -68,6 +70,9 @@ def rule(
     Given kinds, as in `@rule(ops.Add, ops.Sub)`, the function takes the value of each such node, and returns None
     for "not my pattern". Its docstring reads "before -> after: why".
     """
+    for each in kinds:
+        if isinstance(each, KindSet):
+            raise VizoptError(f"{each} needs its operands to be a pattern, as in @rule({each}(x)).")
     has_patterns = bool(kinds) and all(isinstance(each, Term | tuple) for each in kinds)
     if not has_patterns and not all(type(each) is Kind for each in kinds):
         raise VizoptError(
@@ -88,7 +93,7 @@ def rule(
         for pattern in kinds:
             _check_pattern(name, pattern)
             _check_names(name, pattern, _needed([after]))
-        cases = Cases(Case(pattern, after, {}, allow_shared) for pattern in kinds)
+        cases = Cases(Case(pattern, after, FrozenDict(), allow_shared) for pattern in kinds)
         return Rule(name, cases.kinds, cases, "", doc, **traits, location=Location.of_caller())
 
     return decorate
@@ -117,6 +122,23 @@ def _check_pattern(name: str, pattern: Any) -> None:
         if seen and seen.isdisjoint(symbols_of(root)):
             raise VizoptError(f"The roots of {name!r} must share a symbol, as x @ y and x @ z do. {root} shares none.")
         seen.update(symbols_of(root))
+    for label in (part.label for part in walk(pattern) if is_op(part) and part.label in seen):
+        raise VizoptError(f"The left side of {name!r} has two parts that are named {label!r}.")
+
+
+def _check_sides_agree(name: str, left: Any, right: Any) -> None:
+    results = right if isinstance(right, tuple | list) else [right]
+    if isinstance(left, tuple) and not is_op(right) and len(results) != len(left):
+        raise VizoptError(f"The left side of {name!r} has {len(left)} roots, so its right side needs as many results.")
+    parts = list(walk((left, right)))
+    starred = {part.name for part in parts if isinstance(part, Starred)}
+    for part in parts:
+        if type(part) is Symbol and part.name in starred:
+            raise VizoptError(f"Rule {name!r} has both {part} and *{part}. A symbol is one operand, or else many.")
+    copied = {op.kind.parameters for op in walk(left) if is_op(op) and op.is_open}
+    for op in filter(is_op, walk(right)):
+        if op.is_open and not isinstance(op.kind, KindSet) and op.kind.parameters not in copied:
+            raise VizoptError(f"In rule {name!r}, the `...` of {op} has none on its left side to copy.")
 
 
 def _check_side(name: str, side: str, part: Any) -> None:

@@ -66,7 +66,7 @@ def _returned(function: Callable[..., Any], named: Mapping[str, Term]) -> str:
 
 
 class _AsEquation(ast.NodeTransformer):
-    """Leaves out the note of a proposal, and spells out the named ops."""
+    """Leaves out `ops.` and the note of a proposal, and spells out the named ops."""
 
     def __init__(self, named: Mapping[str, Term]) -> None:
         self.named = named
@@ -80,6 +80,8 @@ class _AsEquation(ast.NodeTransformer):
         return self.generic_visit(call)
 
     def visit_Attribute(self, attribute: ast.Attribute) -> Any:
+        if ast.unparse(attribute.value) in ("ops", "vizopt.ops"):
+            return ast.Name(attribute.attr)
         return attribute if isinstance(attribute.value, ast.Name) else self.generic_visit(attribute)
 
     def visit_Name(self, name: ast.Name) -> Any:

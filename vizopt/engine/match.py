@@ -239,9 +239,9 @@ def _bind_parameters(op: Expr, slot: Slot, found: Found) -> None:
         wanted = value.kind.bind([arg.type for arg in value.args], given)
     except (ShapeError, TypeError):
         decline(f"{value} has other parameters than the pattern has", value)
-    for key, param in wanted.items():
-        if param != value.params.get(key):
-            decline(f"{value} has {key}={value.params.get(key)}, where {param} is needed", value)
+    for key in (*op.params, *wanted):  # the others may only differ because one that the pattern gives does
+        if wanted[key] != value.params.get(key):
+            decline(f"{value} has {key}={value.params.get(key)}, where {wanted[key]} is needed", value)
 
 
 def _require_alike(first: Value, second: Value, free: Any) -> None:

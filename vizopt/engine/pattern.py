@@ -20,6 +20,11 @@ class KindSet(Kind):
     def __call__(self, *args: Any, **params: Any) -> Expr:
         return Expr.pattern(self, args, params)
 
+    def misuse(self, count: int | None, params: Mapping[str, Any]) -> str:
+        """Only a call that suits none of its kinds is wrong."""
+        problems = [kind.misuse(count, dict.fromkeys(kind.parameters) | dict(params)) for kind in self.members]
+        return f"as {self.members[0]}: {problems[0]}" if all(problems) else ""
+
     def __reduce__(self) -> tuple[Any, ...]:
         return KindSet.of, (self.name, self.members)
 
@@ -42,7 +47,9 @@ def symbols(names: str, *, constant: bool = False, kinds: Iterable[Kind] | None 
         made: list[Any] = [Symbol(word, constant) for word in words]
     else:
         members = tuple(kinds) if isinstance(kinds, Iterable) and not isinstance(kinds, Term) else ()
-        if constant or not members or not all(type(member) is Kind for member in members):
+        if constant:
+            raise VizoptError("A symbol stands for either a constant or an op, so give `constant` or `kinds`.")
+        if not members or not all(type(member) is Kind for member in members):
             raise WrongType(f"`kinds` lists ops, as in kinds=[ops.Relu, ops.Exp], not {brief(kinds)}.")
         made = [KindSet.of(word, members) for word in words]
     return made[0] if len(made) == 1 else tuple(made)

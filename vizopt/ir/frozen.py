@@ -1,7 +1,8 @@
-"""A dict that cannot be changed."""
+"""What it takes to never change: a dict that cannot, and copies that need no work."""
 
 from collections.abc import Mapping
-from typing import Any, NoReturn, TypeVar
+from functools import cached_property
+from typing import Any, NoReturn, Self, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -13,7 +14,7 @@ class FrozenDict(dict[K, V]):
     __slots__ = ()
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError("A graph never changes. Copy this with dict(...) to get one that you can edit.")
+        raise TypeError("This never changes. Copy it with dict(...) to get one that you can edit.")
 
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
@@ -24,3 +25,16 @@ class FrozenDict(dict[K, V]):
 def frozen(mapping: Mapping[K, V]) -> Mapping[K, V]:
     """A copy of a dict. Any other mapping is read-only already."""
     return FrozenDict(mapping) if type(mapping) is dict else mapping
+
+
+class Immutable:
+    """Like a string, it is its own deep copy. A pickle leaves out its cached properties, which are worked out anew."""
+
+    __slots__ = ()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        owner = type(self)
+        return {k: v for k, v in vars(self).items() if not isinstance(getattr(owner, k, None), cached_property)}

@@ -42,7 +42,7 @@ def near_misses(rule: Rule, graph: Graph) -> list[tuple[str, Decline]]:
 def _built(terms: Any, example: Example) -> Graph:
     if isinstance(terms, Graph):
         return terms
-    if callable(terms):  # for a graph that takes more than a line, or time to make
+    if callable(terms) and not isinstance(terms, Term):  # for a graph that takes more than a line, or time to make
         return _built(terms(), example)
     terms = terms if isinstance(terms, tuple) else (terms,)
     inputs = {}

@@ -132,13 +132,13 @@ class Kind:
         ]
         return f"{self.name}({', '.join([*operands[: code.co_argcount], *more, *keywords])})"
 
-    def misuse(self, count: int, params: Mapping[str, Any]) -> str:
-        """What is wrong with a call on `count` operands, whatever their types. Empty if nothing is."""
+    def misuse(self, count: int | None, params: Mapping[str, Any]) -> str:
+        """What is wrong with a call on `count` operands (None for any number) of any types. Empty if nothing is."""
         unknown = [key for key in params if key not in self.parameters]
         missing = [key for key in self.parameters if key not in params and key not in self.defaults]
         if unknown and not self.infer.__code__.co_flags & CO_VARKEYWORDS:
             problem = f"it has no parameter {unknown[0]!r}"
-        elif count not in self.arity:
+        elif count is not None and count not in self.arity:
             problem = self._miscount(count)
         elif missing:
             problem = f"it needs the parameter {missing[0]!r}"

@@ -213,7 +213,7 @@ class Expr(Term):
     def pattern(kind: Kind, args: Sequence[Any], params: Mapping[str, Any]) -> Expr:
         expr = Expr(kind, tuple(arg for arg in args if arg is not ...), params, None)
         expr.is_open = len(expr.args) < len(args)
-        count = kind.arity.start if any(isinstance(arg, Starred) for arg in args) else len(expr.args)
+        count = None if any(isinstance(arg, Starred) for arg in args) else len(expr.args)
         if misuse := kind.misuse(count, dict.fromkeys(kind.parameters) | dict(params) if expr.is_open else params):
             raise ShapeError(f"{kind}: {misuse}")
         return expr
@@ -323,6 +323,9 @@ class Symbol(Term):
 
     def __iter__(self) -> Any:
         return iter([Starred(self.name, self.wants_constant)])
+
+    def __call__(self, *_: Any, **__: Any) -> Any:
+        raise WrongType(f'{self} stands for a value. For an op, use symbols("{self}", kinds=[ops.Relu, ops.Exp]).')
 
     def __repr__(self) -> str:
         return self.name
