@@ -12,6 +12,7 @@ import numpy as np
 
 from vizopt.engine.step import Step
 from vizopt.errors import printable
+from vizopt.ir.frozen import frozen
 from vizopt.ir.graph import Graph
 from vizopt.markup import render
 
@@ -55,6 +56,9 @@ class Fault:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     reproducer: Graph | None = None
     """A small graph that shows the fault on `inputs`."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "inputs", frozen(self.inputs))
 
     def __str__(self) -> str:
         if self.index is None:

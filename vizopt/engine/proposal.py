@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from vizopt.errors import Decline
+from vizopt.ir.frozen import FrozenDict
 from vizopt.ops.core.term import Term
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class Edit:
     note: str = ""
     outputs: Mapping[Value, Value] = field(default_factory=dict)
     """Outputs of the graph, and the equal values that should bear their names from now on."""
-    parts: Mapping[str, str] = field(default_factory=dict)
+    parts: Mapping[str, str] = field(default_factory=FrozenDict)
     """The node that each letter of the rule's pattern stands for."""
 
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from vizopt.engine import equations, source
 from vizopt.engine.cases import Case, Cases, OfParts
+from vizopt.engine.pattern import kind_sets_of
 from vizopt.errors import VizoptError, expect
+from vizopt.ir.frozen import Immutable, frozen
 from vizopt.ir.graph import Graph
 from vizopt.ir.types import Type, as_shape, f32
 from vizopt.ops.core.kind import Kind
@@ -37,7 +39,7 @@ class Example:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rule:
+class Rule(Immutable):
     """A named rewrite. Make one with `vizopt.rewrite` or the `vizopt.rule` decorator."""
 
     name: str
@@ -51,7 +53,7 @@ class Rule:
     aggressive: bool = False
     summary: str = ""
     """Names a group of its steps, as in "duplicate {op} merged"."""
-    examples: list[Example] = field(default_factory=list)
+    examples: tuple[Example, ...] = ()
     takes_opaque: bool = False
     """It names no kind, and is also tried at the nodes that vizopt does not understand."""
     location: source.Location | None = None
@@ -106,9 +108,11 @@ class Rule:
         """
         if not callable(before):
             expect(before, Term | tuple | Graph, "An example is a term, a tuple of them, or a graph")
+        for name in kind_sets_of(before):
+            raise VizoptError(f"An example is a graph, so in place of {name} it needs one of its kinds.")
         expect(declines, str | None, "`declines` is part of the reason")
-        types = {k: _typed(v) for k, v in inputs.items()} if isinstance(inputs, Mapping) else _typed(inputs)
-        self.examples.append(Example(before, becomes, declines, types))
+        types = frozen({k: _typed(v) for k, v in inputs.items()}) if isinstance(inputs, Mapping) else _typed(inputs)
+        object.__setattr__(self, "examples", (*self.examples, Example(before, becomes, declines, types)))
 
     def check(self, *, trials: int | None = None, seed: int = 0) -> RuleReport:
         """Searches dtypes, shapes and special values for a counterexample."""
@@ -132,8 +136,11 @@ class Rule:
         return f"{self.numerics}, aggressive" if self.aggressive else self.numerics
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """Like a function, a rule that a module defines is pickled by its name."""
-        for module in (__name__, *(self.location or ())[:1]):
+        """A user's equation is pickled by value. Any other rule is pickled by its name, as a function is."""
+        module = self.location.module if self.location else __name__
+        tests = [test.function for case in self.cases for test in case.conditions.values()]
+        has_lambdas = any("<" in getattr(test, "__qualname__", "") for test in tests)
+        if module.startswith("vizopt.") or has_lambdas or not self.pattern:
             for name, value in vars(sys.modules.get(module, sys)).items():
                 if value is self:
                     return _imported, (module, name)
@@ -158,10 +165,14 @@ def _imported(module: str, name: str) -> Rule:
     return getattr(import_module(module), name)
 
 
+def no_proposal(value: object) -> None:
+    """For a rule that only names steps which something else makes."""
+
+
 PRUNE = Rule(
     "prune",
     (),
-    lambda value: None,  # the engine does the sweep, which is one step however many nodes it deletes
+    no_proposal,  # the engine does the sweep, which is one step however many nodes it deletes
     "unreachable nodes -> nothing",
     "Deletes the nodes from which no path, not even a control edge, leads to an output.",
     EXACT,
@@ -170,7 +181,7 @@ PRUNE = Rule(
 RAISE_OPSET = Rule(
     "raise_opset",
     (),
-    lambda value: None,
+    no_proposal,
     "opset n -> opset m",
     "Respells the model for a newer ONNX opset, as `opset=` asks.",
     EXACT,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from vizopt.engine.history import Entry, History, Snapshot
 from vizopt.engine.rule import Rule
 from vizopt.errors import counted, printable
+from vizopt.ir.frozen import FrozenDict
 from vizopt.ir.graph import Graph
 from vizopt.ir.names import short_name
 from vizopt.ir.node import Node, Ref
@@ -31,7 +32,7 @@ class Step(Shown):
     replaced: Sequence[tuple[Ref, Ref]] = ()
     """The values that the rule claims to be equal, before and after."""
     note: str = ""
-    parts: Mapping[str, str] = field(default_factory=dict)
+    parts: Mapping[str, str] = field(default_factory=FrozenDict)
     """The node that each letter of the rule's pattern stood for."""
 
     @property

@@ -5,11 +5,13 @@ from __future__ import annotations
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from vizopt.ir.frozen import Immutable
+
 if TYPE_CHECKING:
     from vizopt.view.picture import Picture
 
 
-class Shown:
+class Shown(Immutable):
     """Shows itself in a notebook and saves itself as a picture. The drawing code loads on first use."""
 
     __slots__ = ()

@@ -1,6 +1,7 @@
 """Resize, with ONNX's names for the ways to place and to round coordinates."""
 
 from collections.abc import Callable
+from functools import partial
 from math import frexp, isfinite, prod
 from typing import Any
 
@@ -69,7 +70,7 @@ def _scaled(size: Dim, scale: float) -> Dim:
         return dims.floor_div(size * top, bottom)
     if isinstance(size, int):
         return int(np.float32(size) * np.float32(scale))
-    return dims.derived(f"floor({scale:.9g}*({size}))", lambda n: _scaled(n, scale), size, nonnegative=True)
+    return dims.derived(f"floor({scale:.9g}*({size}))", partial(_scaled, scale=scale), size, nonnegative=True)
 
 
 def _places(old: int, new: int, scale: float | None, coordinates: str) -> Array:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from vizopt.engine.driver import paused_gc
 from vizopt.engine.history import History, Snapshot, difference
-from vizopt.engine.rule import Rule
+from vizopt.engine.rule import Rule, no_proposal
 from vizopt.engine.step import Step
 from vizopt.errors import counted, printable
 from vizopt.formats.files import as_graph
@@ -87,7 +87,7 @@ def _diff(before: Graph, other: Graph) -> Diff:
             inputs = tuple(name for name in all_inputs if changes.get(name, history.now.get(name)))
         outputs = _OutputsAt(history.at(len(history.entries) + 1), after)
         position = history.record(changes, (), replace(after, outputs=outputs, inputs=inputs))
-        rule = Rule("difference", (), lambda value: None, title, "One place where the graphs differ.", summary=title)
+        rule = Rule("difference", (), no_proposal, title, "One place where the graphs differ.", summary=title)
         root = next((name for name in reversed(changes) if changes[name] is None), list(changes)[-1])
         note = _note(before, after, list(changes))
         rule = rules.setdefault(title, rule)

@@ -23,6 +23,7 @@ from vizopt.engine.rule import EXACT, PRUNE, RAISE_OPSET, ROUNDING, UNSAFE, Rule
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, expect_count
 from vizopt.ir import dtypes
+from vizopt.ir.frozen import frozen
 from vizopt.ir.graph import Graph
 from vizopt.markup import render
 from vizopt.progress import progress
@@ -198,7 +199,7 @@ class _Search:
             lambda arrays: next(filter(is_as_bad, _judged(judge, Feed(inputs.GIVEN, arrays))), None),
         )
         assert finding.feed is not None
-        return Counterexample(step, finding.feed.arrays, *finding.results, finding.reason)
+        return Counterexample(step, frozen(finding.feed.arrays), *finding.results, finding.reason)
 
 
 def _judged(judge: Judge, feed: Feed) -> Iterator[_Case]:

@@ -50,6 +50,10 @@ class DataFile:
         if self._mapped is not None:
             self._mapped.check()
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy holds the bytes, and needs no file."""
+        return {**vars(self), "_bytes": self.part(0, self.size), "_mapped": None}
+
     def _read(self) -> Array:
         try:
             with self.path.open("rb") as file:

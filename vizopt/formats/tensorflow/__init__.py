@@ -16,9 +16,7 @@ class TensorFlow(Format):
     suffixes = (".pb", ".pbtxt", ".meta")
     starts: ClassVar = {rb"\s*(?:node|meta_graphs|meta_info_def) \{": "looks like TensorFlow's text. Name it *.pbtxt."}
     folder, folder_stem = "SavedModel", "saved_model"
-    options: ClassVar = dict.fromkeys(
-        ["freeze", "signature"], "`freeze` and `signature` are for TensorFlow SavedModels."
-    )
+    options: ClassVar = dict.fromkeys(["freeze", "signature"], _ONLY_FOLDERS)
 
     def owns(self, model: object) -> bool:
         packages = packages_of(model)

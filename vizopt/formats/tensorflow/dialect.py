@@ -1,7 +1,7 @@
 """The TensorFlow dialect: what a node means, and how a term is spelled."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -52,8 +52,11 @@ class TensorFlowDialect(Dialect):
         self.mutable = Mutable(set(), set())
         self.compiled: set[str] = set()
         """The functions that XLA must compile."""
-        self._specialized = lru_cache(maxsize=256)(opaque.specialized)
         self._signatures = {op.name: Signature.of(op) for op in op_defs if not registered(op.name)}
+
+    @cached_property
+    def _specialized(self) -> Callable[..., Graph]:
+        return lru_cache(maxsize=256)(opaque.specialized)
 
     def signature(self, op: str) -> Signature | None:
         return registered(op) or self._signatures.get(op)

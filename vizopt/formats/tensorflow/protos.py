@@ -34,6 +34,7 @@ def _saved_model_class() -> Any:
 
 
 SavedModel = _saved_model_class()
+SavedModel.__module__ = __name__  # where pickle looks for it
 MESSAGES = {message.DESCRIPTOR.name: message for message in (GraphDef, MetaGraphDef, SavedModel)}
 
 _BY_FIELD = {field.name.encode(): kind for kind in MESSAGES.values() for field in kind.DESCRIPTOR.fields}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vizopt import ops
 from vizopt.errors import CannotEvaluate, VizoptError
+from vizopt.ir.frozen import Immutable
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import EMPTY, Node
 from vizopt.ir.tensor import Tensor
@@ -40,7 +41,7 @@ class Written(NamedTuple):
     attrs: Mapping[str, Any] = EMPTY
 
 
-class Dialect:
+class Dialect(Immutable):
     """The neutral dialect, whose ops are the kinds themselves. Each framework subclasses it."""
 
     name = "neutral"
@@ -100,6 +101,10 @@ class Dialect:
 
     def with_opset(self, graph: Graph, opset: int) -> Graph:
         raise VizoptError(f"`opset` is for ONNX models, and {graph.name} is a {self.name} graph.")
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """There is only one of this class itself, and graphs are asked whether theirs is that one."""
+        return "NEUTRAL" if self is NEUTRAL else super().__reduce_ex__(protocol)
 
 
 NEUTRAL = Dialect()
