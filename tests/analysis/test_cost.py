@@ -11,11 +11,11 @@ from vizopt.ir.dims import symbol
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import UNKNOWN, f32
-from vizopt.ops.core.dialect import NEUTRAL
+from vizopt.ops.core.dialect import FRAMEWORK_NEUTRAL
 
 
 def graph_of(*nodes, **fields):
-    return assemble(nodes, {"y": Ref(nodes[-1].name)}, NEUTRAL, **fields)
+    return assemble(nodes, {"y": Ref(nodes[-1].name)}, FRAMEWORK_NEUTRAL, **fields)
 
 
 def fed(name, type):

@@ -12,7 +12,7 @@ import vizopt
 from vizopt import VizoptError, limits
 from vizopt.formats.onnx import storage
 from vizopt.formats.onnx.types import DTYPES
-from vizopt.formats.onnx.weights import Weights
+from vizopt.formats.onnx.weights import WeightStore
 from vizopt.ir import dtypes
 
 X = {"x": floats(2, 64)}
@@ -82,7 +82,7 @@ def test_tensors_of_every_dtype_are_decoded_and_encoded(code, dtype, size):
         tensor = graph["w"].types[0].value
         assert (tensor.dtype, tensor.array.tolist()) == (dtype, array.tolist())
         assert saved(graph, check=False).graph.initializer[0] == proto
-    weights, written = Weights(), TensorProto()
+    weights, written = WeightStore(), TensorProto()
     weights.write(tensor, written)
     assert weights.read(written) == tensor
 

@@ -210,13 +210,13 @@ def test_an_op_is_read_and_written_with_its_meaning(op, arguments, tmp_path):
         return vizopt.placeholder(ref.node, type.shape, type.dtype)
 
     rebuilt = node.kind(*map(term, node.args), **node.params)
-    neutral = vizopt.build(*rebuilt.outputs)
-    runtimes.assert_same(wanted, results(neutral, feed, tmp_path))
+    built = vizopt.build(*rebuilt.outputs)
+    runtimes.assert_same(wanted, results(built, feed, tmp_path))
     rebuilt.like = node
     written = graph.dialect.write(rebuilt)
     is_avoided = (op, arguments.get("padding")) == ("DepthwiseConv2dNative", "EXPLICIT")
     assert written is not None or is_avoided or arguments.get("data_format") == "NCHW"
-    if written is not None and written.op not in translate(neutral, graph.dialect).ops:
+    if written is not None and written.op not in translate(built, graph.dialect).ops:
         numbers = count()
         emitter = Emitter(graph.dialect, lambda expr: expr.label or f"n{next(numbers)}")
         outputs = {"y": emitter.emit(rebuilt.named("y"))}

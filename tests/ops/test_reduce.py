@@ -32,7 +32,7 @@ def test_integers_keep_their_dtype(kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "dtype", "neutral"),
+    ("kind", "dtype", "identity"),
     [
         (ops.ReduceSum, "float32", 0),
         (ops.ReduceProd, "float32", 1),
@@ -44,8 +44,8 @@ def test_integers_keep_their_dtype(kind):
         (ops.ReduceAny, "bool", False),
     ],
 )
-def test_empty_axis(kind, dtype, neutral):
-    agrees(kind, [np.zeros((2, 0), dtype)], np.full(2, neutral, dtype), axes=(1,))
+def test_empty_axis(kind, dtype, identity):
+    agrees(kind, [np.zeros((2, 0), dtype)], np.full(2, identity, dtype), axes=(1,))
 
 
 def test_all_and_any():

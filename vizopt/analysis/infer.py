@@ -17,7 +17,7 @@ from vizopt.ops.core.dialect import Dialect, Reading
 
 
 def resolve(node: Node, types: Sequence[Type], dialect: Dialect) -> Node:
-    """The node with its meaning filled in, given the types of its inputs. An ill-typed node is opaque."""
+    """The node with its kind and types filled in, given the types of its inputs. An ill-typed node is opaque."""
     if node.captures:
         captured = types[len(types) - len(node.captures) :]
         outer = {name: type.with_dims(dims.handed_in) for name, type in zip(node.captures, captured)}

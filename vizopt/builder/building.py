@@ -13,7 +13,7 @@ from vizopt.ir.graph import Graph
 from vizopt.ir.node import Ref
 from vizopt.ir.types import Type, as_shape
 from vizopt.ops import Forward, Identity, Input
-from vizopt.ops.core.dialect import NEUTRAL, Dialect
+from vizopt.ops.core.dialect import FRAMEWORK_NEUTRAL, Dialect
 from vizopt.ops.core.term import Expr, Placed, Term, dtype_name
 
 
@@ -44,12 +44,12 @@ def build(*terms: Term, **outputs: Term) -> Graph:
     if not (named := named | outputs):
         raise VizoptError("A graph needs an output, as in build(y=a + b).")
     names = _Names(named)
-    emitter = Emitter(NEUTRAL, names)
+    emitter = Emitter(FRAMEWORK_NEUTRAL, names)
     for name, term in named.items():
         if emitter.emit(term) != Ref(name):  # an input, or a value that has another name
             emitter.emit(Identity(term).named(name))
     inputs = tuple(name for name, node in emitter.nodes.items() if node.kind is Input)
-    return Graph(emitter.nodes, inputs, {name: Ref(name) for name in named}, NEUTRAL)
+    return Graph(emitter.nodes, inputs, {name: Ref(name) for name in named}, FRAMEWORK_NEUTRAL)
 
 
 class _Names:
@@ -79,7 +79,7 @@ class _Names:
 
 
 def translate(graph: Graph, dialect: Dialect) -> Graph:
-    """A neutral graph in a framework's ops. Inputs and outputs keep their names."""
+    """A graph that was built in Python, in a framework's ops. Inputs and outputs keep their names."""
     names = _Names({})
     names.reserved = set(graph.nodes)
     emitter = Emitter(dialect, names, decomposes=True)

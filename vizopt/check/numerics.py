@@ -32,7 +32,7 @@ MARGIN = 4
 _DIVISOR = {ops.Div: 1, ops.FloorDiv: 1, ops.TruncateDiv: 1, ops.Reciprocal: 0, ops.Rsqrt: 0}
 
 
-class Level(IntEnum):
+class Severity(IntEnum):
     """How far two results are apart."""
 
     SAME = 0
@@ -44,8 +44,8 @@ class Level(IntEnum):
     WRONG = 4
 
 
-class Difference(NamedTuple):
-    level: Level
+class Discrepancy(NamedTuple):
+    level: Severity
     error: float = 0.0
     index: tuple[int, ...] | None = None  # type: ignore[assignment]
     """The worst element."""
@@ -109,18 +109,18 @@ def as_numbers(array: Array) -> Array:
     return array if array.dtype.kind == "c" or array.dtype == np.float32 else array.astype(np.float64)
 
 
-def compare(before: Array, after: Array, sides: Callable[[], tuple[Side, Side]], *, strict: bool) -> Difference:
+def compare(before: Array, after: Array, sides: Callable[[], tuple[Side, Side]], *, strict: bool) -> Discrepancy:
     """For arrays of one dtype and shape. Only if `strict` is the order of a sum told from other rounding."""
     differs = unequal(before, after)
     if not differs.any():
-        return Difference(Level.SAME)
+        return Discrepancy(Severity.SAME)
     if before.dtype == object:
-        return Difference(Level.WRONG, np.inf, worst(before, after, differs))
+        return Discrepancy(Severity.WRONG, np.inf, worst(before, after, differs))
     with np.errstate(all="ignore"):
         return _graded(before, after, differs, *sides(), strict)
 
 
-def _graded(before: Array, after: Array, differs: Array, old: Side, new: Side, strict: bool) -> Difference:
+def _graded(before: Array, after: Array, differs: Array, old: Side, new: Side, strict: bool) -> Discrepancy:
     a, b = as_numbers(before), as_numbers(after)
     error, dtype = relative_error(a, b), dtypes.from_numpy(before.dtype)
     has_sums = any(map(_sums, (*old.nodes, *new.nodes)))
@@ -140,18 +140,18 @@ def _graded(before: Array, after: Array, differs: Array, old: Side, new: Side, s
     if suspect.any():
         wide_a, wide_b = as_numbers(old.again(_run_wide, before)), as_numbers(new.again(_run_wide, after))
         if dtype == "float32" and (lost := suspect & _is_term_lost(a, wide_a, wide_b)).any():
-            return Difference(Level.UNSAFE, error, worst(a, b, lost))
+            return Discrepancy(Severity.UNSAFE, error, worst(a, b, lost))
         spread = noise(old, before, wide_a) + noise(new, after, wide_b)
         suspect &= ~(finite & (spread + epsilon > 0) & (gap <= slack + MARGIN * spread)) & ~np.isinf(spread)
     if suspect.any():
         is_special = not (suspect & finite).any() or _reads_special(old)
         error = np.inf if (suspect & ~finite).any() else error
-        return Difference(Level.UNSAFE if is_special else Level.WRONG, error, worst(a, b, suspect))
+        return Discrepancy(Severity.UNSAFE if is_special else Severity.WRONG, error, worst(a, b, suspect))
     is_reordered = strict and (
         (has_sums and dtype == "float64" and finite[differs].all())
         or not unequal(old.again(_run_without_order, before), new.again(_run_without_order, after)).any()
     )
-    return Difference(Level.REORDERED if is_reordered else Level.ROUNDED, error, worst(a, b, differs))
+    return Discrepancy(Severity.REORDERED if is_reordered else Severity.ROUNDED, error, worst(a, b, differs))
 
 
 def _rounds(node: Node) -> bool:

@@ -24,7 +24,7 @@ from vizopt.ir import dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
 from vizopt.ops.core.budget import SAMPLING
-from vizopt.ops.core.dialect import NEUTRAL
+from vizopt.ops.core.dialect import FRAMEWORK_NEUTRAL
 from vizopt.progress import waiting
 from vizopt.worker import Failure
 
@@ -121,11 +121,11 @@ def _is_huge(node: Node) -> bool:
 
 
 def _in_runtime(a: Graph, b: Graph, feeds: Sequence[Feed], *, is_random: bool) -> Judgement:
-    format = format_of_graph(b if a.dialect is NEUTRAL else a)
-    is_translated = NEUTRAL in (a.dialect, b.dialect)
+    format = format_of_graph(b if a.dialect is FRAMEWORK_NEUTRAL else a)
+    is_translated = FRAMEWORK_NEUTRAL in (a.dialect, b.dialect)
     if is_translated and is_random:
         raise CannotEvaluate("Only numpy draws the same numbers for a graph that was built in Python.")
-    a, b = (in_format(graph, format) if graph.dialect is NEUTRAL else graph for graph in (a, b))
+    a, b = (in_format(graph, format) if graph.dialect is FRAMEWORK_NEUTRAL else graph for graph in (a, b))
     name = " and ".join(dict.fromkeys(format_of_graph(graph).runtime().name for graph in (a, b)))
     return _compared(a, b, feeds, _in_own_runtime, name, may_fail=is_translated)
 

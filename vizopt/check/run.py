@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from vizopt.check.inputs import Given, feeds_for
-from vizopt.check.numerics import Level
+from vizopt.check.numerics import Severity
 from vizopt.check.outputs import compare_outputs
 from vizopt.check.report import IDENTICAL, NOT_CHECKED, ROUNDING, WRONG, Report, Verdict
 from vizopt.check.reproducer import with_reproducer
@@ -33,4 +33,4 @@ def _verdict(step: Step, finding: Finding) -> Verdict:
     if is_wrong(step, finding):
         seen = f" Seen on {finding.feed.style}." if finding.feed and finding.results[0] is not None else ""
         return Verdict(WRONG, finding.error, finding.reason + seen, step)
-    return Verdict(IDENTICAL if finding.level == Level.SAME else ROUNDING, finding.error, finding.reason, step)
+    return Verdict(IDENTICAL if finding.level == Severity.SAME else ROUNDING, finding.error, finding.reason, step)

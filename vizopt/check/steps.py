@@ -11,7 +11,7 @@ import numpy as np
 from vizopt import ops
 from vizopt.check.change import Change, change_of
 from vizopt.check.inputs import GIVEN, ORDINARY, Feed, generate, sized
-from vizopt.check.numerics import Level, Side, compare
+from vizopt.check.numerics import Severity, Side, compare
 from vizopt.check.ordering import Ordering
 from vizopt.check.report import Fault
 from vizopt.check.values import Values, run_safely
@@ -29,7 +29,7 @@ from vizopt.ir.types import Type
 class Finding(NamedTuple):
     """What one set of inputs shows of one step."""
 
-    level: Level | None
+    level: Severity | None
     """None if it shows nothing."""
     error: float = 0.0
     reason: str = ""
@@ -43,12 +43,12 @@ class Finding(NamedTuple):
         return (-1 if self.level is None else self.level), self.error
 
 
-SAME = Finding(Level.SAME)
+SAME = Finding(Severity.SAME)
 
 
-def allowance(step: Step) -> Level:
+def allowance(step: Step) -> Severity:
     """In a run, an unsafe rule is held to the same as a rounding one: a changed result is wrong."""
-    return Level.REORDERED if step.rule.numerics == EXACT else Level.ROUNDED
+    return Severity.REORDERED if step.rule.numerics == EXACT else Severity.ROUNDED
 
 
 def is_wrong(step: Step, finding: Finding) -> bool:
@@ -93,14 +93,14 @@ class Judge:
             afters = _computed(change, values, fresh)
         except _Breaks as error:
             fault = Fault(repr(change.claims[0][0]))
-            return _excused(change, values) or Finding(Level.WRONG, np.inf, f"After it, {error}", fault)
+            return _excused(change, values) or Finding(Severity.WRONG, np.inf, f"After it, {error}", fault)
         except VizoptError as error:
             return Finding(None, reason=str(error))
         findings = [
             self._compared(change, values, claim, *pair) for claim, *pair in zip(change.claims, befores, afters)
         ]
         finding = max(findings, key=lambda each: each.severity, default=SAME)
-        if finding.level != Level.SAME:
+        if finding.level != Severity.SAME:
             finding = _excused(change, values) or finding
         values.snapshot = step.new
         if not all(map(_is_bit_for_bit, befores, afters)):
@@ -116,7 +116,7 @@ class Judge:
             return SAME
         if _type_of(before) != _type_of(after):
             reason = f"{name} was {_type_of(before)} and is {_type_of(after)}."
-            return Finding(Level.WRONG, np.inf, reason, Fault(name), None, (before, after))
+            return Finding(Severity.WRONG, np.inf, reason, Fault(name), None, (before, after))
         if isinstance(before, tuple):
             members = (self._compared(change, values, claim, *pair) for pair in zip(before, after))
             return max(members, key=lambda each: each.severity, default=SAME)
@@ -129,9 +129,9 @@ class Judge:
 
         level, error, index = compare(before, after, sides, strict=self.strict or step.rule.numerics == EXACT)
         if index is None or (level <= allowance(step) and not self.strict):
-            return Finding(level, error, "Only the order of a sum differs." if level == Level.REORDERED else "")
+            return Finding(level, error, "Only the order of a sum differs." if level == Severity.REORDERED else "")
         fault = Fault(name, index, before.item(index), after.item(index))
-        remark = ", though the rule is declared exact" if level == Level.ROUNDED and level > allowance(step) else ""
+        remark = ", though the rule is declared exact" if level == Severity.ROUNDED and level > allowance(step) else ""
         return Finding(level, error, f"{fault}{remark}.", fault, None, (before, after))
 
 
@@ -198,9 +198,9 @@ def _structural(step: Step, ordering: Ordering) -> Finding | None:
         graph = step.old.graph()
         needed = reachable(graph.nodes, graph.roots)
         if name := next((name for name in step.removed if name in needed), None):
-            return Finding(Level.WRONG, np.inf, f"It deletes {name}, which an output needs.", Fault(name))
+            return Finding(Severity.WRONG, np.inf, f"It deletes {name}, which an output needs.", Fault(name))
     elif lost := ordering.lost(step):
-        return Finding(Level.WRONG, np.inf, f"{lost[0]} no longer waits for {lost[1]}.", Fault(lost[0]))
+        return Finding(Severity.WRONG, np.inf, f"{lost[0]} no longer waits for {lost[1]}.", Fault(lost[0]))
     return None
 
 

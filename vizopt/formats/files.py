@@ -15,7 +15,7 @@ from vizopt.errors import VizoptError, as_path, concerning, expect, printable
 from vizopt.formats.format import Format
 from vizopt.formats.recognition import BY_SUFFIX, FORMATS, OF_FOLDERS, format_of_file, format_of_graph, format_of_object
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
-from vizopt.ops.core.dialect import NEUTRAL
+from vizopt.ops.core.dialect import FRAMEWORK_NEUTRAL
 from vizopt.ops.core.term import Term
 from vizopt.progress import waiting
 
@@ -70,7 +70,7 @@ def save(graph: Graph, path: str | PathLike[str], *, external_data: bool = False
 
 def format_to_save(graph: Graph, path: Path, *, external_data: bool = False) -> Format:
     """Raises VizoptError if this graph cannot be saved under such a name."""
-    suffix, own = path.suffix.lower(), None if graph.dialect is NEUTRAL else format_of_graph(graph)
+    suffix, own = path.suffix.lower(), None if graph.dialect is FRAMEWORK_NEUTRAL else format_of_graph(graph)
     expect(external_data, bool, "`external_data` is True or False")
     with concerning(path, "cannot be written"):
         format = BY_SUFFIX.get(suffix) or (OF_FOLDERS if path.is_dir() or not suffix else None)
@@ -91,7 +91,7 @@ def format_to_save(graph: Graph, path: Path, *, external_data: bool = False) -> 
 
 def in_format(graph: Graph, format: Format) -> Graph:
     """The graph in that format's dialect."""
-    if graph.dialect is NEUTRAL:
+    if graph.dialect is FRAMEWORK_NEUTRAL:
         return translate(graph, format.installed().dialect())
     if (own := format_of_graph(graph)) is not format:
         raise VizoptError(

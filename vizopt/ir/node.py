@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 EMPTY: Mapping[str, Any] = FrozenDict()
 _WIRING = attrgetter("name", "op", "inputs", "controls")
-_MEANING = attrgetter("kind", "operands", "params", "types", "bodies")
+_INFERRED = attrgetter("kind", "operands", "params", "types", "bodies")
 CONTROL = -1
 """The port of a control edge, which orders two nodes and carries no value."""
 
@@ -92,7 +92,7 @@ class Node(NamedTuple):
 
     def is_read_like(self, other: Node) -> bool:
         """Has inference found the same of both?"""
-        return _MEANING(self) == _MEANING(other)
+        return _INFERRED(self) == _INFERRED(other)
 
     def __repr__(self) -> str:
         parts = [repr(ref) for ref in self.inputs]

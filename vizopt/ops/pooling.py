@@ -77,9 +77,9 @@ def _(x: Array, **params: Any) -> str | None:
     return "runtimes start from the lowest finite number, or from minus infinity" if is_bottomless else nan_in(x)
 
 
-def _fold(combine: np.ufunc, image: Array, moves: list[Slide], neutral: Any, ceil_mode: bool) -> Array:
+def _fold(combine: np.ufunc, image: Array, moves: list[Slide], identity: Any, ceil_mode: bool) -> Array:
     """Combines the cells of each window, one spatial axis at a time."""
-    result = windows.patches(image, moves, neutral, ceil_mode)
+    result = windows.patches(image, moves, identity, ceil_mode)
     for _ in moves:
         first, *others = np.moveaxis(result, 2, 0)
         result = first.copy()

@@ -19,7 +19,7 @@ from vizopt.rules.movement import (
 )  # fmt: skip
 
 PASSES = (
-    Pass("canonicalize", (forwarding.canonicalize_identity,), "Respells ops in the neutral dialect."),
+    Pass("canonicalize", (forwarding.canonicalize_identity,), "Respells ops in the framework-neutral dialect."),
     Pass("dependencies", dependencies.RULES, "Removes control edges that order nothing.", orders_only=True),
     Pass("cleanup", forwarding.RULES, "Removes ops that only hand their operand on."),
     Pass("constants", folding.RULES, "Computes what does not depend on the inputs.", ops_only=True),

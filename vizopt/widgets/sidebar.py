@@ -23,7 +23,7 @@ FLAGS = {
 }
 
 
-class Row(NamedTuple):
+class ToggleRow(NamedTuple):
     name: str
     """Of a pass, a rule, a site or a flag."""
     is_on: bool
@@ -63,7 +63,7 @@ class Sidebar:
         for box in old.values():
             box.close()
 
-    def _checkbox(self, row: Row) -> w.Checkbox:
+    def _checkbox(self, row: ToggleRow) -> w.Checkbox:
         looks = {"description": row.html, "description_allow_html": True, "tooltip": row.tooltip, "indent": False}
         box = w.Checkbox(row.is_on, **looks, **self._shared)
         box.observe(lambda change: self._ticked(row.name, change.new), "value")
@@ -73,7 +73,7 @@ class Sidebar:
         if not self._is_updating:
             self._send({"do": "toggle", "name": name, "on": on})
 
-    def _rows(self, survey: Survey, toggles: Toggles, shows_idle: bool) -> Iterator[Row]:
+    def _rows(self, survey: Survey, toggles: Toggles, shows_idle: bool) -> Iterator[ToggleRow]:
         pipeline, named, offers = toggles.pipeline, toggles.mentioned, survey.offers
         fired, colours = Counter(step.rule for step in survey.run.steps), slides.colours(survey.run)
         self._active |= {*fired, *(rule for rule in offers if rule.numerics != UNSAFE)}
@@ -85,22 +85,22 @@ class Sidebar:
             is_alone = [rule.name for rule in each.rules] == [each.name]
             count = sum(fired[rule] for rule in each.rules), offers[each.rules[0]] if is_alone else 0
             label = render("explorer.label", "vz-pass", each.name, *count, colour=colours[each.name])
-            yield Row(each.name, not pipeline.enabled.isdisjoint(each.rules), label, each.description)
+            yield ToggleRow(each.name, not pipeline.enabled.isdisjoint(each.rules), label, each.description)
             for rule in rules:
                 if not is_alone:
                     yield _rule_row(rule, rule in pipeline.enabled, fired[rule], offers[rule])
                 for site in sorted(pipeline.skipped_sites):
                     if site.startswith(f"{rule.name}@"):
                         label = render("explorer.label", "vz-site", f"at {short_name(site.partition('@')[2])}")
-                        yield Row(site, False, label, f"Turn on {site} again")
+                        yield ToggleRow(site, False, label, f"Turn on {site} again")
         for flag, (text, tooltip) in FLAGS.items():
             is_on = toggles.is_on(flag)
             if shows_idle or is_on or flag in self._boxes:
-                yield Row(flag, is_on, render("explorer.label", "vz-flag", text), tooltip)
+                yield ToggleRow(flag, is_on, render("explorer.label", "vz-flag", text), tooltip)
 
 
-def _rule_row(rule: Rule, is_on: bool, fired: int, offered: int) -> Row:
+def _rule_row(rule: Rule, is_on: bool, fired: int, offered: int) -> ToggleRow:
     warnings = [badge for badge in badges(rule) if badge != "rounding"]
     css = "vz-of-pass" if fired or offered else "vz-of-pass vz-idle"
     label = render("explorer.label", css, rule.name, fired, offered, badges=warnings)
-    return Row(rule.name, is_on, label, f"{rule.equation}\n{rule.explanation} ({rule.numerics})")
+    return ToggleRow(rule.name, is_on, label, f"{rule.equation}\n{rule.explanation} ({rule.numerics})")

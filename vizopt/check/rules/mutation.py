@@ -19,13 +19,13 @@ from vizopt.ir.node import Node, Ref
 from vizopt.ir.order import reachable
 from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import Shape, Type
-from vizopt.ops.core.dialect import NEUTRAL
+from vizopt.ops.core.dialect import FRAMEWORK_NEUTRAL
 
 Changes = Mapping[str, Node]
 
 
 def is_editable(graph: Graph) -> bool:
-    return graph.dialect is NEUTRAL and all(node.kind.run or node.kind is ops.Input for node in graph)
+    return graph.dialect is FRAMEWORK_NEUTRAL and all(node.kind.run or node.kind is ops.Input for node in graph)
 
 
 def edited(graph: Graph, changes: Changes, outputs: Mapping[str, Ref] | None = None) -> Graph | None:
@@ -33,7 +33,7 @@ def edited(graph: Graph, changes: Changes, outputs: Mapping[str, Ref] | None = N
     nodes, outputs = {**graph.nodes, **changes}, outputs or graph.outputs
     needed = reachable(nodes, [ref.node for ref in outputs.values()])
     try:
-        nodes = infer((node for name, node in nodes.items() if name in needed), NEUTRAL)
+        nodes = infer((node for name, node in nodes.items() if name in needed), FRAMEWORK_NEUTRAL)
     except INVALID:
         return None
     refs = [*outputs.values(), *(ref for node in nodes.values() for ref in node.inputs)]

@@ -13,7 +13,7 @@ from vizopt import ops
 from vizopt.builder.building import build
 from vizopt.check import inputs
 from vizopt.check.inputs import Feed
-from vizopt.check.numerics import Level
+from vizopt.check.numerics import Severity
 from vizopt.check.rules.generation import INVALID, random_term
 from vizopt.check.rules.instances import instance
 from vizopt.check.rules.mutation import mutated
@@ -37,8 +37,8 @@ MAX_STEPS = 4
 PLAIN_GRAPHS = 20
 """So many come first without constants or variations, since they make the clearest counterexamples."""
 
-_PROMISES = {EXACT: Level.REORDERED, ROUNDING: Level.ROUNDED, UNSAFE: Level.UNSAFE}
-_CLASSES = dict(zip(Level, (EXACT, EXACT, ROUNDING, UNSAFE, "wrong")))
+_PROMISES = {EXACT: Severity.REORDERED, ROUNDING: Severity.ROUNDED, UNSAFE: Severity.UNSAFE}
+_CLASSES = dict(zip(Severity, (EXACT, EXACT, ROUNDING, UNSAFE, "wrong")))
 _EVERYDAY = (inputs.ORDINARY, inputs.WHOLE, inputs.POSITIVE, inputs.SPREAD)
 _SPECIAL = (inputs.NAN, inputs.ZEROS, inputs.INFINITE, inputs.ONES, inputs.ROWS)
 
@@ -123,8 +123,8 @@ class _Case(NamedTuple):
     finding: Finding
 
     @property
-    def level(self) -> Level:
-        return self.finding.level or Level.SAME
+    def level(self) -> Severity:
+        return self.finding.level or Severity.SAME
 
     @property
     def is_on_integers(self) -> bool:
@@ -218,7 +218,7 @@ def check_rule(rule: Rule, *, trials: int | None = None, seed: int = 0) -> RuleR
             if graph is not None:
                 search.attempt(graph, rng)
             advance()
-            is_refuted = False in search.worst and search.worst[False].level == Level.WRONG
+            is_refuted = False in search.worst and search.worst[False].level == Severity.WRONG
             if is_refuted or search.trials >= wanted or tried > max(PATIENCE, 4 * wanted):
                 break
     return _report(search)
@@ -267,10 +267,10 @@ def _report(search: _Search) -> RuleReport:
         return RuleReport(rule, False, None, 0, None, tuple(notes))
     main = search.worst.get(False) or search.worst[True]
     on_integers = search.worst.get(True, main)
-    shown = main if main.level > min(_PROMISES[rule.numerics], Level.ROUNDED) else None
-    if main.level == Level.UNSAFE:
+    shown = main if main.level > min(_PROMISES[rule.numerics], Severity.ROUNDED) else None
+    if main.level == Severity.UNSAFE:
         notes.append("It fails only for special values: NaN, infinity, or where a small term is lost.")
-    if on_integers is not main and on_integers.level > Level.ROUNDED and main.level < Level.WRONG:
+    if on_integers is not main and on_integers.level > Severity.ROUNDED and main.level < Severity.WRONG:
         only = "also fails for integers" if shown else "fails for integers only"
         notes.append(f"It {only}. Let it require that its operands are floats.")
         shown = shown or on_integers

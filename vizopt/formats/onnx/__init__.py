@@ -48,7 +48,7 @@ class Onnx(Format):
 
         opset = schemas.DEFAULT_OPSET if opset is None else opset
         schemas.check_opset(opset)
-        return dialect.OnnxDialect({"": opset}, weights.Weights(), reader.read_function)
+        return dialect.OnnxDialect({"": opset}, weights.WeightStore(), reader.read_function)
 
     def runtime(self) -> Runtime:
         from vizopt.formats.onnx.runtime.session import OnnxRuntime

@@ -19,7 +19,7 @@ from vizopt.formats.onnx.records import has_references
 from vizopt.formats.onnx.runtime import abilities, faults, refusals, shapes
 from vizopt.formats.onnx.spellings import FORMS
 from vizopt.formats.onnx.types import CODES
-from vizopt.formats.onnx.weights import Weights
+from vizopt.formats.onnx.weights import WeightStore
 from vizopt.formats.spelling import Spellings, Unspellable
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import EMPTY, Node
@@ -47,7 +47,7 @@ class OnnxDialect(Dialect):
 
     opsets: Mapping[str, int]
     """By domain. The standard one is ""."""
-    weights: Weights
+    weights: WeightStore
     read_function: Callable[..., Graph]
     functions: dict[str, Graph] = field(default_factory=dict)
     """As they were loaded. Rewriting one does not change what it computes."""

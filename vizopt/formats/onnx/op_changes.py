@@ -23,7 +23,7 @@ class Obstacle(Exception):
 
 
 @dataclass
-class Edit:
+class Respelling:
     """One node, which a change alters in place, and the nodes that it puts around it."""
 
     proto: NodeProto
@@ -82,7 +82,7 @@ class Edit:
             self.proto.input.append(self.constant(name, values))
 
 
-Change = Callable[[Edit], object]
+Change = Callable[[Respelling], object]
 CHANGES: dict[tuple[str, int], Change] = {}
 """By the op and the opset that it is raised to."""
 
@@ -91,7 +91,7 @@ def _at(opset: int, names: str) -> Callable[[Change], None]:
     return lambda change: CHANGES.update({(op, opset): change for op in names.split()})
 
 
-def _renamed(edit: Edit, attribute: str, **names: str) -> None:
+def _renamed(edit: Respelling, attribute: str, **names: str) -> None:
     if (new := names.get(edit.get(attribute, b"").decode(errors="replace"))) is not None:
         edit.set(**{attribute: new})
 
@@ -123,7 +123,7 @@ def _whole(number: float) -> int:
     return int(number)
 
 
-def _align(edit: Edit, axis: int) -> None:
+def _align(edit: Respelling, axis: int) -> None:
     """Makes the second input, which starts at `axis` of the first, end at its last axis as numpy expects."""
     a, b = edit.types[:2]
     if b.shape is not None and all(size == 1 for size in b.shape):
@@ -135,33 +135,33 @@ def _align(edit: Edit, axis: int) -> None:
 
 
 @_at(7, "Add And Div Equal Greater Less Mul Or Pow Sub Xor")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     broadcasts, axis = edit.take("broadcast"), edit.take("axis")
     if broadcasts and axis is not None:
         _align(edit, axis)
 
 
 @_at(7, "PRelu")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     """A vector held one slope for each channel."""
     if edit.types[1].rank in (1, None):
         _align(edit, 1)
 
 
 @_at(7, "Upsample")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     edit.set(scales=[1.0, 1.0, edit.take("height_scale"), edit.take("width_scale")])
     _renamed(edit, "mode", bilinear="linear")
 
 
 @_at(9, "BatchNormalization")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     if not edit.take("spatial", 1) and edit.types[1].rank != 1:
         raise Obstacle("has statistics for each place (spatial=0), which a later BatchNormalization lacks")
 
 
 @_at(9, "Scan")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     """Every input and output had a batch axis in front. An outer Scan now walks along that."""
     proto = edit.proto
     if proto.input[0]:
@@ -180,7 +180,7 @@ def _(edit: Edit) -> None:
     edit.set(body=helper.make_graph([inner], edit.name("batch"), inputs, outputs), num_scan_inputs=len(inputs))
 
 
-def _without_mask(edit: Edit) -> None:
+def _without_mask(edit: Respelling) -> None:
     """The mask became a bool in opset 10. onnxruntime leaves it false until opset 12, and true from there."""
     if edit.node.ports > 1:
         raise Obstacle("is a Dropout whose mask is read, and the mask would change")
@@ -191,13 +191,13 @@ _at(10, "Dropout")(_without_mask)
 
 
 @_at(10, "Slice")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     edit.proto.input.extend([edit.constant(name, edit.take(name)) for name in ("starts", "ends")])
     edit.to_input("axes")
 
 
 @_at(11, "Clip")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     """A missing bound was the largest float32, and is now the largest number of the input's dtype."""
     largest = float(np.finfo(np.float32).max)
     for name, default in (("min", -largest), ("max", largest)):
@@ -209,14 +209,14 @@ def _(edit: Edit) -> None:
 
 
 @_at(11, "Pad")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     edit.proto.input.append(edit.constant("pads", edit.take("pads")))
     if (value := edit.take("value")) and edit.get("mode", b"constant") == b"constant":
         edit.proto.input.append(edit.like_data("value", value))
 
 
 @_at(11, "Resize")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     """A place was rounded up on an axis that shrinks, and down on one that grows."""
     edit.proto.input.insert(1, edit.constant("roi", [], "float32") if edit.target < 13 else "")
     edit.set(coordinate_transformation_mode="asymmetric")
@@ -232,14 +232,14 @@ def _(edit: Edit) -> None:
 
 
 @_at(12, "Dropout")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     _without_mask(edit)
     if (ratio := edit.take("ratio")) is not None:
         edit.proto.input.append(edit.constant("ratio", ratio, "float32"))
 
 
 @_at(13, "Resize")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     if edit.get("coordinate_transformation_mode") == b"tf_half_pixel_for_nn":
         raise Obstacle("has the mode tf_half_pixel_for_nn, which a later Resize lacks")
     if len(edit.proto.input) > 3 and edit.proto.input[3] and edit.types[2].shape == (0,):
@@ -247,7 +247,7 @@ def _(edit: Edit) -> None:
 
 
 @_at(13, "Hardmax LogSoftmax Softmax")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     """It spanned `axis` and every axis after it."""
     proto, axis, shape = edit.proto, edit.get("axis", 1), edit.types[0].shape
     if axis == -1 or (shape is not None and all(size == 1 for size in shape[axis:][1:])):
@@ -267,27 +267,27 @@ def _(edit: Edit) -> None:
 
 
 @_at(14, "BatchNormalization")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     if len(edit.proto.output) > 1:
         raise Obstacle("is a BatchNormalization in training, whose outputs change")
 
 
 @_at(18, "Split")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     if not any(edit.proto.input[1:]):
         del edit.proto.input[1:]
         edit.set(num_outputs=len(edit.proto.output))
 
 
 @_at(20, "DFT")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     if len(edit.proto.input) == 1:
         edit.proto.input.append("")
     edit.proto.input.append(edit.constant("axis", edit.take("axis", 1)))
 
 
 @_at(21, "GroupNormalization")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     """The scale and the bias were for each group, and are now for each channel."""
     proto = edit.proto
     channels = edit.compute("Shape", proto.input[0], start=1, end=2)
@@ -301,6 +301,6 @@ def _(edit: Edit) -> None:
 
 
 @_at(25, "Attention")
-def _(edit: Edit) -> None:
+def _(edit: Respelling) -> None:
     if any(edit.proto.output[3:]):  # from here on onnxruntime runs the function body, which masks them otherwise
         raise Obstacle("is an Attention whose scores are an output, and those would change")

@@ -18,7 +18,7 @@ from vizopt.formats.onnx import schemas, storage
 from vizopt.formats.onnx.dialect import OnnxDialect
 from vizopt.formats.onnx.records import (
     GraphRecord,
-    Origin,
+    NodeRecord,
     Reference,
     domain_of,
     nested_nodes,
@@ -28,7 +28,7 @@ from vizopt.formats.onnx.records import (
     unused,
 )
 from vizopt.formats.onnx.types import DTYPES, read_type
-from vizopt.formats.onnx.weights import Weights, lighten, read_text
+from vizopt.formats.onnx.weights import WeightStore, lighten, read_text
 from vizopt.ir import dims
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import ABSENT, EMPTY, Node, Ref
@@ -42,14 +42,14 @@ _SIDE_OUTPUTS = {"Dropout", "LayerNormalization", "MaxPool"}
 def load(source: Path | ModelProto) -> Graph:
     """Reads an .onnx or .onnxtxt file, or a message, which is copied."""
     if isinstance(source, ModelProto):
-        model, weights = ModelProto(), Weights()
+        model, weights = ModelProto(), WeightStore()
         model.CopyFrom(source)
     else:
-        model, weights = storage.read_file(source), Weights(source.absolute())
+        model, weights = storage.read_file(source), WeightStore(source.absolute())
     return read_model(lighten(model, weights), weights)
 
 
-def read_model(model: ModelProto, weights: Weights) -> Graph:
+def read_model(model: ModelProto, weights: WeightStore) -> Graph:
     """The graph keeps `model`, so nothing else may change it."""
     if not model.HasField("graph"):
         raise VizoptError("It holds no graph, so it is truncated or not ONNX. If it is TensorFlow's, name it *.pb.")
@@ -227,7 +227,7 @@ class _Reader:
             raise VizoptError("An input or initializer has no name.")
         name = self._claim(value)
         self._define(value, Ref(name))
-        self.nodes[name] = Node(name, op, attrs=attrs, source=Origin(proto, self.declared))
+        self.nodes[name] = Node(name, op, attrs=attrs, source=NodeRecord(proto, self.declared))
         return name
 
     def _read_sources(self) -> list[str]:
@@ -285,7 +285,7 @@ class _Reader:
                 attrs[attribute.name] = self._read_attribute(attribute, name)
         _check_text(proto.op_type, proto.domain, *attrs, *bodies)
         calls = (op,) if op in self.dialect.functions else ()
-        source = Origin(proto, self.declared)
+        source = NodeRecord(proto, self.declared)
         captures: tuple[str, ...] = ()
         if bodies:
             captures = tuple({n.name: None for body in bodies.values() for n in body if n.kind is Capture})

@@ -13,7 +13,7 @@ _HOLD_MESSAGES = {code for name, code in AttributeProto.AttributeType.items() if
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Origin:
+class NodeRecord:
     """A node's `source`."""
 
     proto: Any

@@ -11,7 +11,7 @@ from vizopt.errors import VizoptError
 from vizopt.formats.atomic import destination, replacing, replacing_all
 from vizopt.formats.onnx.external import data_name
 from vizopt.formats.onnx.records import tensors_in
-from vizopt.formats.onnx.weights import LARGE, Weights, is_stub, stored_size
+from vizopt.formats.onnx.weights import LARGE, WeightStore, is_stub, stored_size
 from vizopt.formats.text import model_text, read_model_file
 
 TEXT_SUFFIX = ".onnxtxt"
@@ -47,7 +47,7 @@ def _message(error: Exception) -> str:
     return " ".join(line if len(line) <= 160 else f"{line[:160]}…" for line in lines[:5])
 
 
-def write_file(model: ModelProto, weights: Weights, path: Path, *, external_data: bool = False) -> None:
+def write_file(model: ModelProto, weights: WeightStore, path: Path, *, external_data: bool = False) -> None:
     """Uses up `model`. A tensor whose values are not at hand stays as it came."""
     if path.suffix.lower() == TEXT_SUFFIX:
         text = _as_text(ModelProto.FromString(as_bytes(model, weights)))
@@ -74,7 +74,7 @@ def write_file(model: ModelProto, weights: Weights, path: Path, *, external_data
         weights.check_files()
 
 
-def as_bytes(model: ModelProto, weights: Weights) -> bytes:
+def as_bytes(model: ModelProto, weights: WeightStore) -> bytes:
     """Uses up `model`. The result stands alone."""
     weights.require_values(model)
     found = list(filter(is_stub, tensors_in(model)))
@@ -107,7 +107,7 @@ def _write(pieces: Iterable[Any], file: BinaryIO) -> None:
             file.write(memoryview(piece)[start : start + _CHUNK])
 
 
-def _take_bytes(stub: TensorProto, weights: Weights) -> Any:
+def _take_bytes(stub: TensorProto, weights: WeightStore) -> Any:
     data = weights.bytes_of(stub)
     stub.ClearField("external_data")
     if stub.data_location == TensorProto.EXTERNAL:
@@ -115,7 +115,7 @@ def _take_bytes(stub: TensorProto, weights: Weights) -> Any:
     return data.data
 
 
-def _write_external(found: Iterable[TensorProto], weights: Weights, file: BinaryIO, location: str) -> None:
+def _write_external(found: Iterable[TensorProto], weights: WeightStore, file: BinaryIO, location: str) -> None:
     for stub in found:
         data = _take_bytes(stub, weights)
         if len(data) < LARGE:
@@ -128,7 +128,7 @@ def _write_external(found: Iterable[TensorProto], weights: Weights, file: Binary
         _write([data], file)
 
 
-def _pieces(model: ModelProto, found: list[TensorProto], weights: Weights) -> Iterator[Any]:
+def _pieces(model: ModelProto, found: list[TensorProto], weights: WeightStore) -> Iterator[Any]:
     """The serialized model, without copying its initializers: a message's fields may come in any order."""
     initializers = []
     for proto in model.graph.initializer:

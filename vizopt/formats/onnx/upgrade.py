@@ -12,7 +12,7 @@ from onnx import GraphProto, ModelProto, NodeProto, checker, inliner
 from vizopt.errors import VizoptError
 from vizopt.formats.onnx import schemas
 from vizopt.formats.onnx.functions import specialized
-from vizopt.formats.onnx.op_changes import CHANGES, Edit, Obstacle
+from vizopt.formats.onnx.op_changes import CHANGES, Obstacle, Respelling
 from vizopt.formats.onnx.reader import read_model
 from vizopt.formats.onnx.records import domain_of, nested_nodes, op_name, subgraphs, unused
 from vizopt.formats.onnx.runtime import abilities, quantized_moves
@@ -147,7 +147,7 @@ class _Raiser:
         proto = node.source.proto
         if domain_of(proto):
             return [proto]
-        protos = self._respelled(Edit(proto, node, types, holder, self.target, self.fresh), self.current)
+        protos = self._respelled(Respelling(proto, node, types, holder, self.target, self.fresh), self.current)
         if schemas.version(proto.op_type, self.target) != schemas.version(node.op, self.current):
             self._check_form(node)
         elif schemas.schema(node.op, self.current) is None and self.target >= 10 > self.current:
@@ -155,7 +155,7 @@ class _Raiser:
         self._check_kernel(node, types)
         return protos
 
-    def _respelled(self, edit: Edit, current: int) -> list[NodeProto]:
+    def _respelled(self, edit: Respelling, current: int) -> list[NodeProto]:
         """The node and those that it needs, each taken through every later version of its op."""
         before: list[NodeProto] = []
         after: list[NodeProto] = []

@@ -1,7 +1,7 @@
 """Tensors and where their bytes live.
 
 Protobuf copies `raw_data` at every access and cannot hold 2 GB. So a large TensorProto is only a stub here, and
-its bytes are in a `Weights`: mapped from an external file, or set aside in memory.
+its bytes are in a `WeightStore`: mapped from an external file, or set aside in memory.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,7 @@ _PACKED_BITS = {
 
 
 @dataclass(frozen=True)
-class Weights:
+class WeightStore:
     """The bytes behind one model's stubs."""
 
     path: Path | None = None
@@ -41,7 +41,7 @@ class Weights:
     files: dict[str, DataFile | str] = field(default_factory=dict)
     """By location: the file as it was at loading, or why it is not at hand."""
 
-    def fork(self) -> "Weights":
+    def fork(self) -> "WeightStore":
         """The same bytes, in a store to which more can be added."""
         return replace(self, aside=dict(self.aside))
 
@@ -155,7 +155,7 @@ def is_stub(proto: TensorProto) -> bool:
     return proto.data_location == TensorProto.EXTERNAL or any(e.key == _ASIDE for e in proto.external_data)
 
 
-def lighten(model: ModelProto, weights: Weights) -> ModelProto:
+def lighten(model: ModelProto, weights: WeightStore) -> ModelProto:
     """Moves the large initializers out of `model`. Gives a copy, since only a new message frees the memory."""
     for proto in model.graph.initializer:
         if prod(proto.dims) >= LARGE and not is_stub(proto) and (data := proto.raw_data):

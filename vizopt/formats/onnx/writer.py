@@ -13,7 +13,7 @@ from vizopt.formats.onnx import schemas, storage
 from vizopt.formats.onnx.naming import Names, results
 from vizopt.formats.onnx.records import GraphRecord, domain_of, graphs_in, subgraphs
 from vizopt.formats.onnx.types import read_type, write_type
-from vizopt.formats.onnx.weights import Weights
+from vizopt.formats.onnx.weights import WeightStore
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.order import reachable
@@ -23,7 +23,7 @@ from vizopt.ir.types import Type
 _REBUILT = {"node", "initializer", "sparse_initializer", "input", "output", "value_info", "graph", "functions"}
 
 
-def write_model(graph: Graph) -> tuple[ModelProto, Weights]:
+def write_model(graph: Graph) -> tuple[ModelProto, WeightStore]:
     """The model, and the bytes behind its stubs."""
     dialect = cast(Any, graph.dialect)
     model = ModelProto()
@@ -85,7 +85,7 @@ def _import_domains(holder: Any, used: Iterable[str], opsets: Mapping[str, int])
 class _Writer:
     """Writes a model's graph or one function, with the subgraphs in it."""
 
-    weights: Weights
+    weights: WeightStore
     ir_version: int
     domains: set[str] = field(default_factory=set)
     is_as_loaded: bool = True

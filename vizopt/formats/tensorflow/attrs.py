@@ -24,7 +24,7 @@ class Dims:
 
 
 @dataclass(frozen=True)
-class Encoded:
+class RawAttr:
     """An AttrValue with no Python value of its own: a function (then `function` is its name), or a rarity."""
 
     data: bytes
@@ -103,11 +103,11 @@ def decode(value: Any, content: bytes | None = None) -> Any:
         lists = value.list.ListFields()
         if all(listed.name in _DECODERS for listed, _ in lists):
             return tuple([_DECODERS[listed.name](item) for listed, items in lists for item in items])
-    return Encoded(value.SerializeToString(deterministic=True), value.func.name)
+    return RawAttr(value.SerializeToString(deterministic=True), value.func.name)
 
 
 def encode(value: Any, proto: Any) -> None:
-    if isinstance(value, Encoded):
+    if isinstance(value, RawAttr):
         proto.MergeFromString(value.data)
     elif isinstance(value, Tensor):
         tensors.write_tensor(value, proto.tensor)

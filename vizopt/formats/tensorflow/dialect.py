@@ -11,7 +11,7 @@ from vizopt.errors import ShapeError
 from vizopt.formats.spelling import Unspellable
 from vizopt.formats.tensorflow import opaque
 from vizopt.formats.tensorflow.aliasing import Mutable, late_reader
-from vizopt.formats.tensorflow.attrs import Dims, DType, Encoded
+from vizopt.formats.tensorflow.attrs import Dims, DType, RawAttr
 from vizopt.formats.tensorflow.runtime import abilities, faults
 from vizopt.formats.tensorflow.signatures import Signature, registered
 from vizopt.formats.tensorflow.spellings import TABLE, WITHOUT_ATTRIBUTES
@@ -231,7 +231,7 @@ def _needs_no_compiler(node: Node) -> bool:
 
 def _function_in(node: Node, attr: str) -> str:
     value = node.attrs.get(attr)
-    return value.function if isinstance(value, Encoded) else ""
+    return value.function if isinstance(value, RawAttr) else ""
 
 
 def _placeholder(expr: Expr) -> Written | None:

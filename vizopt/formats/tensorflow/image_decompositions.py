@@ -39,8 +39,8 @@ def in_channels_last(expr: Expr, x: Term, *others: Term) -> Term:
 
 def _in_two_dimensions(expr: Expr, x: Term, *filters: Term) -> Term:
     """An op along one axis, as one on images that are one row high."""
-    neutral = {"strides": 1, "dilations": 1, "window": 1, "pads": (0, 0), "output_padding": 0}
-    changes = {key: (one, *expr.params[key]) for key, one in neutral.items() if type(expr.params.get(key)) is tuple}
+    plain = {"strides": 1, "dilations": 1, "window": 1, "pads": (0, 0), "output_padding": 0}
+    changes = {key: (one, *expr.params[key]) for key, one in plain.items() if type(expr.params.get(key)) is tuple}
     wider = [ops.Unsqueeze(w, axes=(0,)) if w.value is None else constant(w.value[None]) for w in filters]
     return ops.Squeeze(_again(expr, ops.Unsqueeze(x, axes=(1,)), *wider, **changes), axes=(1,))
 

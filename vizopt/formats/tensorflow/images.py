@@ -31,10 +31,10 @@ def _is_channels_last(node: Node) -> bool:
     return layout.endswith("C")
 
 
-def _spatial(node: Node, values: Sequence[Any], neutral: Any = 1) -> tuple[Any, ...]:
+def _spatial(node: Node, values: Sequence[Any], plain: Any = 1) -> tuple[Any, ...]:
     """TensorFlow has entries for the batch and the channels too, which must do nothing."""
     channels, spatial = (values[-1], values[1:-1]) if _is_channels_last(node) else (values[1], values[2:])
-    need(values[0] == channels == neutral)
+    need(values[0] == channels == plain)
     return tuple(spatial)
 
 

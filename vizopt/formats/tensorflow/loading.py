@@ -13,7 +13,7 @@ from vizopt.formats.tensorflow.attrs import Stored
 from vizopt.formats.tensorflow.calls import CallGraph, calls_of
 from vizopt.formats.tensorflow.companions import Companions
 from vizopt.formats.tensorflow.dialect import TensorFlowDialect
-from vizopt.formats.tensorflow.metagraph import Origin
+from vizopt.formats.tensorflow.metagraph import ModelRecord
 from vizopt.formats.tensorflow.tensors import REFS, read_tensor
 from vizopt.formats.text import read_model_file
 from vizopt.ir.graph import Graph
@@ -138,7 +138,7 @@ def _read(
         spare=frozenset(targets - keep),
         functions=dict(dialect.functions),
         notes=_notes(graph, graph_def, dialect),
-        source=Origin(message, graph.nodes, frozenset(dialect.functions)),
+        source=ModelRecord(message, graph.nodes, frozenset(dialect.functions)),
     )
 
 

@@ -24,7 +24,7 @@ _ASSET_COLLECTIONS = ("saved_model_assets", "asset_filepaths")
 
 
 @dataclass(frozen=True)
-class Origin:
+class ModelRecord:
     """A loaded graph's `source`."""
 
     message: Any

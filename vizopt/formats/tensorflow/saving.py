@@ -10,7 +10,7 @@ from vizopt.formats.atomic import destination, replacing, replacing_all
 from vizopt.formats.tensorflow import functions, metagraph, nodes, protos, tensors
 from vizopt.formats.tensorflow.companions import EXTRAS, Companions
 from vizopt.formats.tensorflow.dialect import PRODUCER
-from vizopt.formats.tensorflow.metagraph import Origin
+from vizopt.formats.tensorflow.metagraph import ModelRecord
 from vizopt.formats.tensorflow.protos import GraphDef, MetaGraphDef, SavedModel
 from vizopt.formats.tensorflow.runtime.biases import with_safe_biases
 from vizopt.formats.text import read_model_file
@@ -49,7 +49,7 @@ def _holds_more_than_a_graph(path: Path, graph: Graph) -> bool:
 
 
 def _files(graph: Graph) -> Companions:
-    return graph.source.files if isinstance(graph.source, Origin) else Companions()
+    return graph.source.files if isinstance(graph.source, ModelRecord) else Companions()
 
 
 def save(graph: Graph, path: Path) -> None:
@@ -116,7 +116,7 @@ def _node_defs(graph: Graph) -> Iterator[Any]:
 
 
 def _without_nodes(graph: Graph) -> Any:
-    origin: Origin | None = graph.source
+    origin: ModelRecord | None = graph.source
     rest = GraphDef()
     if origin is None:
         rest.versions.producer = PRODUCER
@@ -140,7 +140,7 @@ def _without_nodes(graph: Graph) -> Any:
 
 def _wrapped(graph: Graph) -> Any:
     """The graph in the SavedModel or MetaGraphDef that it came in, or else in a new MetaGraphDef."""
-    origin: Origin | None = graph.source
+    origin: ModelRecord | None = graph.source
     if origin is None or isinstance(origin.message, GraphDef):
         if variable := next((node for node in graph if node.op in metagraph.VARIABLE_OPS), None):
             raise VizoptError(
@@ -155,7 +155,7 @@ def _wrapped(graph: Graph) -> Any:
     return message
 
 
-def _require_complete(graph: Graph, origin: Origin, meta: Any) -> None:
+def _require_complete(graph: Graph, origin: ModelRecord, meta: Any) -> None:
     needed = metagraph.named_nodes(meta) & origin.loaded.keys() | metagraph.named_functions(meta) & origin.mapped
     if missing := sorted(needed - graph.nodes.keys() - graph.functions.keys()):
         raise VizoptError(

@@ -308,4 +308,4 @@ WITHOUT_ATTRIBUTES = frozenset(
     if type(spelling) is Spelling
     and not (others or spelling.attrs or any(isinstance(slot, Attr) for slot in spelling.slots.values()))
 )
-"""The ops whose meaning follows from the types of their inputs alone."""
+"""The ops that are read from the types of their inputs alone."""

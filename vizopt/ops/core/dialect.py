@@ -42,7 +42,7 @@ class Written(NamedTuple):
 
 
 class Dialect(Immutable):
-    """The neutral dialect, whose ops are the kinds themselves. Each framework subclasses it."""
+    """The framework-neutral dialect, whose ops are the kinds themselves. Each framework subclasses it."""
 
     name = "neutral"
     has_control_edges = True
@@ -51,7 +51,7 @@ class Dialect(Immutable):
     target = Target()
 
     def read(self, node: Node, types: Sequence[Type]) -> Reading:
-        """The meaning of a node whose inputs have these types. When unsure, `self.opaque(...)`."""
+        """The kind, operands and parameters of a node with inputs of these types. When unsure, `self.opaque(...)`."""
         kind = node.kind if node.kind and node.kind.name == node.op else getattr(ops, node.op)
         return Reading(kind, tuple(range(len(types))), node.attrs)
 
@@ -104,7 +104,7 @@ class Dialect(Immutable):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """There is only one of this class itself, and graphs are asked whether theirs is that one."""
-        return "NEUTRAL" if self is NEUTRAL else super().__reduce_ex__(protocol)
+        return "FRAMEWORK_NEUTRAL" if self is FRAMEWORK_NEUTRAL else super().__reduce_ex__(protocol)
 
 
-NEUTRAL = Dialect()
+FRAMEWORK_NEUTRAL = Dialect()

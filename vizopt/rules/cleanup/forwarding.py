@@ -1,4 +1,4 @@
-"""Ops that hand their operand on: first into one neutral form, then out of the graph."""
+"""Ops that hand their operand on: first into one Forward op, then out of the graph."""
 
 from vizopt.engine.define import rewrite, rule
 from vizopt.engine.pattern import symbols
@@ -13,7 +13,7 @@ training_op = symbols("training_op", kinds=[Dropout, PreventGradient, Snapshot, 
 
 @rule(Identity(x), numerics=EXACT, summary="Identity made Forward")
 def canonicalize_identity(root: Value, x: Value) -> Proposal:
-    """One neutral op stands for every framework's Identity, so later rules need to know only that one."""
+    """One op, Forward, stands for every framework's Identity, so later rules need to know only that one."""
     return in_place(root, Forward(x))
 
 

@@ -67,8 +67,8 @@ def _ways(x: Term, site: Value, shape: Shape) -> Iterator[Expr]:
         return
     for copies in (False, True):
         if (target := _constant_target(old or () if copies else (), shape, _wildcard(site))) is not None:
-            meanings = (copies,) if 0 in target else (site.params.get("zero_copies", False), False, True)
-            yield from (Reshape(x, np.array(target, np.int64), zero_copies=each) for each in meanings)
+            conventions = (copies,) if 0 in target else (site.params.get("zero_copies", False), False, True)
+            yield from (Reshape(x, np.array(target, np.int64), zero_copies=each) for each in conventions)
         if 0 in shape:
             break
     if old is not None and len(shape) == 2:
