@@ -60,8 +60,8 @@ class Optimization(Run):
     def would_fire(self) -> Counter[Rule]:
         off = [rule for rule in self.pipeline.rules if rule not in self.pipeline.enabled]
         counts: Counter[Rule] = Counter()
-        for _, graph in self.after.scopes() if off else ():
-            rewriter = Rewriter(graph, [], None, self.after.functions)
+        for path, graph in self.after.scopes() if off else ():
+            rewriter = Rewriter(graph, [], None, self.after.functions if path else None)
             counts.update(rule for rule, _ in opportunities(rewriter, off))
             if PRUNE in off and rewriter.workspace.dead:
                 counts[PRUNE] += 1
@@ -83,7 +83,7 @@ class Optimization(Run):
         homes = [(path, graph) for path, graph in self.after.scopes() if name in graph and scope in (None, path)]
         for path, graph in homes:
             if path not in self._rewriters:
-                self._rewriters[path] = Rewriter(graph, [], None, self.after.functions)
+                self._rewriters[path] = Rewriter(graph, [], None, self.after.functions if path else None)
             if self._rewriters[path].workspace.is_live(name):
                 return why_not(self._rewriters[path], self.pipeline, name, path, self._growth)
         if step := next((step for step in self.steps if name in step.removed and scope in (None, step.scope)), None):
