@@ -115,7 +115,8 @@ class Position:
         return self.previous
 
     def _rewriter(self, history: History) -> Rewriter:
-        rewriter = Rewriter(history.base, list(self.steps), history.place, self.graph.functions)
+        functions = self.graph.functions if history.place else None
+        rewriter = Rewriter(history.base, list(self.steps), history.place, functions)
         rewriter.workspace.stems.update(self.stems)
         rewriter.workspace.taken.update(self.stems)
         return rewriter
