@@ -239,7 +239,7 @@ def _has_cost(kind: Kind) -> bool:
 
 def _flops(node: Node, operands: Sequence[Type]) -> Dim | None:
     kind = node.kind
-    if kind.count_flops is None:
+    if kind.count_flops is None or not node.types:
         return node.types[0].size if kind.elementwise and not kind.passes_through else 0
     if any(type.size is None for type in (node.types[0], *operands)):
         return None

@@ -66,7 +66,7 @@ def _returned(function: Callable[..., Any], named: Mapping[str, Term]) -> str:
 
 
 class _AsEquation(ast.NodeTransformer):
-    """Leaves out the note of a proposal, and spells out the named ops."""
+    """Leaves out `ops.` and the note of a proposal, and spells out the named ops."""
 
     def __init__(self, named: Mapping[str, Term]) -> None:
         self.named = named
@@ -81,9 +81,9 @@ class _AsEquation(ast.NodeTransformer):
         return self.generic_visit(call)
 
     def visit_Attribute(self, attribute: ast.Attribute) -> Any:
-        if not isinstance(attribute.value, ast.Name):
-            return self.generic_visit(attribute)
-        return ast.Name(attribute.attr) if attribute.value.id == "ops" else attribute
+        if ast.unparse(attribute.value) in ("ops", "vizopt.ops"):
+            return ast.Name(attribute.attr)
+        return attribute if isinstance(attribute.value, ast.Name) else self.generic_visit(attribute)
 
     def visit_Name(self, name: ast.Name) -> Any:
         is_inner = name.id in self.named and name.id != ROOT

@@ -9,6 +9,7 @@ from vizopt.engine.caption import Caption, shapes_of
 from vizopt.engine.history import Entry, History, Snapshot
 from vizopt.engine.rule import Rule
 from vizopt.errors import printable
+from vizopt.ir.frozen import FrozenDict
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Ref
 from vizopt.ir.shown import Shown
@@ -29,7 +30,7 @@ class Step(Shown):
     replaced: Sequence[tuple[Ref, Ref]] = ()
     """The values that the rule claims to be equal, before and after."""
     note: str = ""
-    parts: Mapping[str, str] = field(default_factory=dict)
+    parts: Mapping[str, str] = field(default_factory=FrozenDict)
     """The node that each letter of the rule's pattern stood for."""
 
     @property

@@ -22,7 +22,7 @@ PASSES = (
     Pass(
         "canonicalize",
         (forwarding.canonicalize_identity,),
-        "Respells ops in the neutral dialect.",
+        "Respells ops in the framework-neutral dialect.",
         is_housekeeping=True,
     ),
     Pass(

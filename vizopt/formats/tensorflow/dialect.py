@@ -1,7 +1,7 @@
 """The TensorFlow dialect: what a node means, and how a term is spelled."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
 from itertools import zip_longest
 from typing import Any
 
@@ -11,7 +11,7 @@ from vizopt.errors import ShapeError
 from vizopt.formats.spelling import Unspellable
 from vizopt.formats.tensorflow import opaque
 from vizopt.formats.tensorflow.aliasing import Mutable, late_reader
-from vizopt.formats.tensorflow.attrs import Dims, DType, Encoded
+from vizopt.formats.tensorflow.attrs import Dims, DType, RawAttr
 from vizopt.formats.tensorflow.runtime import abilities, faults
 from vizopt.formats.tensorflow.signatures import Signature, registered
 from vizopt.formats.tensorflow.spellings import TABLE, WITHOUT_ATTRIBUTES
@@ -52,8 +52,11 @@ class TensorFlowDialect(Dialect):
         self.mutable = Mutable(set(), set())
         self.compiled: set[str] = set()
         """The functions that XLA must compile."""
-        self._specialized = lru_cache(maxsize=256)(opaque.specialized)
         self._signatures = {op.name: Signature.of(op) for op in op_defs if not registered(op.name)}
+
+    @cached_property
+    def _specialized(self) -> Callable[..., Graph]:
+        return lru_cache(maxsize=256)(opaque.specialized)
 
     def signature(self, op: str) -> Signature | None:
         return registered(op) or self._signatures.get(op)
@@ -228,7 +231,7 @@ def _needs_no_compiler(node: Node) -> bool:
 
 def _function_in(node: Node, attr: str) -> str:
     value = node.attrs.get(attr)
-    return value.function if isinstance(value, Encoded) else ""
+    return value.function if isinstance(value, RawAttr) else ""
 
 
 def _placeholder(expr: Expr) -> Written | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vizopt import ops
 from vizopt.errors import CannotEvaluate, VizoptError
+from vizopt.ir.frozen import Immutable
 from vizopt.ir.graph import Graph
 from vizopt.ir.names import Module, name_scopes
 from vizopt.ir.node import EMPTY, Node
@@ -41,8 +42,8 @@ class Written(NamedTuple):
     attrs: Mapping[str, Any] = EMPTY
 
 
-class Dialect:
-    """The neutral dialect, whose ops are the kinds themselves. Each framework subclasses it."""
+class Dialect(Immutable):
+    """The framework-neutral dialect, whose ops are the kinds themselves. Each framework subclasses it."""
 
     name = "neutral"
     has_control_edges = True
@@ -51,7 +52,7 @@ class Dialect:
     target = Target()
 
     def read(self, node: Node, types: Sequence[Type]) -> Reading:
-        """The meaning of a node whose inputs have these types. When unsure, `self.opaque(...)`."""
+        """The kind, operands and parameters of a node with inputs of these types. When unsure, `self.opaque(...)`."""
         kind = node.kind if node.kind and node.kind.name == node.op else getattr(ops, node.op)
         return Reading(kind, tuple(range(len(types))), node.attrs)
 
@@ -106,5 +107,9 @@ class Dialect:
     def with_opset(self, graph: Graph, opset: int) -> Graph:
         raise VizoptError(f"`opset` is for ONNX models, and {graph.name} is a {self.name} graph.")
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """There is only one of this class itself, and graphs are asked whether theirs is that one."""
+        return "FRAMEWORK_NEUTRAL" if self is FRAMEWORK_NEUTRAL else super().__reduce_ex__(protocol)
 
-NEUTRAL = Dialect()
+
+FRAMEWORK_NEUTRAL = Dialect()
