@@ -156,6 +156,11 @@ def test_a_root_cannot_be_joined_with_one_that_it_feeds():
     assert "would depend on itself" in why_not(join_products, square @ (square @ Y))
 
 
+def test_an_output_cannot_be_wrapped_in_its_own_name():
+    left = Exp(x)
+    assert why_not(vizopt.rewrite("wrap", left, left * 1), Exp(X)) == "here would depend on itself"
+
+
 def test_a_step_knows_the_node_behind_each_letter():
     step = run_of(merge_exponentials, Exp(X).named("first") * Exp((-X).named("minus"))).steps[0]
     assert step.parts == {"left": "first", "x": "X", "y": "minus"}

@@ -6,7 +6,7 @@ Here the engine keeps the promises that no rule has to think about: names, outpu
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from heapq import heapify, heappop, heappush
 from typing import Any
 
@@ -169,7 +169,7 @@ class Plan:
             refs = {value: emitter.emit(term) for value, term in terms.items()}
             leaves = emitter.leaves
         for site in sites.values():
-            self._require_no_cycle(site, leaves)
+            self._require_no_cycle(site, leaves, emitter.nodes if emitter else ())
         controls: tuple[str, ...] = ()
         for value, term in terms.items():  # each output of a node waited for all of the node's inputs
             own = leaves_of(term) if len(terms) > 1 and value.name in workspace.upstream else leaves
@@ -197,10 +197,11 @@ class Plan:
         if not used <= ports | {CONTROL}:
             raise Decline(f"another output of {site} is in use", site)
 
-    def _require_no_cycle(self, site: Value, leaves: Iterable[Ref]) -> None:
-        """A replacement may wrap the node itself, but not read what is computed from it."""
+    def _require_no_cycle(self, site: Value, leaves: Iterable[Ref], emitted: Container[str]) -> None:
+        """A replacement may wrap the node itself, unless it takes its name, but not read what is computed from it."""
         nodes, depth, name = self.workspace.nodes, self.workspace.depth, site.name
-        stack = [leaf for leaf, _ in leaves if depth[leaf] > depth[name] or (leaf == name and name in self.changes)]
+        is_redefined = name in self.changes or name in emitted
+        stack = [leaf for leaf, _ in leaves if depth[leaf] > depth[name] or (leaf == name and is_redefined)]
         seen = set(stack)
         while stack:
             if (current := stack.pop()) == name:
