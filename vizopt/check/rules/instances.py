@@ -63,6 +63,8 @@ class _Choices:
             self.leaves.shape, self.weights = (1, channels, 5, 5), (channels, channels, side, side)
         elif not kinds.isdisjoint(_PRODUCTS):
             self.leaves.shape, self.weights = (rng.choice((2, side)), side), (side, rng.choice((side, 2)))
+        elif ops.Transpose in kinds and rng.random() < 0.3:  # with fewer axes, every order is its own inverse
+            self.leaves.shape = (side + 1,) * 3
 
     def kind_of(self, op: Term) -> Kind:
         return self.kinds[op.kind.name] if isinstance(op.kind, KindSet) else op.kind
