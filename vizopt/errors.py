@@ -39,6 +39,10 @@ class Decline(VizoptError):
         return self.reason
 
 
+class Mismatch(Decline):
+    """The least near of misses: a pattern's ops are there, but not the constants or parameters that it asks for."""
+
+
 class CannotEvaluate(VizoptError):
     """The numpy evaluator has no kernel for a node, or must not run it."""
 

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from vizopt.engine.match import Found, Matcher
 from vizopt.engine.pattern import is_op, kinds_of, substitute, symbols_of, walk
 from vizopt.engine.proposal import Edit, decline, require
 from vizopt.engine.value import Value
-from vizopt.errors import Decline, VizoptError
+from vizopt.errors import Decline, Mismatch, VizoptError
 from vizopt.ir import dtypes
 from vizopt.ir.frozen import FrozenDict, Immutable
 from vizopt.ir.tensor import Tensor
@@ -138,7 +139,8 @@ class Cases(tuple[Case, ...]):
             if (edit := case.matcher.search({0: value, _MISSES: misses})) is not None:
                 return edit
         if misses:  # the first of those that got furthest
-            raise Decline(*next((miss for miss in misses if not miss[0]), misses[0])[1:])
+            is_mismatch, reason, culprit = min(misses, key=itemgetter(0))
+            raise (Mismatch if is_mismatch else Decline)(reason, culprit)
         return None
 
     @property

@@ -69,7 +69,7 @@ class Optimization(Run):
 
     def near_misses(self) -> list[Reason]:
         reasons = (reason for node in self.after for reason in self.why_not(node.name, ()) if reason.root == node.name)
-        return [reason for reason in reasons if reason.rule in self.pipeline.enabled]
+        return sorted((r for r in reasons if r.rule in self.pipeline.enabled), key=lambda reason: reason.is_mismatch)
 
     @cached_property
     def _rewriters(self) -> dict[Scope, Rewriter]:

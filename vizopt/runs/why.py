@@ -11,7 +11,7 @@ from vizopt.engine.plan import Plan
 from vizopt.engine.rewriter import Rewriter
 from vizopt.engine.rule import UNSAFE, Rule
 from vizopt.engine.step import site_name
-from vizopt.errors import Decline, printable
+from vizopt.errors import Decline, Mismatch, printable
 from vizopt.markup import render
 
 NEARBY = 40
@@ -29,6 +29,7 @@ class Reason:
     culprit: str | None = None
     """The node that stands in the way."""
     would_fire: bool = False
+    is_mismatch: bool = False
 
     def __repr__(self) -> str:
         return printable(f"{self.rule.name}: {self.text}")
@@ -72,7 +73,8 @@ def why_not(
                 if root == name:
                     reasons.append(Reason(rule, root, str(outcome)))
             elif name in (root, outcome.culprit) or _is_private_operand(rewriter, name, root):
-                reasons.append(Reason(rule, root, f"{outcome.reason}{where}", outcome.culprit))
+                text, is_mismatch = f"{outcome.reason}{where}", isinstance(outcome, Mismatch)
+                reasons.append(Reason(rule, root, text, outcome.culprit, is_mismatch=is_mismatch))
     node = workspace.nodes[name]
     if reasons:
         remark = ""
@@ -80,7 +82,7 @@ def why_not(
         remark = f"vizopt does not know enough about this {node.op} to rewrite it."
     else:
         remark = f"No rule's pattern matches this {node.op}."
-    return WhyNot(name, tuple(sorted(reasons, key=lambda reason: not reason.would_fire)), remark)
+    return WhyNot(name, tuple(sorted(reasons, key=lambda reason: (not reason.would_fire, reason.is_mismatch))), remark)
 
 
 def opportunities(rewriter: Rewriter, rules: Iterable[Rule]) -> Iterator[tuple[Rule, Plan]]:
