@@ -63,7 +63,7 @@ ENDLESS = """l = Loop ("", yes, x) <body = b (int64 i, bool c, float[2] a) => (b
 
 
 def test_a_check_gives_up_on_an_endless_loop_inside_a_branch(monkeypatch):
-    monkeypatch.setattr("vizopt.runtime.PATIENCE", 1)
+    monkeypatch.setattr("vizopt.formats.runtime.PATIENCE", 1)
     text = f"""g (float[2] x, bool on) => (float[2] y) <bool yes = {{1}}> {{ z = If (on) <
         then_branch = t () => (float[2] l) {{ {ENDLESS} }}, else_branch = e () => (float[2] n) {{ n = Neg (x) }}>
         same = Identity (z)  y = Add (same, x) }}"""

@@ -151,7 +151,7 @@ def test_a_rule_is_held_to_its_examples_and_shows_its_conditions():
     rule.example(-(a + 0), declines="not whole", inputs="int32")
     notes = [note for note in rule.check(trials=4).notes if note.startswith("Example")]
     assert notes == ["Example 2 does not fire.", "Example 3 does not decline with 'not whole'."]
-    assert "when={'it is not whole': ...}" in rule.source
+    assert 'when={"it is not whole": lambda a: a.is_integer}' in rule.source
 
 
 def test_checking_a_model_that_declares_a_huge_tensor_allocates_nothing():
