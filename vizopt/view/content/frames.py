@@ -150,7 +150,7 @@ def _close_up(step: Step, cast: Cast, states: Mapping[str, str], style: Style) -
     """What the step left dead is gone from the second side, and a replacement stands where the replaced node did."""
     old, new, names = step.old, step.new, cast.names
     before = stage(old, cast, states, style, node_values(old, style.values, set(names)))
-    alive = cast._replace(absent={name for name in names if states.get(name) == REMOVED})
+    alive = cast._replace(names=[name for name in names if states.get(name) != REMOVED])
     after = stage(new, alive, states, style, node_values(new, style.values, set(names)))
     before, after = with_link_states(focus.bridged(before, old, after), focus.bridged(after, new, before))
     before = replace(before, note=_left_out(old, names, states, (REMOVED,)))

@@ -182,7 +182,7 @@ class Outline:
 
     @cached_property
     def _entrances(self) -> list[tuple[frozenset[str], set[str], dict[bool, str]]]:
-        """For each repeat that is open: the drawn copy, the others, and what the first reads on the main path and off it."""
+        """For each open repeat: the drawn copy, the others, and what the first reads on the main path and off it."""
         found = []
         for _, block, shown in self.open:
             first, roles = block.repeats[0], block.roles

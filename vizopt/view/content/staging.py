@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from vizopt import ops
@@ -41,8 +41,6 @@ class Cast(NamedTuple):
     letters: Mapping[str, str] = EMPTY
     is_brief: bool = False
     """Most nodes take a single row."""
-    absent: Container[str] = ()
-    """Those of `names` that only the other side shows."""
 
 
 def is_inlined(node: Node, side: Snapshot) -> bool:
@@ -67,7 +65,7 @@ class _Stage:
         self.inputs = set(side.shell.inputs)
         self.names = labels.distinct_names(cast.names, 60 if style.detail == "high" else 22)
         nodes = [node for node in map(side.get, cast.names) if node]
-        members = {f"node {node.name}": [node] for node in nodes if node.name not in cast.absent}
+        members = {f"node {node.name}": [node] for node in nodes}
         members |= {key: [*filter(None, map(side.get, fold.members))] for key, fold in cast.folds.items()}
         self.key_of = {node.name: key for key, nodes in members.items() for node in nodes}
         if cast.is_brief:

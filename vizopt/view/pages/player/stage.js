@@ -171,7 +171,7 @@ class Stage {
     const { room, slide, fit } = this;
     const [left, top, right, bottom] = slide.focus;
     const most = this.subjectFit(room);
-    const zoom = slide.is_step ? Math.max(fit, Math.min(LEGIBLE, most)) : fit >= READABLE ? fit : clamp(most, SMALLEST, 1);
+    const zoom = slide.is_step ? Math.max(fit, Math.min(LEGIBLE, most)) : fit >= READABLE ? fit : clamp(most, SMALLEST, 0.9);
     const middle = (low, high, length, size) => {
       const half = length / 2 / zoom;
       if (size <= 2 * half) return size / 2;
