@@ -47,8 +47,8 @@ def rewrite(
             raise WrongType(f"A condition is a function, as in when=lambda x: x.is_float, not {brief(test)}.")
     conditions = FrozenDict({reason: OfParts(test) for reason, test in tests.items()})
     for left, right in equations:
-        _check_pattern(name, left)
-        _check_side(name, "right", right)
+        check_pattern(f"The left side of {name!r}", left)
+        _check_side(f"The right side of {name!r}", right)
         _check_sides_agree(name, left, right)
         _check_names(name, left, [*symbols_of(right), *kind_sets_of(right), *_needed(conditions.values())])
     cases = Cases(Case(left, right, conditions, allow_shared) for left, right in equations)
@@ -91,7 +91,7 @@ def rule(
             return Rule(name, kinds, function, equation, why, **traits, location=Location.of_caller())
         after = OfParts(function)
         for pattern in kinds:
-            _check_pattern(name, pattern)
+            check_pattern(f"The left side of {name!r}", pattern)
             _check_names(name, pattern, _needed([after]))
         cases = Cases(Case(pattern, after, FrozenDict(), allow_shared) for pattern in kinds)
         return Rule(name, cases.kinds, cases, "", doc, **traits, location=Location.of_caller())
@@ -111,42 +111,48 @@ def _check_names(name: str, pattern: Any, used: Iterable[str]) -> None:
             raise VizoptError(f"Rule {name!r} uses {each!r}, which is not on its left side, {pattern!r}.")
 
 
-def _check_pattern(name: str, pattern: Any) -> None:
+def check_pattern(what: str, pattern: Any) -> None:
+    """`what` begins each message."""
     seen: set[str] = set()
     for root in pattern if isinstance(pattern, tuple) and pattern else [pattern]:
         if not isinstance(root, Expr) or not is_pattern(root):
-            raise VizoptError(
-                f"The left side of {name!r} must be an op on vizopt.symbols, such as `x + 0`, not {brief(root)}."
-            )
-        _check_side(name, "left", root)
+            raise VizoptError(f"{what} must be an op on vizopt.symbols, such as `x + 0`, not {brief(root)}.")
+        _check_side(what, root)
         if seen and seen.isdisjoint(symbols_of(root)):
-            raise VizoptError(f"The roots of {name!r} must share a symbol, as x @ y and x @ z do. {root} shares none.")
+            raise VizoptError(
+                f"{what} has several roots, which must share a symbol, as x @ y and x @ z do. {root} shares none."
+            )
         seen.update(symbols_of(root))
     for label in (part.label for part in walk(pattern) if is_op(part) and part.label in seen):
-        raise VizoptError(f"The left side of {name!r} has two parts that are named {label!r}.")
+        raise VizoptError(f"{what} has two parts that are named {label!r}.")
+    _check_stars(what, pattern)
+
+
+def _check_stars(what: str, pattern: Any) -> None:
+    parts = list(walk(pattern))
+    starred = {part.name for part in parts if isinstance(part, Starred)}
+    for part in parts:
+        if type(part) is Symbol and part.name in starred:
+            raise VizoptError(f"{what} has both {part} and *{part}. A symbol is one operand, or else many.")
 
 
 def _check_sides_agree(name: str, left: Any, right: Any) -> None:
     results = right if isinstance(right, tuple | list) else [right]
     if isinstance(left, tuple) and not is_op(right) and len(results) != len(left):
         raise VizoptError(f"The left side of {name!r} has {len(left)} roots, so its right side needs as many results.")
-    parts = list(walk((left, right)))
-    starred = {part.name for part in parts if isinstance(part, Starred)}
-    for part in parts:
-        if type(part) is Symbol and part.name in starred:
-            raise VizoptError(f"Rule {name!r} has both {part} and *{part}. A symbol is one operand, or else many.")
+    _check_stars(f"Rule {name!r}", (left, right))
     copied = {op.kind.parameters for op in walk(left) if is_op(op) and op.is_open}
     for op in filter(is_op, walk(right)):
         if op.is_open and not isinstance(op.kind, KindSet) and op.kind.parameters not in copied:
             raise VizoptError(f"In rule {name!r}, the `...` of {op} has none on its left side to copy.")
 
 
-def _check_side(name: str, side: str, part: Any) -> None:
+def _check_side(what: str, part: Any) -> None:
     part = part.expr if isinstance(part, Port) else part
     if isinstance(part, Expr) and part.kind is Input:
-        raise VizoptError(f"The {side} side of {name!r} has the placeholder {part}. Use vizopt.symbols in a rule.")
+        raise VizoptError(f"{what} has the placeholder {part}. Use vizopt.symbols instead.")
     if isinstance(part, Expr | list | tuple):
         for arg in part.args if isinstance(part, Expr) else part:
-            _check_side(name, side, arg)
+            _check_side(what, arg)
     elif not isinstance(part, Term | Tensor | int | float | complex | np.ndarray | np.generic):
-        raise WrongType(f"The {side} side of {name!r} is made of symbols, ops and numbers, not of {brief(part)}.")
+        raise WrongType(f"{what} is made of symbols, ops and numbers, not of {brief(part)}.")

@@ -19,6 +19,7 @@ from vizopt.ir.types import UNKNOWN, Type
 if TYPE_CHECKING:
     from vizopt.analysis.blocks.block import Blocks
     from vizopt.analysis.cost import Cost
+    from vizopt.engine.finding import Match
     from vizopt.ir.tensor import Array
     from vizopt.ops.core.dialect import Dialect
 
@@ -113,6 +114,12 @@ class Graph(Shown):
         from vizopt.analysis.blocks.block import blocks_of
 
         return blocks_of(self)
+
+    def find(self, pattern: Any) -> list[Match]:
+        """The places where a pattern stands, in order. Each has a `root` node, and its `parts` by name."""
+        from vizopt.engine.finding import find
+
+        return find(self, pattern)
 
     def evaluate(self, inputs: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Array]:
         """Computes the outputs with numpy."""

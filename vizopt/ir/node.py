@@ -13,6 +13,7 @@ from vizopt.limits import WIDE
 
 if TYPE_CHECKING:
     from vizopt.ir.graph import Graph
+    from vizopt.ir.tensor import Array
     from vizopt.ops.core.kind import Kind
 
 EMPTY: Mapping[str, Any] = FrozenDict()
@@ -81,6 +82,12 @@ class Node(NamedTuple):
         if ABSENT in inputs:
             inputs = tuple(ref for ref in inputs if ref.node)
         return (*inputs, *[Ref(name, CONTROL) for name in self.controls]) if self.controls else inputs
+
+    @property
+    def value(self) -> Array | None:
+        """The elements of a constant, read-only. None for any other node."""
+        tensor = self.params.get("tensor") if self.kind is not None and self.kind.is_source else None
+        return None if tensor is None else tensor.array
 
     @property
     def is_wide(self) -> bool:
