@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
-
-import numpy as np
 
 from vizopt.engine.history import Snapshot
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, suggest
 from vizopt.ir.graph import Graph, Scope
 from vizopt.ir.node import Node
-from vizopt.ir.tensor import Tensor
+from vizopt.ops import Cast, Const, Dequantize
 from vizopt.runs.run import Run
 from vizopt.runs.why import WhyNot
+
+LONGEST_READ = 4
+"""A weight is looked for behind so many ops."""
 
 
 class Event(NamedTuple):
@@ -38,6 +39,8 @@ class Provenance:
     """The nodes of the original graph whose work it took over."""
     why_not: WhyNot | None
     """None if the node is not in the result, or the run is a diff."""
+    constants: tuple[Node, ...] = ()
+    """Those that it reads. For a constant, itself."""
 
     def __repr__(self) -> str:
         origins = [f"from {', '.join(self.origins)}"] if self.origins else []
@@ -98,12 +101,26 @@ class Catalogue:
 
     def provenance(self, scope: Scope, name: str, at: Step | None = None) -> Provenance:
         """The node is given as it is after the step `at`, or else at its last."""
-        node = (at.new.get(name) if at and at.scope == scope else None) or self.nodes[scope, name]
+        node = self._node(scope, name, at)
         history = tuple(self._history(scope, name))
         is_gone = any(verb in ("left dead", "deleted") for verb, _ in history)
         asked = self.run.toggles and name in self.after.get(scope, ()) and not is_gone
         why_not = self.run.why_not(name, scope) if asked else None
-        return Provenance(node, scope, history, self._origins(scope, name), why_not)
+        return Provenance(node, scope, history, self._origins(scope, name), why_not, self._constants(scope, node, at))
+
+    def _node(self, scope: Scope, name: str, at: Step | None) -> Node:
+        return (at.new.get(name) if at and at.scope == scope else None) or self.nodes[scope, name]
+
+    def _constants(self, scope: Scope, node: Node, at: Step | None) -> tuple[Node, ...]:
+        """Also behind the ops that only hand a stored weight on, or widen it."""
+        found = {}
+        for each in [self._node(scope, name, at) for name, _ in node.inputs if name] or [node]:
+            for _ in range(LONGEST_READ):
+                if each.args and (each.kind.passes_through or each.kind in (Cast, Dequantize)):
+                    each = self._node(scope, each.args[0].node, at)
+            if each.kind is Const:
+                found[each.name] = each
+        return tuple(found.values())
 
     def _history(self, scope: Scope, name: str) -> Iterator[Event]:
         for step in self.run.steps:
@@ -131,23 +148,3 @@ class Catalogue:
                 ancestors.update(dict.fromkeys([step.root, *step.removed]))
         original = self.before.get(scope, ())
         return tuple(each for each in ancestors if each != name and each in original)
-
-
-def summary_of(tensor: Tensor) -> str:
-    """A few values in full, and many as their range."""
-    if tensor.size <= 8 or tensor.is_splat or tensor.dtype == "string" or "complex" in tensor.dtype:
-        return repr(tensor)
-    try:
-        values = tensor.array.ravel()
-    except VizoptError as error:  # weights in a file that is missing
-        return f"{tensor.size:,} values. {error}"
-    if values.dtype.kind not in "fiu":
-        values = values.astype("float32")
-    finite = values[np.isfinite(values)]
-    parts: Sequence[object] = (
-        f"{tensor.size:,} values",
-        finite.size and f"from {finite.min():.4g} to {finite.max():.4g}, mean {finite.mean(dtype='float64'):.4g}",
-        (zeros := values.size - np.count_nonzero(values)) and f"{zeros:,} zero",
-        finite.size < values.size and f"{values.size - finite.size:,} not finite",
-    )
-    return ", ".join(map(str, filter(None, parts)))

@@ -16,12 +16,15 @@ from vizopt.ir.graph import Scope
 from vizopt.ir.names import short_name
 from vizopt.ir.tensor import Tensor
 from vizopt.markup import render
-from vizopt.runs.provenance import Found, Provenance, summary_of
+from vizopt.ops import Const
+from vizopt.runs.provenance import Found, Provenance
 from vizopt.runs.run import Run
 from vizopt.runs.toggles import Toggles
+from vizopt.widgets.weights import Portraits
 
 MAX_LISTED = 60
 MAX_LINKS = 12
+MAX_CONSTANTS = 6
 
 
 class _Links(NamedTuple):
@@ -38,8 +41,8 @@ def _links(names: Sequence[str], scope: Scope) -> _Links | None:
     return _Links(shown, scope, len(names) - len(shown)) if names else None
 
 
-def node(provenance: Provenance, toggles: Toggles | None) -> str:
-    """A node's details, its history, and why no rule changes it further."""
+def node(provenance: Provenance, toggles: Toggles | None, portraits: Portraits) -> str:
+    """A node's details, its weights, its history, and why no rule changes it further."""
     scope = provenance.scope
     reasons = [
         (
@@ -51,7 +54,9 @@ def node(provenance: Provenance, toggles: Toggles | None) -> str:
         for reason in islice(provenance.why_not or (), MAX_LISTED)
     ]
     facts = [(name, fact) for name, fact in _facts(provenance) if fact]
-    return render("panels.node", provenance, facts, _links(provenance.origins, scope), reasons)
+    largest = sorted(provenance.constants, key=lambda each: -each.params["tensor"].size)[:MAX_CONSTANTS]
+    weights = [(each, portraits(each.params["tensor"])) for each in largest]
+    return render("panels.node", provenance, facts, weights, _links(provenance.origins, scope), reasons)
 
 
 def _facts(provenance: Provenance) -> Iterator[tuple[str, str | _Links | None]]:
@@ -60,12 +65,9 @@ def _facts(provenance: Provenance) -> Iterator[tuple[str, str | _Links | None]]:
     yield "type", ", ".join(map(repr, node.types[:MAX_LISTED]))
     yield "inputs", _links([ref.node for ref in node.inputs if ref.node], provenance.scope)
     yield "waits for", _links(node.controls, provenance.scope)
-    if isinstance(tensor := node.params.get("tensor"), Tensor):
-        yield "value", summary_of(tensor)
     for name, value in {**node.params, **node.attrs}.items():
-        if value is not None and not (isinstance(value, Tensor) and tensor is not None):
-            text = summary_of(value) if isinstance(value, Tensor) else repr(value)
-            yield name, shorten(text, 200, placeholder=" …")
+        if value is not None and not (isinstance(value, Tensor) and node.kind is Const):
+            yield name, shorten(repr(value), 200, placeholder=" …")
     yield "device", node.device
 
 

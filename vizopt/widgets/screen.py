@@ -168,7 +168,7 @@ class Screen:
         assert provenance is not None
         blockers = [reason.culprit for reason in provenance.why_not or () if reason.culprit]
         self.canvas.marks = {"selected": [provenance.node.name], "blocker": blockers}
-        return panels.node(provenance, self.session.run.toggles)
+        return panels.node(provenance, self.session.run.toggles, self.session.survey.portraits)
 
     def close(self) -> None:
         """The link stands outside `widget`, which its owner closes."""

@@ -20,6 +20,7 @@ from vizopt.view.options import Style
 from vizopt.view.pages import slides
 from vizopt.view.pages.slides import Json
 from vizopt.view.picture import Picture
+from vizopt.widgets.weights import Portraits
 
 if TYPE_CHECKING:
     from vizopt.check.report import Report
@@ -41,6 +42,10 @@ class Survey:
     @cached_property
     def catalogue(self) -> Catalogue:
         return Catalogue(self.run)
+
+    @cached_property
+    def portraits(self) -> Portraits:
+        return Portraits()
 
 
 @dataclass(frozen=True)
