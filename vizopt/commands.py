@@ -74,6 +74,8 @@ def _parser() -> argparse.ArgumentParser:
     draw = command(_draw)
     draw.add_argument("model", help=MODEL)
     draw.add_argument("-o", "--output", type=Path, metavar="FILE", required=True, help="an .svg, .png, .pdf or .dot")
+    draw.add_argument("--depth", type=int, metavar="N", help="how many levels of blocks to show")
+    draw.add_argument("--block", metavar="NAME", help="draw the inside of this block, such as layer or attention")
     draw.add_argument("--around", metavar="NODE", help="draw this node's neighbourhood")
     draw.add_argument("--radius", type=int, metavar="N", help="how many edges that neighbourhood reaches")
     draw.add_argument("--direction", help="down (the default) or right")
@@ -193,7 +195,10 @@ def _draw(args: argparse.Namespace) -> None:
     _check_target(args.output, PICTURE_SUFFIXES)
     if args.radius is not None and args.around is None:
         raise VizoptError("--radius needs a centre: give --around NODE too.")
-    options = {key: getattr(args, key) for key in ("around", "radius", "direction", "theme", "detail", "title")}
+    if args.around is not None and (args.depth is not None or args.block is not None):
+        raise VizoptError("--around draws single ops, so it takes neither --depth nor --block.")
+    keys = ("depth", "block", "around", "radius", "direction", "theme", "detail", "title")
+    options = {key: getattr(args, key) for key in keys}
     _load(args).save(args.output, **{key: value for key, value in options.items() if value is not None})
 
 
