@@ -29,6 +29,8 @@ A rewrite reads `before -> after`, in the notation of [patterns](your-rules.md):
 - `...` stands for any values of an op's other parameters. Without it, those of a capitalized op have their defaults.
 - `root` is the outermost op of the left side, whose result is replaced.
 - A name that appears only on the right, as in `pads=wider`, is something that the rule computes.
+- A closing `, if …` says that the rewrite has a condition, which the explanation or the last column gives. A rule
+  without it may still decline, for example where it would gain nothing.
 - `^c` is a control edge: the op waits for `c`, without reading it.
 
 A rule that follows a chain or a whole region has no pattern, and its rewrite shows one typical case.
@@ -65,9 +67,7 @@ def reason(rule, example):
     graph = graph_of(example)
     index = next(i for i, (_, miss) in enumerate(near_misses(rule, graph)) if example.declines in miss.reason)
     with patch.object(Value, "__repr__", as_code):  # searching the text would also find words, such as "reshape"
-        text = near_misses(rule, graph)[index][1].reason
-    inside = {node.name: f"a {node.kind}" for function in graph.functions.values() for node in function}
-    return re.sub(r"^\S+(?= in it )", lambda name: inside.get(name[0], name[0]), text)
+        return near_misses(rule, graph)[index][1].reason
 
 
 def fine_print(rule):
@@ -77,7 +77,7 @@ def fine_print(rule):
 
 
 def row(rule):
-    what = filter(None, [f"`{rule.equation}`", fine_print(rule), rule.explanation])
+    what = filter(None, [f"`{rule.shown_equation}`", fine_print(rule), rule.explanation])
     reasons = dict.fromkeys(reason(rule, example) for example in rule.examples if example.declines)
     return f"| `{rule.name}`<br>{rule.badges} | {'<br>'.join(map(cell, what))} | {cell('; '.join(reasons))} |"
 

@@ -225,9 +225,9 @@ def _rules(args: argparse.Namespace) -> None:
         if rules := [rule for rule in each.rules if rule in wanted]:
             print(f"{each.name}: {each.description}")
         for rule in rules:
-            print(f"  {rule.name} ({rule.badges})\n      {rule.equation}")
+            print(f"  {rule.name} ({rule.badges})\n      {rule.shown_equation}")
             if args.names:
-                print(f"      {rule.explanation}")
+                print(f"      {rule.shown_explanation}")
 
 
 def _checked(run: vizopt.Run, args: argparse.Namespace) -> Report | None:

@@ -90,6 +90,18 @@ class Rule(Immutable):
         return tuple(self.cases[0].conditions) if self.cases else ()
 
     @property
+    def shown_equation(self) -> str:
+        """Ends with ", if …" if it has conditions: those of `when`, or one with which its explanation begins."""
+        return self.equation + ", if …" * bool(self.reasons or self.explanation.startswith("If "))
+
+    @property
+    def shown_explanation(self) -> str:
+        """With the reasons of `when`, unless it gives the condition itself."""
+        if not self.reasons or self.explanation.startswith("If "):
+            return self.explanation
+        return f"{self.explanation} Reasons to decline: {'; '.join(self.reasons)}.".lstrip()
+
+    @property
     def fine_print(self) -> str:
         """What the letters of its equation stand for, and where else it applies."""
         return equations.fine_print(self.cases)
@@ -147,7 +159,7 @@ class Rule(Immutable):
         return super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
-        return f"<Rule {self.name}: {self.equation} ({self.badges})>"
+        return f"<Rule {self.name}: {self.shown_equation} ({self.badges})>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
         from vizopt.view.pages.cards import rule_bundle

@@ -152,7 +152,7 @@ class Picture:
         frame = frames.step_frame(step, self._options.style)
         where = f"In {' > '.join(step.scope)}: " if step.scope else ""
         title = f"Step {step.index}: {step.rule.name}"
-        return self._figure(frame, ("Before", "After"), title, [step.rule.equation, where + step.explanation])
+        return self._figure(frame, ("Before", "After"), title, [step.rule.shown_equation, where + step.explanation])
 
     def _figure(self, frame: frames.Frame, headings: Sequence[str], title: str, remarks: Sequence[str] = ()) -> Figure:
         options = self._options

@@ -103,4 +103,4 @@ def _rule_row(rule: Rule, is_on: bool, fired: int, offered: int) -> ToggleRow:
     warnings = [badge for badge in badges(rule) if badge != "rounding"]
     css = "vz-of-pass" if fired or offered else "vz-of-pass vz-idle"
     label = render("explorer.label", css, rule.name, fired, offered, badges=warnings)
-    return ToggleRow(rule.name, is_on, label, f"{rule.equation}\n{rule.explanation} ({rule.numerics})")
+    return ToggleRow(rule.name, is_on, label, f"{rule.shown_equation}\n{rule.shown_explanation} ({rule.numerics})")

@@ -40,7 +40,8 @@ remove_idempotent.example(Exp(Relu(Relu(x))), becomes=Exp(Relu(x)))
 
 @rule(*kinds_with("involution"), numerics=EXACT, summary="{op} pair cancelled")
 def cancel_involution(outer: Value) -> Proposal:
-    """f(f(x)) -> x: Neg, Not, Invert and Conj undo themselves, even if the elements are rearranged in between."""
+    """f(f(x)) -> x: if f is Neg, Not, Invert or Conj, it undoes itself, even with the elements rearranged in
+    between."""
     chain, inner = [], outer.args[0]
     while inner.kind.reshapes or inner.kind.permutes:
         chain.append(inner)
@@ -114,7 +115,7 @@ def _clipped(x: Value, low: float, high: float) -> Term:
 
 @rule(Relu(x), Abs(x), Clip(x, ...), Maximum(x, *a), numerics=EXACT, summary="idle {op} removed")
 def remove_idle_clip(root: Value, x: Value, a: Operands = ()) -> Proposal:
-    """What is never negative, such as a square, needs no Relu, no Abs and no Maximum with 0."""
+    """If x is never negative, such as a square, it needs no Relu, no Abs and no Maximum with 0."""
     require(is_nonnegative(x), "its operand may be negative", x)
     low, high = _bounds(root, x, *a)
     require(low <= 0 and high == inf, "it does more than hold off negative numbers")

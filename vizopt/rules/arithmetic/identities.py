@@ -56,7 +56,7 @@ use_reciprocal = rewrite(
     Reciprocal(x),
     when={"integer division rounds to a whole number": lambda x: x.is_float},
     numerics=ROUNDING,
-    explanation="The reciprocal needs no constant, and runtimes have a quicker way to compute it.",
+    explanation="If x is a float, this needs no constant, and runtimes have a quicker way to compute it.",
 )
 use_reciprocal.example(1 / x, becomes=Reciprocal(x))
 use_reciprocal.example(1 / x, declines="integer division", inputs=i32(2, 3))
@@ -67,7 +67,8 @@ fold_zeroth_power = rewrite(
     1,
     when={SMALL: is_storable},
     numerics=EXACT,
-    explanation="IEEE 754 makes it 1 for every x, even for 0, infinity and NaN.",
+    explanation="If its shape is small and known, the result can be stored. IEEE 754 makes it 1 for every x, even "
+    "for 0, infinity and NaN.",
 )
 fold_zeroth_power.example(y - x**0, becomes=y - np.ones((2, 3), np.float32))
 fold_zeroth_power.example(x**0, declines="known in advance", inputs=f32("batch", 3))
@@ -78,7 +79,7 @@ fold_integer_zero_product = rewrite(
     0,
     when=_INTEGERS,
     numerics=EXACT,
-    explanation="No integer is infinite or NaN, so the product is always zero.",
+    explanation="If x is an integer, it is neither infinite nor NaN, so the product is always zero.",
 )
 fold_integer_zero_product.example(y - x * 0, becomes=y - np.zeros((2, 3), np.int32), inputs=i32(2, 3))
 fold_integer_zero_product.example(x * 0, declines="hide a NaN")
@@ -90,7 +91,7 @@ fold_integer_self_difference = rewrite(
     0,
     when=_INTEGERS,
     numerics=EXACT,
-    explanation="No integer is infinite or NaN, so the difference is always zero.",
+    explanation="If x is an integer, it is neither infinite nor NaN, so the difference is always zero.",
 )
 fold_integer_self_difference.example(y * (x - x), becomes=y * np.zeros((2, 3), np.int32), inputs=i32(2, 3))
 fold_integer_self_difference.example(x - x, declines="hide a NaN")
@@ -102,7 +103,7 @@ fold_integer_zero_matrix = rewrite(
     {MatMul(x, 0, ...): 0, MatMul(0, x, ...): 0},
     when=_INTEGERS,
     numerics=EXACT,
-    explanation="Every element is a sum of integers times zero.",
+    explanation="If x holds integers, none is infinite or NaN, so every element is a sum of zeros.",
 )
 
 
@@ -144,7 +145,7 @@ remove_real_conjugate = rewrite(
     x,
     when={"x may be complex": lambda x: x.is_float or x.is_integer},
     numerics=EXACT,
-    explanation="A real number has no imaginary part to negate.",
+    explanation="If x is real, it has no imaginary part to negate.",
 )
 remove_real_conjugate.example(Relu(Conj(x)), becomes=Relu(x))
 remove_real_conjugate.example(Conj(x.astype("complex64")), declines="complex")

@@ -33,13 +33,23 @@ remove_or_false.example(~(c | False), becomes=~c, inputs=_FLAGS)
 _STORABLE = {SMALL: lambda c: is_storable(c)}
 
 fold_and_false = rewrite(
-    "fold_and_false", c & False, False, when=_STORABLE, numerics=EXACT, explanation="It is false whatever c is."
+    "fold_and_false",
+    c & False,
+    False,
+    when=_STORABLE,
+    numerics=EXACT,
+    explanation="If its shape is small and known, the result can be stored: it is false whatever c is.",
 )
 fold_and_false.example(d | (c & False), becomes=d | np.zeros((2, 3), bool), inputs=_FLAGS)
 fold_and_false.example(c & False, declines="known in advance", inputs=boolean("batch"))
 
 fold_or_true = rewrite(
-    "fold_or_true", c | True, True, when=_STORABLE, numerics=EXACT, explanation="It is true whatever c is."
+    "fold_or_true",
+    c | True,
+    True,
+    when=_STORABLE,
+    numerics=EXACT,
+    explanation="If its shape is small and known, the result can be stored: it is true whatever c is.",
 )
 fold_or_true.example(d & (c | True), becomes=d & np.ones((2, 3), bool), inputs=_FLAGS)
 fold_or_true.example(c | True, declines="known in advance", inputs=boolean("batch"))
@@ -76,7 +86,7 @@ invert_integer_comparison = rewrite(
     when={"a float may be NaN, which is neither less nor greater nor equal": lambda x: x.is_integer},
     allow_shared=False,
     numerics=EXACT,
-    explanation="Of two integers, one is either less than the other or at least as large.",
+    explanation="If they are integers, neither is NaN, so one is either less than the other or at least as large.",
 )
 
 
@@ -123,7 +133,8 @@ skip_repeated_choice = rewrite(
     when={"y may stretch the result": lambda c, x, y, z: not stretches(Where(c, x, z).shape, y.shape)},
     numerics=EXACT,
     summary="repeated choice skipped",
-    explanation="Where the outer one reads the inner one, c is already known.",
+    explanation="If y does not stretch the result, it can go: where the outer one reads the inner one, c is already"
+    " known.",
 )
 
 

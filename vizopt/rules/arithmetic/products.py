@@ -40,7 +40,7 @@ use_square_root = rewrite(
     x**0.5,
     Sqrt(x),
     when=_NOT_NEGATIVE,
-    explanation="A square root is much cheaper than a general power.",
+    explanation="If x is never -inf, a square root gives the same, and is much cheaper than a general power.",
 )
 use_square_root.example(Abs(x) ** 0.5, becomes=Sqrt(Abs(x)))
 use_square_root.example(x**0.5, declines="-inf")
@@ -50,7 +50,7 @@ use_inverse_square_root = rewrite(
     x**-0.5,
     Rsqrt(x),
     when=_NOT_NEGATIVE,
-    explanation="Rsqrt is much cheaper than a general power.",
+    explanation="If x is never -inf, Rsqrt gives the same, and is much cheaper than a general power.",
 )
 use_inverse_square_root.example(Abs(x) ** -0.5, becomes=Rsqrt(Abs(x)))
 use_inverse_square_root.example(x**-0.5, declines="-inf")
@@ -60,7 +60,7 @@ invert_power = rewrite(
     x**-1,
     Reciprocal(x),
     when={"integers have no reciprocals": lambda x: x.is_float},
-    explanation="One division is much cheaper than a general power.",
+    explanation="If x is a float, one division gives the same, and is much cheaper than a general power.",
 )
 invert_power.example(x**-1, becomes=Reciprocal(x))
 invert_power.example(x ** np.float32(-1), declines="integers", inputs=i32(2, 3))
@@ -80,7 +80,7 @@ fuse_squared_difference = rewrite(
     SquaredDifference(x, y),
     when={"x may be complex": lambda root: root.is_float or root.is_integer},
     allow_shared=False,
-    explanation="One pass over the data instead of two.",
+    explanation="If x and y are real, it takes one pass over the data instead of two.",
 )
 
 
@@ -94,7 +94,8 @@ multiply_by_inverse_root = rewrite(
     {x / Sqrt(y): x * Rsqrt(y), Reciprocal(Sqrt(y)): Rsqrt(y)},
     when={"y may be complex": lambda root: root.is_float},
     allow_shared=False,
-    explanation="A multiplication is cheaper than a division, and Rsqrt costs what Sqrt does.",
+    explanation="If y is real, this gives the same. A multiplication is cheaper than a division, and Rsqrt costs "
+    "what Sqrt does.",
 )
 
 
@@ -105,7 +106,12 @@ multiply_by_inverse_root.example((x / _root, _root), declines="needed elsewhere"
 
 
 divide_directly = rewrite(
-    "divide_directly", x * Reciprocal(y), x / y, when=_FLOATS, allow_shared=False, explanation="One op instead of two."
+    "divide_directly",
+    x * Reciprocal(y),
+    x / y,
+    when=_FLOATS,
+    allow_shared=False,
+    explanation="If y is a float, one op does the work of two.",
 )
 
 

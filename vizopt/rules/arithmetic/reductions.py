@@ -51,7 +51,7 @@ def _axes(reduction: Value) -> tuple[int, ...]:
 
 @rule(combine(x), numerics=EXACT, summary="idle {op} removed")
 def remove_noop_reduction(combine: Value, x: Value) -> Proposal:
-    """The sum, mean or maximum of one element is that element. At most the axes have to go."""
+    """If each result comes from one element, that is its own sum, mean or maximum. At most the axes have to go."""
     axes = () if combine.axes == () else _axes(combine)
     require(all((x.shape or ())[axis] == 1 for axis in axes), "it combines more than one element")
     if axes and not combine.keepdims:
@@ -85,7 +85,7 @@ merge_reductions.example(ReduceSum(_rows, keepdims=True), declines="differ in ke
 
 @rule(reshape(reduce(x), *shape), numerics=EXACT, summary="{op} after a reduction removed")
 def absorb_reduced_axes(reshape: Value, reduce: Value, x: Value) -> Proposal:
-    """A reduction can itself keep its axes at size 1, or drop them."""
+    """If the reshape only drops the reduced axes, or puts them back at size 1, the reduction can do that itself."""
     other_way = not reduce.keepdims
     require(same_shape(reduce(x, keepdims=other_way).type, reshape.type), "it changes more than the reduced axes")
     return reduce(x, keepdims=other_way)
@@ -160,7 +160,7 @@ search_the_other_way = rewrite(
     {ArgMax(-x, ...): ArgMin(x, ...), ArgMin(-x, ...): ArgMax(x, ...)},
     when={"the most negative integer is its own negation": lambda x: x.is_float},
     numerics=EXACT,
-    explanation="Negation reverses the order, and makes no two numbers equal that were not.",
+    explanation="If it cannot overflow, negation reverses the order, and makes no two numbers equal that were not.",
 )
 
 

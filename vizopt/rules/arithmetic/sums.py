@@ -75,7 +75,7 @@ negate_constant = rewrite(
     allow_shared=False,
     numerics=EXACT,
     summary="sign moved into a constant",
-    explanation="A constant can change its sign now, once.",
+    explanation="If that does not overflow or make the model larger, the constant can change its sign now, once.",
 )
 
 
@@ -92,7 +92,7 @@ drop_unused_sign = rewrite(
     when={"x may not be a float": lambda root: root.is_float},
     numerics=EXACT,
     summary="sign before {op} dropped",
-    explanation="Abs, Square, Cos and Cosh give the same for either sign.",
+    explanation="If x is a float, Abs, Square, Cos and Cosh give the same for either sign.",
 )
 
 
@@ -107,7 +107,7 @@ regroup_integer_constants = rewrite(
     allow_shared=False,
     numerics=EXACT,
     summary="constants regrouped",
-    explanation="Integers add up to the same in any order, and a + b can be computed now.",
+    explanation="If they are integers, they add up to the same in any order, and a + b can be computed now.",
 )
 
 

@@ -27,7 +27,7 @@ def _inlined(site: Value, body: Graph, arguments: Operands) -> Edit:
     """Copies of the body's nodes in the place of `site`."""
     if body.dialect.has_control_edges:
         effect = next((node for node in body if not node.kind.is_pure), None)
-        require(not effect, f"{effect and effect.name} in it may have side effects, whose order must be kept")
+        require(not effect, f"the {effect and effect.op} in it may have side effects, whose order must be kept")
         follows_effects = any(value.follows_effects for value in (*site.args, *site.controls))
         require(not (site.waiters and follows_effects), "it passes on an ordering of side effects")
     captures = site.node.captures

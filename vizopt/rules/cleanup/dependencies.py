@@ -20,7 +20,7 @@ def _listed(values: list[Value]) -> str:
 
 @rule(numerics=EXACT, summary="needless control edges dropped")
 def drop_needless_control_edges(node: Value) -> Proposal:
-    """f(x, ^c) -> f(x): waiting for c changes nothing when no side effect or branch comes before it."""
+    """f(x, ^c) -> f(x): if no side effect or branch comes before c, waiting for it changes nothing."""
     if not node.node.controls:
         return None
     controls = node.controls

@@ -78,7 +78,7 @@ fold_batch_norm_into_conv.example(_normalized(_plain, axis=2), declines="axis 2"
 @rule(*(op(layer, k) for op in (Mul, Div) for layer in _LAYERS), summary="scale folded into convolution")
 @np.errstate(all="ignore")
 def fold_scale_into_conv(root: Value, layer: Value, k: Any) -> Proposal:
-    """Each output channel has a filter of its own, which can be scaled once, now."""
+    """If k has one number for each output channel, each channel's filter can be scaled once, now."""
     conv = layer_of(layer)
     k, (x, w, b) = factors_of(root, conv.per_output_channel(k)), conv.parts()
     return conv(x, w * k, b * k)
@@ -93,8 +93,8 @@ fold_scale_into_conv.example(_plain * _channels(1, 1e-40), declines="too small",
 @rule(*(op(layer, c) for op in (Add, Sub) for layer in _LAYERS), summary="bias folded into convolution")
 @np.errstate(all="ignore")
 def fold_bias_into_conv(root: Value, layer: Value, w: Value, c: Any) -> Proposal:
-    """It adds a constant to each channel anyway. Where the format's Conv takes no bias, one addition of a vector
-    remains, which the runtime fuses with it."""
+    """If c has one number for each channel, it can join the bias. Where the format's Conv takes no bias, one addition
+    of a vector remains, which the runtime fuses with it."""
     conv = layer_of(layer)
     c, (x, _, b) = added_bias(root, conv, c), conv.parts()
     return conv(x, w, b + c)
@@ -111,7 +111,7 @@ fold_bias_into_conv.example(_biased(3e38, 0) + 3e38, declines="would not be fini
 
 @rule(*(conv(op(x, k).named("scale"), w, *b) for op in (Mul, Div)), summary="input scale folded into convolution")
 def fold_input_scale_into_conv(conv: Value, scale: Value, x: Value, k: Any, b: Operands) -> Proposal:
-    """Each weight meets only one input channel, so it can carry that channel's factor."""
+    """If k has one number for each input channel, each weight can carry the factor of the one channel that it meets."""
     k, w = per_input_channel(conv, scale, x, k), Weights(conv)
     return conv(x, k * w, *b)
 
@@ -135,7 +135,7 @@ def _widened(op: Value, pad: Value) -> Pads:
 
 @rule(Conv(Pad(x, ...).named("pad"), *rest, ...), allow_shared=True, summary="Pad folded into convolution")
 def fold_pad_into_conv(root: Value, pad: Value, x: Value, rest: Operands) -> Proposal:
-    """A convolution can imagine a border of zeros, with no copy of the image."""
+    """If the border is of zeros, a convolution can imagine it, with no copy of the image."""
     require(root.rank, "the rank is not known")
     wider = _widened(root, pad)
     require(pad.fill == 0, f"{pad} fills with {pad.fill}, and a convolution only pads with zeros", pad)
@@ -166,8 +166,8 @@ def _lower_bound(value: Value) -> float:
 
 @rule(pool(Pad(x, ...).named("pad")), allow_shared=True, summary="Pad folded into {op}")
 def fold_pad_into_pool(pool: Value, pad: Value, x: Value) -> Proposal:
-    """An average can count a border of zeros, and a maximum can ignore a border that never wins, such as zeros
-    around a Relu."""
+    """If an average counts a border of zeros, or a maximum has a border that never wins, such as zeros around a Relu,
+    the pool can imagine it."""
     wider = _widened(pool, pad)
     sees_image = set(pool.dilations) == {1} and all(max(pair) < n for pair, n in zip(wider, pool.window))  # type: ignore[type-var]
     require(sees_image and not pool.ceil_mode, "a window might see nothing but the border")

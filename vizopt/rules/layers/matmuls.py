@@ -77,7 +77,7 @@ fold_batch_norm_into_matmul.example(
 @rule(*(op(layer, k) for op in (Mul, Div) for layer in _LAYERS), summary="scale folded into matrix product")
 @np.errstate(all="ignore")
 def fold_scale_into_matmul(root: Value, layer: Value, k: Any) -> Proposal:
-    """Each column of the result comes from one column of the weights, which can be scaled once, now."""
+    """If k has one number for each column, that column of the weights can be scaled once, now."""
     matmul = layer_of(layer)
     k, (x, w, b) = factors_of(root, matmul.per_output_channel(k)), matmul.parts()
     return matmul(x, w * k, b * k)
@@ -112,7 +112,7 @@ fold_bias_into_matmul.example(
 
 @rule(*(matmul(op(x, k).named("scale"), w, *b) for op in (Mul, Div)), summary="input scale folded into matrix product")
 def fold_input_scale_into_matmul(matmul: Value, scale: Value, x: Value, k: Any, b: Operands) -> Proposal:
-    """Each row of the weights meets only one column of x, so it can carry that column's factor."""
+    """If k has one number for each column of x, the row of the weights that meets that column can carry it."""
     k, w = per_input_channel(matmul, scale, x, k), Weights(matmul)
     return matmul(x, k * w, *b)
 
@@ -135,7 +135,7 @@ def _swaps_last_axes(value: Value) -> bool:
     summary="transpose folded into {op}",
 )
 def fold_transpose_into_matmul(matmul: Value, rest: Operands) -> Proposal:
-    """A matrix product can read either matrix by columns, with no copy."""
+    """If the Transpose only swaps the last two axes, the product can read that matrix by columns, with no copy."""
     turned = [_swaps_last_axes(arg) for arg in matmul.args[:2]]
     require(any(turned), "the Transpose does not just swap the last two axes")
     x, y = (arg.args[0] if is_turned else arg for arg, is_turned in zip(matmul.args, turned))
@@ -172,7 +172,7 @@ fold_transpose_after_gemm.example((_gemm.T, _gemm), declines="needed elsewhere",
     summary="reshapes around a matrix product removed",
 )
 def unwrap_matmul(root: Value, layer: Value, matmul: Value, reshape: Value, x: Any, w: Any) -> Proposal:
-    """A product treats each row alike, however the rows are arranged."""
+    """If the rows stay whole, it does not matter how they are arranged: a product treats each alike."""
     whole = layer_of(layer)
     if not root.shape or not reshape.shape or not matmul.shape or x.shape is None:
         decline("a rank is not known")

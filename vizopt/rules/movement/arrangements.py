@@ -40,7 +40,7 @@ arrange = symbols("arrange", kinds=[Pad, Reverse, Concat, Split, Stack, Unstack]
 
 @rule(BroadcastTo(x, shape, ...), numerics=EXACT, summary="idle {op} removed")
 def remove_noop_broadcast(root: Value, x: Value) -> Proposal:
-    """No axis is repeated, so x will do. If it gains axes of size 1, that is a reshape."""
+    """If no axis is repeated, x will do. It may still gain axes of size 1, which is a reshape."""
     old, new = x.shape, root.shape
     require(old is not None and new == (1,) * ((root.rank or 0) - len(old)) + old, "it may repeat an axis")
     return because(reshaped(x, like=root), f"{shape_text(old)} already fills {shape_text(new)}.")
@@ -68,7 +68,7 @@ def _original(op: Value, copies: Value, x: Value | None) -> Term:
 
 @rule(*(f(*xs, each, *ys) for each in _COPIES), numerics=EXACT, allow_shared=True, summary="implied broadcast removed")
 def remove_implied_broadcast(f: Value, xs: Operands, copies: Value, ys: Operands, x: Any = None) -> Proposal:
-    """The op broadcasts x to that shape anyway, without making the copies."""
+    """If the op broadcasts x to that shape anyway, the copies need not be made."""
     x = _original(f, copies, x)
     require(f(*xs, x, *ys).shape == f.shape, "without it the result might be smaller")
     return f(*xs, x, *ys)
@@ -124,8 +124,7 @@ def _moves_nothing(op: Value) -> bool:
 
 @rule(arrange(x), Tile(x, a), numerics=EXACT, summary="idle {op} removed")
 def remove_noop_arrangement(root: Value, x: Value) -> Proposal:
-    """Nothing moves in tiling once, padding by 0, reversing axes of size 1, or joining or splitting with just one
-    part."""
+    """If it tiles once, pads by 0, reverses axes of size 1, or joins or splits just one part, nothing moves."""
     require(_moves_nothing(root), "it moves elements")
     if root.kind in (Stack, Unstack):
         return reshaped(x, like=root)
@@ -206,7 +205,7 @@ concat_to_stack.example(Concat(Unsqueeze(x, axes=[0]), Unsqueeze(y, axes=[0]), a
     summary="split and join cancelled",
 )
 def cancel_split_join(root: Value, split: Value, x: Value) -> Proposal:
-    """The parts are put back where they came from."""
+    """If all the parts are put back where they came from, the result is x."""
     require(root.args == split.outputs, "it does not join exactly the parts, in their order", split)
     return x
 
@@ -223,7 +222,7 @@ cancel_split_join.example(Concat(_halves.output(1), _halves, axis=0), declines="
     summary="join and split cancelled",
 )
 def cancel_join_split(root: Value, xs: Operands) -> Proposal:
-    """It cuts where the parts were joined."""
+    """If it cuts where the parts were joined, it gives them back."""
     fits = len(xs) == len(root.outputs) and (
         root.kind is Unstack or all(same_shape(part.type, piece.type) for part, piece in zip(xs, root.outputs))
     )

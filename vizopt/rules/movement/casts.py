@@ -44,7 +44,7 @@ resolve_cast_like.example(CastLike(x, y), becomes=x.astype("int32"), inputs={"x"
 
 @rule(cast(x, to=a), numerics=EXACT, summary="idle {op} removed")
 def remove_noop_cast(x: Value, a: str) -> Proposal:
-    """x has that dtype already."""
+    """If x has that dtype already, there is nothing to do."""
     require(x.dtype == a, "it changes the dtype")
     return because(x, f"{x} is already {a}.")
 
@@ -69,7 +69,7 @@ def _holds(wide: str, narrow: str) -> bool:
 
 @rule(Cast(Cast(x, to=a).named("first"), to=b), numerics=EXACT, allow_shared=True, summary="casts merged")
 def merge_casts(root: Value, first: Value, x: Value, a: str, b: str) -> Proposal:
-    """The first cast loses nothing, so the second sees the values of x."""
+    """If the first cast loses nothing, the second sees the values of x."""
     if x.dtype is None or not {x.dtype, a, b} <= dtypes.PLAIN:
         decline(NOT_PLAIN)
     require(_holds(a, x.dtype), f"{a} cannot hold every {x.dtype}", first)

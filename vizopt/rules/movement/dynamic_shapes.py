@@ -178,7 +178,7 @@ count_elements = rewrite(
     when={"its result is a vector, and Size gives a scalar": lambda root: root.rank == 0},
     numerics=EXACT,
     summary="product of sizes made Size",
-    explanation="The product of all sizes is the number of elements.",
+    explanation="If the result is a scalar, Size gives it: the product of all sizes is the number of elements.",
 )
 
 

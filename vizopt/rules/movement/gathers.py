@@ -88,7 +88,7 @@ def _weighted_sum(terms: Sequence[tuple[Value, Any]], shape: Sizes, depth: int) 
     summary="counting {op} made a reshape",
 )
 def remove_counting_gather(root: Value, x: Value, indices: Value, a: int = 0, coordinates: Operands = ()) -> Proposal:
-    """Indices such as Range(0, n) count through all n slices in order, so at most the shape changes."""
+    """If the indices count through all n slices in order, as Range(0, n) does, at most the shape changes."""
     if x.shape is None or indices.shape is None:
         decline("a rank is not known")
     if coordinates:

@@ -31,8 +31,8 @@ def _same_grid(first: Value, second: Value) -> bool:
 
 @rule(Quantize(Dequantize(x, *grid, ...), *same_grid, ...), numerics=EXACT, summary="requantization cancelled")
 def cancel_requantization(root: Value, x: Value, grid: Operands) -> Proposal:
-    """With the same scale and zero point, each number rounds to the integer that it came from. Such pairs meet once
-    the transpose or reshape between them is gone."""
+    """If both have the same scale and zero point, each number rounds to the integer that it came from. Such pairs meet
+    once the transpose or reshape between them is gone."""
     floats, scale = root.args[0], np.asarray(grid[0].value)
     require(x.dtype == root.dtype, "the integers have other dtypes", floats)
     require(_same_grid(floats, root), "the two have other scales or zero points", floats)

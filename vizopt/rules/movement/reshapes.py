@@ -35,7 +35,7 @@ _tokens = f32("batch", "length", 6)
 
 @rule(reshape(x, *shape), numerics=EXACT, summary="idle {op} removed")
 def remove_noop_reshape(root: Value, x: Value) -> Proposal:
-    """x has that shape already."""
+    """If x has that shape already, there is nothing to do."""
     require(same_shape(x.type, root.type), "it may change the shape")
     return because(x, f"{x} is already {shape_text(x.shape)}.")
 
@@ -108,7 +108,7 @@ merge_reshapes_across.example((_flat.reshape(3, 2), _flat), declines="needed in 
 
 @rule(reshape2(softmax(reshape1(x, *a)), *b), numerics=EXACT, allow_shared=True, summary="Softmax unwrapped")
 def unwrap_softmax(root: Value, softmax: Value, reshape1: Value, x: Value) -> Proposal:
-    """It works on each row of the last axis, however the rows are arranged."""
+    """If the rows of the last axis stay whole, it does not matter how they are arranged: it works on each alone."""
     if not x.shape or not reshape1.shape or softmax.axis != len(reshape1.shape) - 1:
         decline("it may not work on the last axis", softmax)
     require(x.shape[-1] == reshape1.shape[-1], "the reshape changes the length of the rows", reshape1)
@@ -143,7 +143,7 @@ def _merged_axes(fine: Sizes, coarse: Sizes) -> list[range] | None:
     summary="Transpose unwrapped",
 )
 def unwrap_transpose(root: Value, transpose: Value, reshape: Value, x: Value, p: Sequence[int]) -> Proposal:
-    """The first reshape joins axes and the second parts them again. They can just as well move side by side."""
+    """If the first reshape joins axes and the second parts them again, they can just as well move side by side."""
     if not x.shape or not reshape.shape or (groups := _merged_axes(x.shape, reshape.shape)) is None:
         decline("the first reshape does not just join neighbouring axes", reshape)
     q = tuple(axis for group in p for axis in groups[group])

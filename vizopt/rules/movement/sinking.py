@@ -169,7 +169,7 @@ move_transpose_to_operand = rewrite(
     numerics=EXACT,
     aggressive=True,
     summary="two transposes traded for one",
-    explanation="One transpose on the other operand does the work of two.",
+    explanation="If q undoes p, one transpose on the other operand does the work of two.",
 )
 
 

@@ -71,7 +71,8 @@ def _cut_axes(cut: Value, plan: SlicePlan) -> list[int]:
 
 @rule(cut(x, *a), numerics=EXACT, summary="idle {op} removed")
 def remove_noop_slice(cut: Value, x: Value) -> Proposal:
-    """It keeps every element, in order, as x[0:n] does. If it also adds or drops axes of size 1, it is a reshape."""
+    """If it keeps every element, in order, as x[0:n] does, it cuts nothing. It may still add or drop axes of size 1,
+    which is a reshape."""
     if (plan := _plan(cut)) is None or plan.processing_shape != x.shape:
         decline("it may leave out elements")
     require(not _cut_axes(cut, plan), "it keeps every element, but not in their order")
@@ -160,7 +161,8 @@ def _block(cut: Value) -> tuple[int, Any, Any] | None:
 
 @rule(cut(join(*xs), *a), numerics=EXACT, allow_shared=True, summary="part taken directly")
 def pick_from_joined(cut: Value, join: Value, xs: Operands) -> Proposal:
-    """The slice takes exactly one of the tensors that were stacked or concatenated: Stack(x, y)[1] is y."""
+    """If the slice takes exactly one of the tensors that were stacked or concatenated, that one will do: Stack(x, y)[1]
+    is y."""
     if (block := _block(cut)) is None or block[0] != join.axis:
         decline("it does not take neighbours along just the joined axis")
     require(all(part.shape is not None for part in xs), "the shape of a part is not known")
