@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 LONGEST = 160
 SMALL_GRAPH = 64
+PLACED_GRAPH = 20_000
+"""Finding the blocks of a larger one would keep a single caption waiting for seconds."""
 SHORT_NAME = 16
 LONGEST_FORMULA = 64
 
@@ -83,7 +85,9 @@ class Caption:
         """Where in a large model it happened, as in "layer.0 › attention"."""
         history = self.step.history
         return (
-            history.base.blocks.place_of(history.origin_of(self.step.root)) if self.is_large and self.step.root else ""
+            history.base.blocks.place_of(history.origin_of(self.step.root))
+            if self.is_large and self.step.root and len(history.base) <= PLACED_GRAPH
+            else ""
         )
 
     def _wording(self, is_full: bool, has_note: bool) -> str:
@@ -102,15 +106,30 @@ class Caption:
         removed = self.step.removed
         was = self._formula(self.old, old, {*removed, *self.reshaped, old.node}, is_full)
         now = self._formula(self.new, new, {*self.added, *self.reshaped, old.node}, True)
-        likewise = f", and likewise for {counted(len(others), 'other value')}" if others else ""
+        likewise = (
+            f", and likewise for {counted(len(others), 'other result' if self.uses_letters else 'other value')}"
+            if others
+            else ""
+        )
         if not self.uses_letters:
             return f"{short_name(repr(old))} = {was} becomes {now}{likewise}." if was != now and was else ""
         if not was:
             gone = sum(not node.kind.is_source for node in map(self.old.get, removed) if node)
             return f"{counted(gone, 'op')} become{'s' * (gone == 1)} {now or 'fewer'}{likewise}."
         if was == now:
-            return "" if old == new else f"{self._letter(old.node)} = {was} gives way to {self._letter(new.node)}."
+            return (
+                ""
+                if old == new
+                else f"The constant {self._letter(old.node)} = {was} is replaced by {self._letter(new.node)}."
+            )
+        is_made_elsewhere = new.node not in self.added and any(self._is_op(name) for name in self.added)
+        if is_made_elsewhere and self.step.note:  # so the two are only equal because of what the note says
+            return ""
+        now = f"the constant {now}" if now and not self._is_op(new.node) and new.node in self.added else now
         return f"{was} becomes {now or 'a longer formula'}{likewise}."
+
+    def _is_op(self, name: str) -> bool:
+        return (node := self._node(name)) is not None and not node.kind.is_source
 
     def _formula(self, side: Snapshot, ref: Ref, inside: Collection[str], is_wanted: bool) -> str:
         """Empty if it would be too long to read."""

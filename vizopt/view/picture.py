@@ -15,10 +15,12 @@ from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, as_path, concerning, counted, suggest
 from vizopt.formats.atomic import replacing
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
+from vizopt.ops import Const
 from vizopt.progress import progress, waiting
 from vizopt.runs.run import Run
 from vizopt.runs.story import effect
 from vizopt.view.content import frames
+from vizopt.view.content.block_boxes import parameters_text
 from vizopt.view.drawing.figures import BORDER, Figure, compose, stacked
 from vizopt.view.drawing.marks import Drawing, Text
 from vizopt.view.drawing.text import in_font
@@ -137,8 +139,10 @@ class Picture:
         whole = partial(frames.overview_frame, shown, self._group, style)
         if isinstance(shown, Graph):
             frame = frames.around_frame(shown, around, style) if around else whole()
+            weights = (node for node in shown if node.kind is Const and frame.is_tight)
+            sizes = counted(shown.ops.total(), "op"), parameters_text(weights)
             where = " › ".join(crumb.title for crumb in frame.crumbs) if frame.crumbs[1:] else ""
-            return [self._figure(frame, (), where or f"{shown.name}: {counted(shown.ops.total(), 'op')}")]
+            return [self._figure(frame, (), where or f"{shown.name}: {', '.join(filter(None, sizes))}")]
         frame = frames.compared_around(shown, around, style) if around else whole()
         sides = (("Before", shown.before), ("After", shown.after))
         headings = [f"{word}: {counted(graph.ops.total(), 'op')}" for word, graph in sides]
@@ -151,8 +155,9 @@ class Picture:
     def _step_figure(self, step: Step) -> Figure:
         frame = frames.step_frame(step, self._options.style)
         where = f"In {' > '.join(step.scope)}: " if step.scope else ""
+        why = [step.rule.explanation] * bool(frame.subject and step.title == step.rule.name)
         title = f"Step {step.index}: {step.rule.name}"
-        return self._figure(frame, ("Before", "After"), title, [step.rule.equation, where + step.explanation])
+        return self._figure(frame, ("Before", "After"), title, [step.rule.equation, where + step.explanation, *why])
 
     def _figure(self, frame: frames.Frame, headings: Sequence[str], title: str, remarks: Sequence[str] = ()) -> Figure:
         options = self._options
@@ -230,5 +235,5 @@ def _ranked(run: Run) -> list[tuple[str, str]]:
     """The few changes that matter, and then all the others as one."""
     few, rest = run.story[:GROUPS_IN_SUMMARY], run.story[GROUPS_IN_SUMMARY:]
     rows = [(f"{rank}. {each.title}", effect(len(each.steps), each.saved)) for rank, each in enumerate(few, 1)]
-    others = effect(sum(len(each.steps) for each in rest), sum(each.saved for each in rest))
+    others = effect(sum(len(each.steps) for each in rest), sum(each.saved for each in rest)).replace("times", "steps")
     return [*rows, ("all the rest", others)] if rest else rows

@@ -106,6 +106,8 @@ class Block(Shown):
 class Blocks(tuple[Block, ...]):
     """The top level of a graph."""
 
+    roles: Roles
+
     @cached_property
     def paths(self) -> Mapping[str, tuple[Block, ...]]:
         """For each op, the blocks that hold it, the outermost first. A repeated block is followed by its copy."""
@@ -113,7 +115,7 @@ class Blocks(tuple[Block, ...]):
 
     def path_of(self, name: str) -> tuple[Block, ...]:
         """A constant or an input lies with the first op that reads it."""
-        readers = self[0].roles.readers.get(name, ()) if self else ()
+        readers = self.roles.readers.get(name, ())
         return next((self.paths[each] for each in (name, *readers) if each in self.paths), ())
 
     def place_of(self, name: str) -> str:
@@ -145,7 +147,9 @@ class Blocks(tuple[Block, ...]):
 @paused_gc()
 def blocks_of(graph: Graph) -> Blocks:
     roles = Roles(graph)
-    return Blocks(_block(part, roles) for part in with_helpers(hierarchy(roles), roles))
+    blocks = Blocks(_block(part, roles) for part in with_helpers(hierarchy(roles), roles))
+    blocks.roles = roles
+    return blocks
 
 
 def _block(part: Part, roles: Roles, *, is_copy: bool = False) -> Block:

@@ -160,19 +160,21 @@ def _layer(part: Part, wiring: Wiring) -> Idiom | None:
         after = _chain(part, wiring.user, lambda each: each.is_light or _is_op(each, ops.Add, ops.BatchNorm))
         return Idiom(LINEAR, [*_chain(part, wiring.source, lambda each: _is_lead_in(each, wiring)), part, *after], part)
     before = _chain(part, wiring.source, lambda each: _is_op(each, ops.Pad) or _is_lead_in(each, wiring))
-    after = _chain(part, wiring.user, lambda each: _is_epilogue(each) or each.name in NORMS.values())
+    after = _chain(part, wiring.user, lambda each: _is_epilogue(each, wiring))
     is_depthwise = node.params["groups"] > 1 and 1 in (wiring.roles.graph.type_of(node.args[1]).shape or ())
     name = TRANSPOSED if node.kind is ops.ConvTranspose else DEPTHWISE if is_depthwise else CONVOLUTION
     return Idiom(name, [*before, part, *after], part)
 
 
-def _is_epilogue(part: Part) -> bool:
-    return part.is_light or _is_op(part, *_AFFINE, ops.BatchNorm, ops.Minimum, ops.Maximum) or _is_activation(part)
+def _is_epilogue(part: Part, wiring: Wiring) -> bool:
+    if _is_op(part, *_AFFINE, ops.BatchNorm, ops.Minimum, ops.Maximum):
+        return not wiring.roles.weights_of(part.lead)  # such as a table of positions
+    return part.is_light or _is_activation(part) or part.name in NORMS.values()
 
 
 def _is_lead_in(part: Part, wiring: Wiring) -> bool:
     """A light op before a layer, unless it is the end of the layer before that."""
-    above = _chain(part, wiring.source, lambda each: _is_epilogue(each) or each.name in NORMS.values())
+    above = _chain(part, wiring.source, lambda each: _is_epilogue(each, wiring))
     first = wiring.source(above[-1] if above else part)
     return part.is_light and not (first and first.lead.kind.linear and wiring.roles.weights_of(first.lead))
 

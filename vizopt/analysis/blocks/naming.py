@@ -43,7 +43,7 @@ def _recognized(part: Part, children: list[Part], roles: Roles) -> str:
         return "inverted residual block" if contents[CONVOLUTION] == 2 else "separable convolution block"
     wiring = Wiring(children, roles)
     has_skip = any(each.sort == OP and each.lead.kind is ops.Add and len(wiring.sources[each]) > 1 for each in children)
-    return "residual block" if has_skip else ""
+    return "residual block" if has_skip and sum(contents[name] for name in LAYERS) > 1 else ""
 
 
 def _aside_name(names: Sequence[str], roles: Roles) -> str:

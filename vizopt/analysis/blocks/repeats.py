@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -13,9 +14,11 @@ from vizopt.analysis.blocks.roles import Roles
 
 ALIKE = 0.75
 """Two copies have at least this share of their contents in common."""
+SPREAD = 1.4
+"""And one is at most so many times as large as the other."""
 LONGEST = 8
 """A copy has at most so many segments."""
-SAMPLE = 500
+SAMPLE = 300
 """So many segments decide what is looked for in all the others."""
 FAR = 24
 """A value that is read further on than this, as an encoder's is in a decoder, is no skip connection."""
@@ -63,7 +66,7 @@ def folded(parts: list[Part], roles: Roles) -> list[Part]:
 
 def _folded(cut: Sequence[Segment], wiring: Wiring, alike: float, rounds: int = 3) -> Iterator[Part]:
     rows = _Search(cut, wiring, alike).best_rows() if rounds and len(cut) > 1 else []
-    done = 0
+    done, rounds = 0, rounds if len(rows) <= FEW else 1
     for row in rows:
         yield from _folded(cut[done : row[0][0]], wiring, alike, rounds - 1)
         copies = [[part for segment in cut[start:end] for part in segment] for start, end in row]
@@ -78,15 +81,17 @@ class _Search:
 
     def __init__(self, cut: Sequence[Segment], wiring: Wiring, alike: float) -> None:
         self.cut, self.wiring, self.alike = cut, wiring, alike
-        numbers: dict[tuple[bool, tuple[tuple[str, int], ...]], int] = {}
+        numbers: dict[tuple[str, tuple[tuple[str, int], ...]], int] = {}
         self.forms = tuple(
-            numbers.setdefault((_is_module(each), tuple(total(p.contents for p in each).items())), len(numbers))
+            numbers.setdefault((_family(each), tuple(total(p.contents for p in each).items())), len(numbers))
             for each in cut
         )
-        self.is_module = [is_module for is_module, _ in numbers]
+        self.families = [family for family, _ in numbers]
         self.contents = [Counter(dict(items)) for _, items in numbers]
         self.ends = [0, *accumulate(sum(len(part.ops) for part in segment) for segment in cut)]
+        self.sizes = [contents.total() for contents in self.contents]
         self.nearest = cache(self._nearest)
+        self.wanted = cache(lambda window: dict(total(self.contents[form] for form in window)))
 
     def best_rows(self) -> list[list[Span]]:
         """The rows of copies of the window that spares a reader the most ops."""
@@ -133,18 +138,19 @@ class _Search:
         return self.nearest(window, self.forms[at : at + len(window) + 3])
 
     def _nearest(self, window: tuple[int, ...], ahead: tuple[int, ...]) -> tuple[float, int]:
-        """How well the best beginning of `ahead` fits the window, and its length. A module only fits a module."""
-        wanted = total(self.contents[form] for form in window)
-        found: Counter[str] = Counter()
-        best, size, modules = (0.0, 0), wanted.total(), [self.is_module[form] for form in window]
+        """How well the best beginning of `ahead` fits the window, and its length. A module only fits its like."""
+        missing, size = self.wanted(window).copy(), sum(self.sizes[form] for form in window)
+        best, count, shared, modules = (0.0, 0), 0, 0, [self.families[form] for form in window]
         for length, form in enumerate(ahead, 1):
-            found.update(self.contents[form])
-            if (count := found.total()) > 1.4 * size:
+            if (count := count + self.sizes[form]) > SPREAD * size:
                 break
-            is_comparable = not any(modules) or modules == [self.is_module[each] for each in ahead[:length]]
-            is_comparable = is_comparable and self._sublayers(ahead[:length]) == self._sublayers(window)
-            if is_comparable and size and size <= 1.4 * count:
-                best = max(best, (2 * (found & wanted).total() / (count + size), length))
+            for name, times in self.contents[form].items():
+                shared += (common := min(times, missing.get(name, 0)))
+                missing[name] = missing.get(name, 0) - common
+            if size and (fit := 2 * shared / (count + size)) >= max(best[0], self.alike) and size <= SPREAD * count:
+                is_comparable = not any(modules) or modules == [self.families[each] for each in ahead[:length]]
+                if is_comparable and self._sublayers(ahead[:length]) == self._sublayers(window):
+                    best = fit, length
         return best
 
     def _begins_here(self, window: tuple[int, ...], at: int) -> bool:
@@ -165,10 +171,14 @@ class _Search:
         return any(isinstance(source, Part) and first <= self.wiring.index[source] < last for source in sources)
 
     def _is_worth(self, window: tuple[int, ...], copies: int) -> bool:
-        size = sum(self.contents[form].total() for form in window)
-        is_module = len(window) == 1 and self.is_module[window[0]]
+        size = sum(self.sizes[form] for form in window)
+        is_module = len(window) == 1 and bool(self.families[window[0]])
         return (size >= 3 and is_module) or (len(self.wiring.parts) > FEW and size * copies >= 6)
 
 
-def _is_module(segment: Segment) -> bool:
-    return len(segment) == 1 and segment[0].sort == MODULE
+def _family(segment: Segment) -> str:
+    """Of a segment that is one module: its class, or else its name without numbers. Only such can be copies."""
+    if len(segment) > 1 or segment[0].sort != MODULE:
+        return ""
+    name, class_name = segment[0].modules[-1]
+    return class_name or re.sub(r"\d+[a-z]?$|\d", "", name) or "#"

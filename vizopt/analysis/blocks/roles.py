@@ -32,11 +32,11 @@ class Roles:
         self.graph, self.outputs = graph, graph.roots
         self.position = {name: index for index, name in enumerate(graph.nodes)}
         self.producers: dict[str, list[str]] = {}
-        """Without the back edges of loops."""
+        """Without the back edges of loops, and what a constant waits for."""
         self.readers: dict[str, list[str]] = {name: [] for name in graph.nodes}
         self.role: dict[str, Role] = {}
         for node in graph:
-            earlier = [name for name, _ in node.edges if name in self.role]
+            earlier = [name for name, _ in node.edges if name in self.role and not node.kind.is_source]
             self.producers[node.name] = earlier = list(dict.fromkeys(earlier))
             for name in earlier:
                 self.readers[name].append(node.name)

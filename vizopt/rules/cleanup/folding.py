@@ -26,8 +26,8 @@ def fold_constants(op: Value) -> Proposal:
 
 @rule(numerics=ROUNDING, summary="constant {op} folded")
 def fold_float_functions(op: Value) -> Proposal:
-    """Exp(constant) -> constant: as `fold_constants`, for the functions and long sums whose last bit depends on
-    who computes them."""
+    """Exp(constant) -> constant: it gives the same result on every run, so compute it now. The last bit of such a
+    function, or of a long sum, depends on who computes it."""
     return _folded(op) if _reads_only_constants(op) and _may_round_differently(op) else None
 
 

@@ -173,7 +173,9 @@ def fold_score_scale(scale: Value) -> Proposal:
     edit = Edit(change={layer.end: layer(x, w * factors, b * factors)}, replace={scale: scores})
     (c,) = (arg for arg in scale.args if arg != scores)
     edit.parts = {"x": x.name, "q": layer.weights.name, "scores": scores.name, "c": c.name}
-    return because(edit, f"The factor {factor.item():.4g} moves up into the weights {layer.weights}.")
+    return because(
+        edit, f"The factor {factor.item():.4g} moves up into the columns of {layer.weights} that it affects."
+    )
 
 
 def _scores(weights: Any) -> Term:

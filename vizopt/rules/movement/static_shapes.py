@@ -51,13 +51,14 @@ def fold_reshape_target(root: Value, x: Value, target: Value) -> Proposal:
     """A target can say -1 for "what is left over", and in some formats 0 for "as it was", so it need not be
     computed."""
     require(not target.is_constant, "its target is a constant already")
-    return because(_with_constant_target(x, like=root), f"The target is always {shape_text(root.shape)}.")
+    return _with_constant_target(x, like=root)
 
 
-def _with_constant_target(x: Value, like: Value) -> Term:
+def _with_constant_target(x: Value, like: Value) -> Proposal:
     if (result := simplest_reshape(x, like)) is None:
         decline(f"no constant target means {shape_text(like.shape)} for every size, 0 included", like.args[1])
-    return result
+    copies = result.params.get("zero_copies") and 0 in (result.args[1].type.elements or ())
+    return because(result, f"The target is always {shape_text(like.shape)}{'; 0 keeps a size' * bool(copies)}.")
 
 
 def _leading(tensor: Term, count: int, *rest: Term | list[int]) -> Term:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from vizopt import ops
 from vizopt.analysis.blocks import idioms
@@ -21,7 +21,28 @@ MOST_VARIANTS = 3
 
 
 def title_of(block: Block) -> str:
-    return clip(block.name, 40) + (f" ×{len(block.copies):,}" if block.sort == REPEAT else "")
+    name = "cross-attention" if block.name == idioms.ATTENTION and _reads_two_sequences(block) else block.name
+    return clip(name, 40) + (f" ×{len(block.copies):,}" if block.sort == REPEAT else "")
+
+
+def _reads_two_sequences(attention: Block) -> bool:
+    roles, own = attention.roles, attention.copies[0]
+    projections = (
+        op for inner in attention.blocks if inner.name in idioms.LAYERS for op in inner.ops if op in roles.main
+    )
+    return len({name for op in projections for name in roles.producers[op] if roles.role[name] == roles.top} - own) > 1
+
+
+def parameters_text(constants: Iterable[Node]) -> str:
+    types = [
+        node.types[0] for node in constants if node.types[0].dtype not in (*dtypes.INTEGERS - {"int8", "uint8"}, "bool")
+    ]
+    count = sum(type.size for type in types if isinstance(type.size, int) and type.size > 4)
+    return f"{amount(count, 'count')} parameters" * bool(count)
+
+
+def result_text(block: Block) -> str:
+    return labels.types_text(_last(block), is_brief=True)
 
 
 def block_box(key: str, block: Block, was: Block | None, detail: str) -> Box:
@@ -59,13 +80,8 @@ def _family(block: Block) -> str:
 def _facts(block: Block) -> Iterator[tuple[str, str]]:
     if block.sort == ASIDE or (block.sort == OP and block.lead.kind is ops.Add):
         return
-    weights = [node.types[0] for node in block.weights if node.types[0].dtype not in (*dtypes.INTEGERS, "bool")]
-    count = sum(type.size for type in weights if isinstance(type.size, int) and type.size > 1)
-    yield (
-        " · ".join(filter(None, [_particulars(block.typical), f"{amount(count, 'count')} parameters" * bool(count)])),
-        "ink",
-    )
-    yield labels.types_text(_last(block), is_brief=True), "muted"
+    yield " · ".join(filter(None, [_particulars(block.typical), parameters_text(block.weights)])), "ink"
+    yield result_text(block), "muted"
 
 
 def _last(block: Block) -> Node:
@@ -86,6 +102,7 @@ def _particulars(block: Block) -> str:
     if block.name in idioms.LAYERS and lead.kind in (ops.Conv, ops.ConvTranspose):
         sizes = graph.type_of(lead.args[1]).shape or ()
         window = "×".join(map(str, sizes[:-2] if lead.params["filters"].startswith("HW") else sizes[2:]))
+        window = window if "×" in window else f"window {window}"
         strides = f"stride {max(lead.params['strides'])}" * (max(lead.params["strides"] or (1,)) > 1)
         return ", ".join(filter(None, [window, strides, block.activation]))
     if block.name == idioms.LINEAR:
@@ -112,8 +129,6 @@ def variants(block: Block, shown: Block) -> str:
         f"{clip(block.called(copies[0]), 40)} has {text}" if len(copies) == 1 else f"{len(copies):,} have {text}"
         for (_, text), copies in ranked
     ]
-    first, last = (labels.types_text(_last(block.repeats[end]), is_brief=True) for end in (0, -1))
-    sentences = [f"Drawn: {clip(shown.module or block.called(shown), 48)}, one of {len(block.copies):,} in a row."]
+    sentences = [f"The frame shows {clip(block.called(shown), 48)}, one of {len(block.copies):,} in a row."]
     sentences += [f"Of the others, {'; '.join(facts)}."] * bool(facts)
-    sentences += [f"The first gives {first}, and the last {last}."] * (first != last)
-    return " ".join(sentences) if sentences[1:] else f"{sentences[0]} All are alike."
+    return " ".join(sentences) if sentences[1:] else f"{sentences[0]} All have the same ops."

@@ -44,7 +44,7 @@ def distinct_names(names: Iterable[str], limit: int) -> dict[str, str]:
 def weight_name(node: Node) -> str:
     """The end of the name of a constant that holds many numbers."""
     words = [word for word in re.split("[/.]", original_name(node.name)) if not _FILLER.fullmatch(word)]
-    return clip(".".join(words[-2:])[-24:], 24) if not lists_elements(node) else ""
+    return "" if lists_elements(node) else tail(".".join(words[-2:]), 22)
 
 
 def type_at(side: Snapshot, ref: Ref) -> Type:
@@ -53,10 +53,12 @@ def type_at(side: Snapshot, ref: Ref) -> Type:
 
 
 def types_text(node: Node, is_brief: bool = False) -> str:
-    """Briefly, the dimensions "batch_size" and "sequence_length" are "batch" and "sequence"."""
+    """Briefly, the dimensions "batch_size" and "sequence_length" are "batch" and "sequence", and one
+    that only a converter has named is "?"."""
     texts = [repr(type) for type in node.types]
     if is_brief:
         texts = [re.sub(r"(?<=[a-z]{3})_(size|length)\b", "", text) for text in texts]
+        texts = [re.sub(r"\bunk__\d+|(?<=\[)\w+\[0\](?=[,\]])", "?", text) for text in texts]
     if set(texts) <= {repr(UNKNOWN)}:
         return ""
     return f"{len(texts)} × {texts[0]}" if len(texts) > 1 and len(set(texts)) == 1 else ", ".join(texts)

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from vizopt import ops
 from vizopt.analysis.blocks.block import Block
-from vizopt.analysis.blocks.parts import ASIDE, OP, REPEAT, STRETCH
+from vizopt.analysis.blocks.parts import ASIDE, MODULE, OP, REPEAT, STRETCH
 from vizopt.errors import counted
 from vizopt.ir.graph import Graph
 from vizopt.view.content import labels
 from vizopt.view.content.block_boxes import block_box, title_of, variants
-from vizopt.view.content.scene import GROUP, JUNCTION, MAIN, NODE, SIDE, SKIP, STUB, Box, Cluster, Ends, Link, Scene
+from vizopt.view.content.gates import add_gates
+from vizopt.view.content.scene import GROUP, MAIN, NODE, SIDE, SKIP, STUB, Box, Cluster, Ends, Link, Scene
 from vizopt.view.content.staging import Cast, Fold
 from vizopt.view.drawing.text import clip
 
@@ -24,7 +25,9 @@ MOST_ENDS = 4
 """Inputs, and outputs, that have a box of their own."""
 MOST_BOXES = 300
 OPEN_BY_DEFAULT = 32
-"""Repeated blocks are drawn open for as long as there are no more boxes than this."""
+"""Large blocks are drawn open for as long as there are no more boxes than this."""
+SHARES = {REPEAT: 0.1, MODULE: 0.4}
+"""With more than this share of the ops, a block would say too little as one box."""
 
 
 class Entry(NamedTuple):
@@ -75,6 +78,7 @@ class Outline:
         self.names: list[str] = []
         """The ops that have a box of their own."""
         self.members: dict[str, list[str]] = {}
+        self.roles = graph.blocks.roles
         self._room = OPEN_BY_DEFAULT - len(graph.blocks)
         if not alone:
             self._add(graph.blocks, "", depth)
@@ -104,7 +108,8 @@ class Outline:
             key, block, copy = entry
             size = len(copy.blocks or copy.ops)
             if depth is None:
-                is_open = block.sort == REPEAT and bool(copy.blocks) and size <= self._room
+                is_large = len(block.ops) > SHARES.get(block.sort, 1) * len(self.roles.ops)
+                is_open = is_large and bool(copy.blocks) and size <= self._room
             else:
                 is_open = depth > 1 and size > 1 and len(self.folded) + len(self.names) + size < MOST_BOXES
             if is_open or self.opened.startswith(key):
@@ -144,7 +149,7 @@ class Outline:
         return Cast([*inputs, *self.names], folds, self._stand_in)
 
     def _is_read(self, name: str) -> bool:
-        return bool(self.graph.blocks) and bool(self.graph.blocks[0].roles.readers[name])
+        return bool(self.roles.readers[name]) or any(ref.node == name for ref in self.graph.outputs.values())
 
     @cached_property
     def _drawn(self) -> dict[str, str]:
@@ -197,7 +202,7 @@ class Outline:
 
     def _stand_in(self, producer: str, reader: str) -> str:
         """Edges that only carry sizes or weights are left out between folded blocks."""
-        roles, drawn = self.graph.blocks[0].roles, self._drawn
+        roles, drawn = self.roles, self._drawn
         if producer not in self.graph:
             return ""
         is_plumbing = producer in roles.needs and roles.is_plumbing(producer)
@@ -213,7 +218,7 @@ class Outline:
     @cached_property
     def _neighbours(self) -> dict[str, Fold]:
         """For a block that is drawn alone, a stub for each block or input that it reads, and for all that read it."""
-        roles, blocks, drawn = self.graph.blocks[0].roles, self.graph.blocks, self._drawn
+        roles, blocks, drawn = self.roles, self.graph.blocks, self._drawn
         sources: dict[str, list[str]] = {}
         readers = {r: None for name in drawn for r in roles.readers[name] if r not in drawn and self._stand_in(name, r)}
         for reader in drawn:
@@ -244,11 +249,10 @@ class Outline:
             for key, block, copy in self.open
         }
         scene = Scene(scene.boxes, self._with_roles(scene.links), " ".join(notes[:2]), clusters)
-        for key, _, copy in self.open:
-            if _forks_at_once(copy):
-                _add_junction(scene, _scene_key(key), clusters[_scene_key(key)])
         if not self.alone:
             self._add_outputs(scene)
+        for key, block, copy in reversed(self.open):
+            add_gates(scene, _scene_key(key), block, copy)
         return scene
 
     def _with_roles(self, links: Mapping[Ends, Link]) -> dict[Ends, Link]:
@@ -256,7 +260,7 @@ class Outline:
         blocks = {_scene_key(key): block for key, block, _ in self.folded}
         if not blocks:
             return dict(links)
-        position = self.graph.blocks[0].roles.position
+        position = self.roles.position
         order = {key: position[_last_op(block)] for key, block in blocks.items() if block.sort != ASIDE}
         order |= {f"node {name}": -1 for name in self.graph.inputs[:1]}
         order |= {key: -1 for key in self._neighbours if key.startswith(f"{GROUP} near in ")} if self.alone else {}
@@ -294,28 +298,6 @@ def _has_detour(skip: Ends, links: Iterable[Ends]) -> bool:
     while more := {ends.target for ends in links if ends.source in reached and ends[:2] != skip[:2]} - reached:
         reached |= more
     return skip.target in reached
-
-
-def _forks_at_once(block: Block) -> bool:
-    """Do several of its blocks read one value from outside?"""
-    roles, own = block.roles, block.copies[0]
-    read = ({name for op in inner.ops if op in roles.main for name in roles.producers[op]} for inner in block.blocks)
-    counts = Counter(name for names in read for name in names - own if roles.role[name] == roles.top)
-    return max(counts.values(), default=0) > 1
-
-
-def _add_junction(scene: Scene, key: str, cluster: Cluster) -> None:
-    """A skip connection from a block's input starts inside the block's frame, as in a paper's figure."""
-    entering = [ends for ends in scene.links if ends.target in cluster.members and ends.source not in cluster.members]
-    sources = Counter(ends.source for ends in entering if scene.links[ends].role != SIDE and ends.port >= 0)
-    source = next((source for source, count in sources.items() if count > 1), None)
-    if source and not any(member.startswith(NODE) or member in scene.clusters for member in cluster.members):
-        dot = f"junction {key}"
-        scene.boxes[dot] = Box(JUNCTION, scene.boxes[source].ident, "")
-        scene.links[Ends(source, dot)] = Link(role=MAIN)
-        for ends in (ends for ends in entering if ends.source == source):
-            scene.links[Ends(dot, ends.target)] = scene.links.pop(ends)
-        scene.clusters[key] = cluster._replace(members=(dot, *cluster.members))
 
 
 def _scene_key(key: str) -> str:

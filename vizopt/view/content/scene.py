@@ -11,7 +11,7 @@ from vizopt.view.content import labels
 REMOVED, ADDED, CHANGED, DEAD = "removed", "added", "changed", "dead"
 SIGNS = {REMOVED: "−", ADDED: "+", CHANGED: "~"}
 NODE, STUB, GROUP, JUNCTION = "node", "stub", "group", "junction"
-MAIN, SKIP, SIDE = "main", "skip", "side"
+MAIN, SKIP, EACH, SIDE = "main", "skip", "a skip for each", "side"
 
 
 class Line(NamedTuple):
@@ -50,7 +50,7 @@ class Link(NamedTuple):
     """Which operands of the target it is, counted from 1, where that matters."""
     state: str = ""
     role: str = ""
-    """Between blocks: on the main path, a skip connection, or from a helper at the side."""
+    """Between blocks: on the main path, a skip connection, one from each copy, or from a helper at the side."""
 
 
 class Cluster(NamedTuple):

@@ -122,7 +122,7 @@ class _Stage:
     def brief_names(self, nodes: Sequence[Node]) -> dict[str, str]:
         """A node's parameter and its small constants. Of several that look alike, each gets its module or a number."""
         alike: dict[tuple[str, str], list[Node]] = {}
-        for node in nodes:
+        for node in sorted(nodes, key=lambda node: (len(node.name), node.name)):
             inlined = (each for ref in node.args if (each := self.side.get(ref.node)) and self.is_inside(each))
             small = [each for each in inlined if labels.lists_elements(each) and each.name not in self.cast.letters]
             words = [labels.caption(node, self.side), *map(labels.constant_text, small)]

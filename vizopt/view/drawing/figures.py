@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from vizopt.ir.node import CONTROL
 from vizopt.view.content.frames import Frame
-from vizopt.view.content.scene import DEAD, NODE, SIDE, SIGNS, Box, Link, Scene
+from vizopt.view.content.scene import CHANGED, DEAD, NODE, SIDE, SIGNS, Box, Link, Scene
 from vizopt.view.drawing.marks import Drawing, Group, Mark, Rect, Text
 from vizopt.view.drawing.paint import BODY, badge, box_marks, link_marks
 from vizopt.view.drawing.text import width, wrap
@@ -120,16 +120,24 @@ def _legend(scenes: Sequence[Scene], room: float) -> Drawing:
     """Explains only what the scenes have."""
     boxes = [box for scene in scenes for box in scene.boxes.values()]
     links = [pair for scene in scenes for pair in scene.links.items()]
-    states = {box.state for box in boxes}
+    states, has_letters = {box.state for box in boxes}, any(box.letter for box in boxes)
     arrow = [(0.0, 8.0), (5, 8), (10, 8), (16, 8), (22, 8)]
-    entries: list[tuple[str, Sequence[Mark]]] = [(state, badge(state, 15, 8)) for state in SIGNS if state in states]
+    entries: list[tuple[str, Sequence[Mark]]] = [
+        (f"{state} or rewired" if state == CHANGED and has_letters else state, badge(state, 15, 8))
+        for state in SIGNS
+        if state in states
+    ]
+    if has_letters:
+        entries.append(
+            ("its letter in the caption", [Rect(7, 1, 15, 15, 4, "ink"), Text(11, 12, "a", 12, "paper", True)])
+        )
     if DEAD in states:
         ghost = box_marks(Box(NODE, "", "", state=DEAD), 4, 2, 18, 12)
         entries.append(("dead, until pruned", [Group(ghost.marks[:1], 4, 2, 0.6)]))
     if any(ends.port == CONTROL and not ends.source.startswith("inner") for ends, _ in links):
         entries.append(("control edge", link_marks(Link(), CONTROL, arrow).marks))
     if any(link.role == SIDE for _, link in links):
-        entries.append(("beside the main path", link_marks(Link(role=SIDE), 0, arrow).marks))
+        entries.append(("mask, positions or cache", link_marks(Link(role=SIDE), 0, arrow).marks))
     if any(link.operands.replace(",", "").isdigit() for _, link in links):
         entries.append(("operand order", [Text(6, 12, "1, 2", 10, "muted")]))
     marks: list[Mark] = []

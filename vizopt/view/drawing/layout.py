@@ -67,7 +67,7 @@ def lay_out(
         return Layout(2 * MARGIN, 2 * MARGIN, {}, ())
     enclosures = enclosures or {}
     number = {key: index for index, key in enumerate([*sizes, *enclosures])}
-    spacing = f"nodesep=.2;ranksep={0.26 if enclosures else 0.22}" if is_tight else "nodesep=.25;ranksep=.36"
+    spacing = f"nodesep=.2;ranksep={0.3 if enclosures else 0.22}" if is_tight else "nodesep=.25;ranksep=.36"
     spacing = "rankdir=LR;nodesep=.22;ranksep=.42" if direction == "right" else spacing
     hurry = "nslimit=1;nslimit1=1;mclimit=.3;" if len(sizes) > THOROUGH or len(edges) > 2 * THOROUGH else ""
     parts = [f'digraph{{{spacing};{hurry}node[shape=box,fixedsize=true,label=""];edge[arrowsize=.6]']

@@ -10,6 +10,7 @@ from vizopt.ir.node import CONTROL, EMPTY
 from vizopt.view.content.scene import (
     ADDED,
     DEAD,
+    EACH,
     GROUP,
     JUNCTION,
     MAIN,
@@ -99,13 +100,13 @@ def _enclosures(scenes: Sequence[Scene]) -> dict[str, Enclosure]:
         own = [member for member in cluster.members if member not in placed]
         placed.update(own)
         needed = ceil(width(cluster.title, HEADING, True) + 2 * GAP + width(cluster.name, SMALL))
-        found[key] = Enclosure([*members, *own], (max(w, needed), 4))
+        found[key] = Enclosure([*members, *own], (max(w, needed), 12))
     return found
 
 
 def _cluster_marks(cluster: Cluster, x: float, y: float, w: float, h: float) -> Group:
     """A repeated block is a stack of cards."""
-    behind = [Rect(shift, shift, w, h, 8, "panel", "line") for shift in (6, 3) if cluster.is_repeated]
+    behind = [Rect(shift, shift, w, h, 8, "panel", "line") for shift in (5, 2.5) if cluster.is_repeated]
     return Group([*behind, Rect(0, 0, w, h, 8, "panel", "line")], x, y, css="cluster")
 
 
@@ -260,14 +261,15 @@ def link_marks(link: Link, port: int, route: Sequence[Point]) -> Group:
     ]
     if link.operands:
         marks.append(_beside((x - dx * 2, y - dy * 2), (dx, dy), link.operands))
-    if link.role == SKIP:  # just before it joins, where the box that it passed has ended
+    if link.role in (SKIP, EACH):  # just before it joins, where the box that it passed has ended
         start = curve[-1]
         x, y = next((point for point in _points(curve) if hypot(point[0] - start[0], point[1] - start[1]) > 26), start)
-        marks.append(Rect(x - 13, y - 7, 26, 14, 3, "panel"))
-        marks.append(Text(x - width(SKIP, SMALL) / 2, y + 4, SKIP, SMALL, "muted"))
+        left = x - (width(SKIP, SMALL) / 2 if link.role == SKIP or x > start[0] else width(link.role, SMALL))
+        marks.append(Rect(left - 2, y - 7, width(link.role, SMALL) + 4, 14, 3, "panel"))
+        marks.append(Text(left, y + 4, link.role, SMALL, "muted"))
     if port > 0:
-        dx, dy = _heading(curve[0], curve[2])
-        marks.append(_beside((curve[0][0] + dx * 7, curve[0][1] + dy * 7), (dx, dy), f":{port}"))
+        x, y = next((point for point in reversed([*_points(curve)]) if point[1] > curve[0][1] + 5), curve[1])
+        marks.append(Text(x + 3, y + 5, f":{port}", SMALL, "muted"))
     css = " ".join(filter(None, ["edge", "control" * (port == CONTROL), link.state]))
     return Group(marks, opacity=FADED if link.state == DEAD else 1, css=css)
 
