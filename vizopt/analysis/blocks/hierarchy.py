@@ -83,19 +83,22 @@ def _opened(parts: list[Part]) -> list[Part]:
     """A module that does not repeat gives way to what it holds, while there is room. The largest go first."""
     room, chosen = MOST - len(parts), set()
     for part in sorted((part for part in parts if part.sort == MODULE), key=lambda part: -len(part.ops)):
-        if len(part.children) - 1 <= room:
+        if len(part.children) - 1 <= room and all(child.sort != STRETCH for child in part.children):
             room -= len(part.children) - 1
             chosen.add(part)
     return [each for part in parts for each in (part.children if part in chosen else [part])]
 
 
 def _shortened(parts: list[Part], roles: Roles) -> list[Part]:
-    """Joins what stands between the modules and repeats or, if that is not enough, cuts where few values pass."""
+    """Joins what stands between the largest modules and repeats or, if there are none, cuts where few values pass."""
     if len(parts) <= MOST:
         return parts
-    loose = [(is_loose, list(run)) for is_loose, run in groupby(parts, lambda part: part.sort not in (MODULE, REPEAT))]
-    runs = [each for is_loose, run in loose for each in ([run] if is_loose else [[part] for part in run])]
-    if not 1 < len(runs) <= MOST:
+    size = sum(len(part.ops) for part in parts)
+    large = [part for part in parts if part.sort in (MODULE, REPEAT) and len(part.ops) * len(parts) >= size]
+    large = sorted(large, key=lambda part: -len(part.ops))[:MOST]
+    while len(runs := [list(run) for _, run in groupby(parts, lambda part: part in large and part)]) > MOST:
+        large.pop()
+    if 3 * sum(len(part.ops) for part in large) < size:
         runs = [parts[start:end] for start, end in pairwise(narrow_cuts(crossings(Wiring(parts, roles))))]
     return [run[0] if len(run) == 1 else Part.joining(STRETCH, "", _shortened(run, roles)) for run in runs]
 

@@ -30,6 +30,8 @@ def name_of(part: Part, roles: Roles, *, is_copy: bool) -> str:
         if class_name and class_name not in _CONTAINERS:
             return class_name
         return (_NUMBER.sub("", name) if is_copy else "") or name
+    if (largest := max(own, key=lambda child: len(child.ops))).sort == MODULE and 2 * len(largest.ops) > len(part.ops):
+        return name_of(largest, roles, is_copy=is_copy)
     return f"{heaviest([roles.graph.nodes[name] for name in part.ops], roles).op} group"
 
 

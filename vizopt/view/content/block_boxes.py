@@ -111,7 +111,7 @@ def _particulars(block: Block) -> str:
     return lead.kind.caption(lead.params) if block.sort == OP else ""
 
 
-def variants(block: Block, shown: Block) -> str:
+def variants(block: Block, shown: Block, has_company: bool) -> str:
     """How the copies of a repeated block differ from the one that is drawn."""
     own = Counter(inner.name for inner in shown.blocks)
     differing: dict[tuple[bool, str], list[Block]] = {}
@@ -129,6 +129,7 @@ def variants(block: Block, shown: Block) -> str:
         f"{clip(block.called(copies[0]), 40)} has {text}" if len(copies) == 1 else f"{len(copies):,} have {text}"
         for (_, text), copies in ranked
     ]
-    sentences = [f"The frame shows {clip(block.called(shown), 48)}, one of {len(block.copies):,} in a row."]
+    frame = f"{clip(shown.module.rpartition('/')[0] or block.name, 32)} frame" if has_company else "frame"
+    sentences = [f"The {frame} shows {clip(block.called(shown), 48)}, one of {len(block.copies):,} in a row."]
     sentences += [f"Of the others, {'; '.join(facts)}."] * bool(facts)
     return " ".join(sentences) if sentences[1:] else f"{sentences[0]} All have the same ops."

@@ -237,7 +237,8 @@ class Outline:
 
     def finished(self, scene: Scene) -> Scene:
         """With frames around the open blocks, boxes for the outputs, and a role for each link."""
-        notes = [variants(block, copy) for _, block, copy in self.open if block.sort == REPEAT]
+        repeats = [entry for entry in self.open if entry.block.sort == REPEAT]
+        notes = [variants(block, copy, len(repeats) > 1) for _, block, copy in repeats]
         clusters = {
             _scene_key(key): Cluster(
                 key,

@@ -130,7 +130,7 @@ class _Stage:
             alike.setdefault((node.op, clip(text.removeprefix("perm="), 20)), []).append(node)
         found = {}
         for (_, text), group in alike.items():
-            modules = [module_text(self.side.shell.dialect.modules_of(node), 1)[-12:] for node in group]
+            modules = [clip(module_text(self.side.shell.dialect.modules_of(node), 1), 14) for node in group]
             is_named = not text and len({*modules} - {""}) == len(group)
             marks = [""] if len(group) == 1 else modules if is_named else [f"#{n + 1}" for n in range(len(group))]
             found.update({node.name: f"{text} {mark}".strip() for node, mark in zip(group, marks)})
