@@ -183,8 +183,8 @@ class Caption:
                 if shapes_of(self.old.get(old)) == shapes_of(node)
             )
             yield from (letter + prime for letter in alike)
-        rank = node.types[0].rank or 0 if node and node.types else 0
-        usual = "xyzuv" if not is_constant else "wvu" if rank > 1 else "bcd" if rank else "cde"
+        rank = sum(size != 1 for size in node.types[0].shape or ()) if node and node.types else 0
+        usual = "xyzuv" if not is_constant else "wvu" if rank > 1 else "bcdeg" if rank else "cde"
         yield from (letter + prime * is_constant for letter in usual)
         yield from (f"{usual[0]}{number}" for number in count(2))
 

@@ -22,7 +22,16 @@ DEEPEST = 24
 def hierarchy(roles: Roles) -> list[Part]:
     parts = recognized(_single_ops(roles), roles)
     _place_nameless(parts)
-    return _level(_by_module(parts, 0, roles), roles)
+    return _arranged(parts, 0, roles)
+
+
+def _arranged(parts: list[Part], depth: int, roles: Roles) -> list[Part]:
+    """By modules, unless they cut across the layers, as they do where one module is called again and again."""
+    grouped = _by_module(parts, depth, roles)
+    found = _level(grouped, roles)
+    if len(grouped) == len(parts) or all(part.children[0].sort != STRETCH for part in found if part.sort == REPEAT):
+        return found
+    return max(found, _level(parts, roles), key=lambda level: sum(len(p.ops) for p in level if p.sort == REPEAT))
 
 
 def _single_ops(roles: Roles) -> list[Part]:
@@ -62,7 +71,7 @@ def _by_module(parts: list[Part], depth: int, roles: Roles) -> list[Part]:
         return _by_module(parts, depth + 1, roles)
     found: list[Part] = []
     for run in gathered(parts, module_of, roles):
-        inner = run if len(run) == 1 else _level(_by_module(run, depth + 1, roles), roles)
+        inner = run if len(run) == 1 else _arranged(run, depth + 1, roles)
         if len(inner) > 1:
             found.append(Part.joining(MODULE, "", inner))
             found[-1].modules = run[0].modules[: depth + 1]

@@ -8,6 +8,7 @@ from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, because, decline, require
 from vizopt.engine.rule import EXACT, ROUNDING
 from vizopt.engine.value import Value
+from vizopt.errors import counted
 from vizopt.ir.types import f32
 from vizopt.ops import Concat, Dequantize, Gather, Pad, Quantize, ReduceMean, Relu, Shape, Sigmoid, Softmax, Transpose
 from vizopt.ops.core.term import Term
@@ -128,7 +129,8 @@ def sink_transpose_through_branches(transpose: Value) -> Proposal:
         decline("changing the layout of its branches would not leave fewer transposes")
     exits = {value: region.pending[value].applied() for value in region.exits if value.kind is not Transpose}
     count = len(region.inside) - len(region.merged)
-    return because(Edit(replace=exits | region.merged), f"{count} ops after {transpose} now work in the old layout.")
+    note = f"The old layout now reaches {counted(count, 'op')} further than {transpose}." if count else ""
+    return because(Edit(replace=exits | region.merged), note)
 
 
 sink_transpose_through_branches.example(Relu((_turned * Sigmoid(_turned)).T), becomes=Relu(x * Sigmoid(x)))

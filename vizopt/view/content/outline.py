@@ -152,6 +152,16 @@ class Outline:
         return bool(self.roles.readers[name]) or any(ref.node == name for ref in self.graph.outputs.values())
 
     @cached_property
+    def _inside(self) -> frozenset[str]:
+        """The ops of a block that is drawn alone."""
+        return self.open[0].copy.copies[0] if self.open else frozenset()
+
+    @property
+    def _repeats(self) -> list[Entry]:
+        """The open blocks whose other copies are hidden within the picture."""
+        return [entry for entry in self.open[self.alone :] if entry.block.sort == REPEAT]
+
+    @cached_property
     def _drawn(self) -> dict[str, str]:
         """For each op that is in the picture, the key of its box."""
         folded = {name: _scene_key(key) for key, block, _ in self.folded for name in block.ops}
@@ -177,9 +187,9 @@ class Outline:
     def _counterparts(self) -> dict[str, str]:
         """For each op of a copy that is not drawn, one in the same place of the copy that is."""
         found: dict[str, str] = {}
-        for _, block, shown in reversed(self.open):
+        for _, block, shown in reversed(self._repeats):
             places = {key: _last_op(each) for key, each in zip(_numbered(shown.blocks), shown.blocks)}
-            for copy in block.repeats if block.sort == REPEAT else ():
+            for copy in block.repeats:
                 inside = [*zip(_aligned(copy.blocks, shown.blocks), copy.blocks)][:-1] if copy is not shown else []
                 found.update(dict.fromkeys(copy.ops if copy is not shown else (), _last_op(shown)))
                 found.update({name: places[key] for key, each in inside if key in places for name in each.ops})
@@ -189,9 +199,9 @@ class Outline:
     def _entrances(self) -> list[tuple[frozenset[str], set[str], dict[bool, str]]]:
         """For each open repeat: the drawn copy, the others, and what the first reads on the main path and off it."""
         found = []
-        for _, block, shown in self.open:
+        for _, block, shown in self._repeats:
             first, roles = block.repeats[0], block.roles
-            if block.sort == REPEAT and shown is not first:
+            if shown is not first:
                 read = {name for op in first.ops for name in roles.producers[op]} - block.copies[0]
                 read = {name for name in read if roles.role[name] == roles.top or not roles.is_plumbing(name)}
                 entrance = {
@@ -208,8 +218,8 @@ class Outline:
         is_plumbing = producer in roles.needs and roles.is_plumbing(producer)
         if not drawn.get(reader, "").startswith(NODE) and (is_plumbing or roles.is_plumbing(reader)):
             return ""
-        if self.alone:
-            return producer if reader in drawn or producer in drawn else ""
+        if self.alone and reader not in drawn and producer not in self._inside:
+            return ""
         for shown, others, entrance in reversed(self._entrances):
             if reader in shown and producer in others:
                 producer = entrance.get(producer in roles.main, "")
@@ -220,11 +230,13 @@ class Outline:
         """For a block that is drawn alone, a stub for each block or input that it reads, and for all that read it."""
         roles, blocks, drawn = self.roles, self.graph.blocks, self._drawn
         sources: dict[str, list[str]] = {}
-        readers = {r: None for name in drawn for r in roles.readers[name] if r not in drawn and self._stand_in(name, r)}
+        inside = self._inside
+        edges = ((name, reader) for name in sorted(inside) for reader in roles.readers[name] if reader not in inside)
+        readers = {reader: None for name, reader in edges if self._stand_in(name, reader)}
         for reader in drawn:
-            for name in roles.producers[reader]:
+            for name in filter(None, (self._stand_in(producer, reader) for producer in roles.producers[reader])):
                 is_constant = "tensor" in self.graph.nodes[name].params and self.graph.nodes[name].kind.is_source
-                if name not in drawn and not is_constant and self._stand_in(name, reader):
+                if name not in inside and not is_constant:
                     path = [block.name for block in blocks.paths.get(name, ()) if block.sort not in (OP, STRETCH)]
                     is_data = name in roles.main and not roles.is_plumbing(name)
                     title = "in" if is_data else path[-1] if path else labels.tail(name, 24)
@@ -253,7 +265,7 @@ class Outline:
         if not self.alone:
             self._add_outputs(scene)
         for key, block, copy in reversed(self.open):
-            add_gates(scene, _scene_key(key), block, copy)
+            add_gates(scene, _scene_key(key), copy if self.alone and key == self.opened else block, copy)
         return scene
 
     def _with_roles(self, links: Mapping[Ends, Link]) -> dict[Ends, Link]:
