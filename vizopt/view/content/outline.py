@@ -284,7 +284,7 @@ class Outline:
         def role(ends: Ends) -> str:
             if ends.target not in order or ends.source not in order:
                 is_aside = any(end in blocks and end not in order for end in ends[:2])
-                return SIDE if is_aside else ""
+                return SIDE if is_aside and (ends.target not in order or latest[ends.target] >= 0) else ""
             if order[ends.source] == latest[ends.target]:
                 return MAIN
             is_join = ends.target in blocks and blocks[ends.target].lead.kind in (ops.Add, ops.Concat)
