@@ -30,6 +30,8 @@ def name_of(part: Part, roles: Roles, *, is_copy: bool) -> str:
         if class_name and class_name not in _CONTAINERS:
             return class_name
         return (_NUMBER.sub("", name) if is_copy else "") or name
+    if (largest := max(own, key=lambda child: len(child.ops))).sort == MODULE and 2 * len(largest.ops) > len(part.ops):
+        return name_of(largest, roles, is_copy=is_copy)
     return f"{heaviest([roles.graph.nodes[name] for name in part.ops], roles).op} group"
 
 
@@ -43,7 +45,7 @@ def _recognized(part: Part, children: list[Part], roles: Roles) -> str:
         return "inverted residual block" if contents[CONVOLUTION] == 2 else "separable convolution block"
     wiring = Wiring(children, roles)
     has_skip = any(each.sort == OP and each.lead.kind is ops.Add and len(wiring.sources[each]) > 1 for each in children)
-    return "residual block" if has_skip else ""
+    return "residual block" if has_skip and sum(contents[name] for name in LAYERS) > 1 else ""
 
 
 def _aside_name(names: Sequence[str], roles: Roles) -> str:
