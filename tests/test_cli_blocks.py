@@ -13,10 +13,10 @@ DRAW = ["draw", "net.onnx", "-o", "net.svg"]
 @pytest.fixture(autouse=True)
 def model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    vizopt.examples.attention(layers=6).save("net.onnx")
+    vizopt.examples.convnet(blocks=12).save("net.onnx")
 
 
-@pytest.mark.parametrize("options", [{"depth": 1}, {"block": "layer"}, {"block": "layer", "depth": 2}], ids=str)
+@pytest.mark.parametrize("options", [{"depth": 2}, {"block": "block3"}, {"block": "conv", "depth": 2}], ids=str)
 def test_they_are_the_options_of_draw(options):
     assert main([*DRAW, *(f"--{name}={value}" for name, value in options.items())]) == 0
     graph = vizopt.load("net.onnx")
@@ -28,7 +28,7 @@ def test_they_are_the_options_of_draw(options):
     [
         ("--depth 0", "1 or more"),
         ("--block nothing", "has no block 'nothing'"),
-        ("--depth 1 --around layer1/softmax", "neither --depth nor --block"),
+        ("--depth 1 --around block1/conv", "neither --depth nor --block"),
     ],
 )
 def test_a_mistake_gets_one_message(flags, message, capsys):

@@ -58,9 +58,9 @@ def test_the_figures(values, summary, bars):
 
 def test_the_corner():
     assert portrait(Tensor.of(np.arange(30).reshape(5, 6, 1).transpose(1, 0, 2))).corner == (
-        ("0", "6", "12", "18", "…"),
-        ("1", "7", "13", "19", "…"),
-        ("2", "8", "14", "20", "…"),
+        ("0", "6", "12", "…"),
+        ("1", "7", "13", "…"),
+        ("2", "8", "14", "…"),
         ("⋮",),
     )
     assert portrait(Tensor.of(nan)) == ("", (("NaN",),), None)

@@ -55,7 +55,7 @@ def node(provenance: Provenance, toggles: Toggles | None, portraits: Portraits) 
     ]
     facts = [(name, fact) for name, fact in _facts(provenance) if fact]
     largest = sorted(provenance.constants, key=lambda each: -each.params["tensor"].size)[:MAX_CONSTANTS]
-    weights = [(each, portraits(each.params["tensor"])) for each in largest]
+    weights = [(short_name(each.name), each, portraits(each.params["tensor"])) for each in largest]
     return render("panels.node", provenance, facts, weights, _links(provenance.origins, scope), reasons)
 
 

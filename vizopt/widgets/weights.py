@@ -10,7 +10,7 @@ from vizopt.analysis.distribution import Distribution, distribution
 from vizopt.errors import VizoptError, counted, printable
 from vizopt.ir.tensor import Array, Tensor
 
-ROWS, COLUMNS = 3, 4
+ROWS, COLUMNS = 3, 3
 FEW = 12
 """So few values are shown in full, and need no figures."""
 LONGEST_STRING = 16
