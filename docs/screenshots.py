@@ -1,12 +1,19 @@
-"""Writes explorer.png, the README's picture, from a real JupyterLab: python docs/screenshots.py"""
+"""Writes the manual's pictures: python docs/screenshots.py
+
+It needs Chromium, and `pip install huggingface_hub`, with which it downloads MiniLM (90 MB).
+"""
 
 import sys
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
 from playwright.sync_api import expect
+
+import vizopt
 
 DOCS = Path(__file__).parent
 sys.path.insert(0, str(DOCS.parent / "tests"))
@@ -19,7 +26,13 @@ explorer"""
 RULE = "sink_transpose"
 
 
-def main():
+def real_model():
+    model = vizopt.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    vizopt.optimize(replace(model, name="MiniLM"), aggressive=True).save(DOCS / "minilm.png")
+
+
+def explorer():
+    """From a real JupyterLab."""
     window = {"viewport": {"width": 1280, "height": 800}, "device_scale_factor": 2}
     with TemporaryDirectory() as scratch, chromium() as browser, jupyterlab(browser, scratch, **window) as lab:
         cell = lab.run(CELL)
@@ -30,4 +43,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    real_model()
+    explorer()
