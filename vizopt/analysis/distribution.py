@@ -37,12 +37,12 @@ def distribution(array: Array) -> Distribution:
     zeros = nans = below = above = 0
     with np.errstate(all="ignore"):
         for chunk in _chunks(array):
-            zeros += np.count_nonzero(chunk == 0)
+            zeros += int(np.count_nonzero(chunk == 0))
             low, high = chunk.min(), chunk.max()
             if not (np.isfinite(low) and np.isfinite(high)):
-                nans += np.count_nonzero(np.isnan(chunk))
-                below += np.count_nonzero(chunk == -np.inf)
-                above += np.count_nonzero(chunk == np.inf)
+                nans += int(np.count_nonzero(np.isnan(chunk)))
+                below += int(np.count_nonzero(chunk == -np.inf))
+                above += int(np.count_nonzero(chunk == np.inf))
                 if not (chunk := chunk[np.isfinite(chunk)]).size:
                     continue
                 low, high = chunk.min(), chunk.max()
@@ -50,7 +50,7 @@ def distribution(array: Array) -> Distribution:
             highs.append(high.item())
             total = chunk.sum(dtype="float64")
             share += total / array.size if np.isfinite(total) else (chunk / array.size).sum()
-        counts = int(zeros), int(nans), int(below), int(above)
+        counts = zeros, nans, below, above
         if not lows:
             return Distribution(None, None, np.nan, *counts)
         low, high = min(lows), max(highs)
