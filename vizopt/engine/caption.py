@@ -185,7 +185,7 @@ class Caption:
             yield from (letter + prime for letter in alike)
         rank = sum(size != 1 for size in node.types[0].shape or ()) if node and node.types else 0
         usual = "xyzuv" if not is_constant else "wvu" if rank > 1 else "bcdeg" if rank else "cde"
-        yield from (letter + prime * is_constant for letter in usual)
+        yield from usual
         yield from (f"{usual[0]}{number}" for number in count(2))
 
     def _note(self) -> str:

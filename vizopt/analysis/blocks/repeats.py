@@ -60,8 +60,10 @@ def folded(parts: list[Part], roles: Roles) -> list[Part]:
     found = list(_folded(_segments(wiring, FAR), wiring, ALIKE))
     if len(found) == len(parts) > FEW:  # as in a U-Net, skip connections may pass every gap
         found = list(_folded(_segments(wiring, 0), wiring, 1))
-    has_only_pairs = len(found) > 1 and all(len(part.children) == 2 for part in found if part.sort == REPEAT)
-    return parts if has_only_pairs and total(part.contents for part in parts).total() <= FEW else found
+    repeats = [part for part in found if part.sort == REPEAT]
+    share = sum(len(part.ops) for part in repeats) / sum(len(part.ops) for part in parts)
+    are_lesser_pairs = share < 0.9 and all(len(part.children) == 2 for part in repeats)
+    return parts if are_lesser_pairs and total(part.contents for part in parts).total() <= FEW else found
 
 
 def _folded(cut: Sequence[Segment], wiring: Wiring, alike: float, rounds: int = 3) -> Iterator[Part]:
@@ -173,7 +175,8 @@ class _Search:
     def _is_worth(self, window: tuple[int, ...], copies: int) -> bool:
         size = sum(self.sizes[form] for form in window)
         is_module = len(window) == 1 and bool(self.families[window[0]])
-        return (size >= 3 and is_module) or (len(self.wiring.parts) > FEW and size * copies >= 6)
+        is_layer = size == 1 and self._is_heavy(window[0]) and copies >= 4
+        return (size > 1 and is_module) or is_layer or (len(self.wiring.parts) > FEW and size * copies >= 6)
 
 
 def _family(segment: Segment) -> str:

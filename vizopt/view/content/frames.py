@@ -168,7 +168,8 @@ def around_frame(graph: Graph | Snapshot, node: str, style: Style = PLAIN) -> Fr
     name = node_named(node, [side])
     style = replace(style, highlight=(name, *style.highlight))
     names = focus.around([side], [name], 2 if style.radius is None else style.radius, style.highlight)
-    return Frame(*_scenes(side, side, Cast(names), {}, style), style.direction, side.history.scope)
+    scenes = _scenes(side, side, Cast(names), {}, style)
+    return Frame(*scenes, style.direction, side.history.scope, subject=[f"node {name}"])
 
 
 def compared_around(run: Run, node: str, style: Style) -> Frame:

@@ -34,7 +34,7 @@ def distinct_names(names: Iterable[str], limit: int) -> dict[str, str]:
         alike.setdefault(tail(name, limit), []).append(name)
     found: dict[str, str] = {}
     for end, group in alike.items():
-        levels = zip(*(name.split("/")[:-1] for name in group))
+        levels = zip(*(original_name(name).split("/")[:-1] for name in group))
         telling = (scopes for scopes in levels if len({scope[-10:] for scope in scopes}) == len(group) > 1)
         ends = [clip(f"{scope[-10:]}/…{end[12 - limit :].lstrip('…')}", limit + 2) for scope in next(telling, ())]
         found.update(zip(group, ends or [end, *(f"{end} ({number})" for number in range(2, len(group) + 1))]))
@@ -44,6 +44,8 @@ def distinct_names(names: Iterable[str], limit: int) -> dict[str, str]:
 def weight_name(node: Node) -> str:
     """The end of the name of a constant that holds many numbers."""
     words = [word for word in re.split("[/.]", original_name(node.name)) if not _FILLER.fullmatch(word)]
+    if original_name(node.name) != node.name:  # a rule named it after an op
+        words = [f"{word}′" for word in (words[:-1] or words)[-1:]]
     return "" if lists_elements(node) else tail(".".join(words[-2:]), 22)
 
 
