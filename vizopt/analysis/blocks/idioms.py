@@ -120,6 +120,8 @@ def _formula(end: Part, wiring: Wiring) -> Idiom | None:
     if len(wiring.sources[end]) < 2 or not _is_weightless(end):
         return None
     members, start = _branches(end, wiring, _is_weightless)
+    if isinstance(start, Part) and _is_op(start, ops.Exp) and _is_op(end, ops.Div):  # a softmax forks after its Exp
+        members += [start] * all(user in members for user in wiring.users[start])
     if not (name := _formula_name(_kinds(members))):
         return None
     if name in NORMS.values() and isinstance(start, Part) and _is_op(start, ops.Sub):

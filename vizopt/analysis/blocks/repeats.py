@@ -167,7 +167,8 @@ class _Search:
     def _is_worth(self, window: tuple[int, ...], copies: int) -> bool:
         size = sum(self.contents[form].total() for form in window)
         is_module = len(window) == 1 and self.is_module[window[0]]
-        return (size >= 3 and is_module) or (len(self.wiring.parts) > FEW and size * copies >= 6)
+        is_layer = is_module and (size >= 3 or bool(self._sublayers(window)))
+        return is_layer or (len(self.wiring.parts) > FEW and size * copies >= 6)
 
 
 def _is_module(segment: Segment) -> bool:

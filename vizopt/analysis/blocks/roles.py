@@ -38,7 +38,7 @@ class Roles:
         for node in graph:
             earlier = [name for name, _ in node.edges if name in self.role]
             self.producers[node.name] = earlier = list(dict.fromkeys(earlier))
-            for name in earlier:
+            for name in () if node.kind.is_source else earlier:  # a constant may wait for an op, and is in no block
                 self.readers[name].append(node.name)
             self.role[node.name] = self._role_of(node)
         self.ops = [node.name for node in graph if not node.kind.is_source]
