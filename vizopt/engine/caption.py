@@ -13,6 +13,7 @@ from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from vizopt.engine.history import Snapshot
+from vizopt.engine.rule import PRUNE
 from vizopt.errors import counted, printable
 from vizopt.ir.names import short_name
 from vizopt.ir.node import Node, Ref
@@ -172,6 +173,8 @@ class Caption:
     def _note(self) -> str:
         """The rule's own sentence, with a letter or an op for each name in it."""
         note = self.step.note
+        if self.is_large and self.step.rule is PRUNE and self.step.removed:
+            return f"{note.partition(':')[0]}."  # without its list of paths
         if not self.uses_letters or not self.step.root or not note:
             return note
         names = {short_name(name): name for name in reversed(self.near) if name and self._node(name)}
