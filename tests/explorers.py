@@ -62,6 +62,15 @@ def marked_up():
     return vizopt.build(**{result: ops.Relu(vizopt.placeholder(source, [2, 3]).T.named(there).T.named(back))})
 
 
+def oddly_scoped(name):
+    """Nine layers whose modules have this name and a number."""
+    term = vizopt.placeholder("x", [2])
+    for layer in range(9):
+        for number, op in enumerate([ops.Sin, ops.Cos, ops.Exp, ops.Abs, ops.Tanh]):
+            term = op(term).named(f"{name}.{layer}/op{number}")
+    return vizopt.build(y=ops.Relu(term))
+
+
 def network(path):
     """Eight layers of attention, with some hundreds of nodes, as an ONNX file."""
     vizopt.examples.attention(layers=8).save(path)
@@ -105,6 +114,11 @@ class Shown:
     def box(self, name):
         """A rule's or a pass's checkbox."""
         return self.root.get_by_role("checkbox", name=re.compile(rf"^\s*{re.escape(name)}(?!\w)"))
+
+    def unfold_rules(self):
+        """A large model's toggles start folded."""
+        if "mod-active" not in self.button("Rules").get_attribute("class"):
+            self.button("Rules").click()
 
     def node(self, name, side="after"):
         return self(f".vz-{side} .node[data-node={json.dumps(name, ensure_ascii=False)}]")

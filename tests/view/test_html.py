@@ -7,8 +7,9 @@ import re
 
 import numpy as np
 import pytest
-from explorers import MARKUP, Shown, marked_up, network, small
+from explorers import MARKUP, Shown, marked_up, small
 from lab import Tab
+from networks import attention_run
 from onnx_models import parse
 from playwright.sync_api import expect
 
@@ -50,13 +51,46 @@ def test_the_arrow_keys_step_as_soon_as_it_opens(opened):
     shown.is_at(len(run.steps))
 
 
-def test_a_network_leads_from_a_group_to_its_first_change(opened, tmp_path):
-    run = vizopt.optimize(network(tmp_path / "a.onnx"))
-    shown, _ = opened(run, steps=range(len(run.steps) - 1))
-    shown(".vz-after .group").filter(has_text="layer2").click()
-    shown.is_at(next(step.index + 1 for step in run.steps if step.root.startswith("layer2/")))
-    shown.button("Last").click()
-    expect(shown(".vz-text")).to_contain_text("no picture of this step")
+def test_a_network_leads_from_a_block_to_its_first_change_and_through_the_story(opened):
+    run = attention_run()
+    shown, page = opened(run)
+    shown(".vz-after .group").filter(has_text="attention").click()
+    shown.is_at(next(step.index + 1 for step in run.steps if step.root))
+    page.keyboard.press("Home")
+    for position in sorted(chapter.shown.index + 1 for chapter in run.story):
+        page.keyboard.press("ArrowRight")
+        shown.is_at(position)
+
+
+@pytest.mark.parametrize("steps", [None, [30, 31, 70]], ids=["too many", "chosen"])
+def test_a_page_never_lands_on_a_step_without_a_picture(opened, monkeypatch, steps):
+    run = attention_run()
+    monkeypatch.setattr(html, "MAX_PICTURES", len(run.story) + 3)
+    shown, page = opened(run, steps=steps)
+
+    def landed():
+        shown.is_at(position := int(shown("output").inner_text().split()[0]))
+        assert shown(".vz-stage svg .node").count()
+        return position
+
+    def visited(key):
+        positions = [landed()]
+        while page.keyboard.press(key) or landed() != positions[-1]:
+            positions.append(landed())
+        return positions
+
+    story = {chapter.shown.index + 1 for chapter in run.story}
+    pictured = visited("Shift+ArrowRight")
+    assert pictured == [0, 31, 32, 71] if steps else story < set(pictured) and len(pictured) == len(story) + 4
+    assert visited("Shift+ArrowLeft") == pictured[::-1]
+    for key in ("ArrowRight", "ArrowLeft", "PageDown", "PageUp", "End", "Home"):
+        assert len(visited(key)) > 1
+    for position in (1, 50, len(run.steps)):
+        shown.root.get_by_label("Step", exact=True).fill(str(position))
+        assert landed() in pictured[1:]
+    shown.button("Summary").click()
+    shown(".vz-story button").first.click()
+    assert landed() in pictured[1:]
 
 
 def test_toggles_are_precomputed(opened):

@@ -1,76 +1,192 @@
-"""Large graphs are folded, and every node can be reached by opening groups."""
+"""Large graphs are drawn as blocks, and every op can be reached by opening them."""
 
+import random
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
-from pictures import drawn, edges, nodes
+from explorers import MARKUP, oddly_scoped
+from networks import RUNS, attention_run, llama, llama_run
+from pictures import drawn, nodes, words
+from random_graphs import random_graph
 
 import vizopt
 from vizopt import VizoptError, examples, ops
 from vizopt.view.content.frames import overview_frame
+from vizopt.view.options import Style
+
+
+def titles(svg, sort="group"):
+    return [box.texts[0] for box in drawn(svg, sort)]
 
 
 def groups(svg):
     return {group.texts[0]: group for group in drawn(svg, "group")}
 
 
-def leaves(shown, side, path=()):
-    svg = getattr(overview_frame(shown, path), side)
-    assert len(drawn(svg)) < 100
-    yield from nodes(svg)
-    for group in drawn(svg, "group"):
-        yield from leaves(shown, side, (*path, group.data["open"]))
+def assert_has_no_cycle(scene):
+    order = TopologicalSorter()
+    for source, target, _ in scene.links:
+        order.add(target, source)
+    order.prepare()
 
 
-def test_scopes_are_folded_in_order():
-    svg = overview_frame(examples.attention(layers=4)).before
-    assert list(groups(svg)) == ["layer1", "layer2", "layer3", "layer4"]
-    assert groups(svg)["layer2"].texts[1] == "34 ops"
-    assert nodes(svg).keys() == {"tokens", "y"}
-    keys = [group.data["open"] for group in groups(svg).values()]
-    assert edges(svg).keys() == set(zip(["tokens", *keys], [*keys, "y"]))
+def scenes(shown, side, path=(), seen=None):
+    """What can be seen by opening each block, and by choosing each copy."""
+    frame, seen = overview_frame(shown, path), set() if seen is None else seen
+    yield (scene := getattr(frame, side))
+    inside = path[-1].partition("copy ")[0] if path else ""
+    blocks = [box.ident for box in scene.boxes.values() if box.sort == "group"]
+    keys = [key for key in (*blocks, *(each.ident for each in scene.clusters.values())) if key.startswith(inside)]
+    is_repeat = bool(frame.copies) and frame.copies[0].key == f"{path[-1]}copy 0"
+    for key in [copy.key for copy in frame.copies] if is_repeat else keys:
+        if key != inside and (place := (*(each for each in path if "copy " in each), key)) not in seen:
+            seen.add(place)
+            yield from scenes(shown, side, (*path, key), seen)
 
 
-def test_a_group_counts_the_steps_that_it_hides():
+def test_a_repeated_layer_is_drawn_once_and_open():
+    svg = llama_run().before.draw().svg
+    assert titles(svg, "heading") == ["transformer layer ×4"]
+    layer = ["RMS norm", "attention", "RMS norm", "feed-forward"]
+    assert titles(svg) == ["embeddings", "mask and rotary angles", *layer, "RMS norm", "linear"]
+    assert groups(svg)["attention"].texts[1:] == ["62 ops", "6 heads · 6.14 k parameters", "f32[batch, new, 48]"]
+    assert words(svg).split().count("skip") == 2
+    assert "All are alike." in words(svg)
+
+
+def test_the_caches_share_a_box():
+    ends = {box.texts[0]: box.texts[1] for sort in ("input", "output") for box in drawn(llama_run().before.draw().svg, sort)}
+    assert (ends["past.*"], ends["present.*"]) == ("8 inputs", "8 outputs")
+    assert ends.keys() == {"input_ids", "attention_mask", "position_ids", "past.*", "logits", "present.*"}
+
+
+def test_a_copy_that_differs_is_reported():
+    assert "layers.2 has 1 more Tanh" in words(vizopt.load(llama(capped=2)).draw().svg)
+
+
+def test_the_summary_shows_the_difference_inside_the_layer():
+    frame = overview_frame(llama_run())
+    before, after = groups(frame.before), groups(frame.after)
+    was, now = (int(side["attention"].texts[1].split()[0]) for side in (before, after))
+    assert now < was and after["attention"].texts[1] == f"{now} ops (−{was - now})"
+    assert "changed" in after["attention"].classes and "changed" not in after["feed-forward"].classes
+    assert before["attention"].place == after["attention"].place
+
+
+def test_a_block_knows_the_steps_in_all_its_copies():
     run = vizopt.optimize(examples.attention(layers=4))
     frame = overview_frame(run)
-    group = groups(frame.after)["layer3"]
-    inside = [step.index for step in run.steps if "layer3/" in step.root]
-    assert inside and set(inside) <= set(frame.steps[group.data["open"]])
-    assert f"{len(frame.steps[group.data['open']])} changes" in group.texts
+    inside = [step.index for step in run.steps if step.rule.name == "fold_reshape_target"]
+    assert len(inside) == 16 and set(inside) <= set(frame.steps[groups(frame.after)["attention"].data["open"]])
     assert sum(map(len, frame.steps.values())) == sum(bool(step.root) for step in run.steps)
-    assert overview_frame(run, [group.data["open"]]).crumbs == ("attention", "layer3")
 
 
 @pytest.mark.parametrize("side", ["before", "after"])
-def test_each_op_is_in_one_place(side):
-    run = vizopt.optimize(examples.attention(layers=3))
-    assert sorted(leaves(run, side)) == sorted(n.name for n in getattr(run, side) if n.kind is not ops.Const)
+@pytest.mark.parametrize("model", ["attention", "resnet", "llama-namespace", "llama-nameless"])
+def test_every_op_can_be_reached_and_no_picture_has_a_cycle(model, side):
+    graph, reached = getattr(RUNS[model](), side), set()
+    for scene in scenes(graph, "old"):
+        assert len(scene.boxes) < 100
+        assert_has_no_cycle(scene)
+        reached |= {box.ident for box in scene.boxes.values() if box.sort == "node"}
+    assert {node.name for node in graph if not node.kind.is_source} - reached == set()
 
 
-def test_blocks_without_names_are_cut_where_they_are_narrow():
-    term = vizopt.placeholder("x", [2])
-    for _ in range(20):
-        term = term + ops.Cos(ops.Sin(ops.Tanh(ops.Relu(term))))
-    graph = vizopt.build(y=ops.Exp(term))
-    svg = overview_frame(graph).before
-    assert {group.texts[1] for group in groups(svg).values()} == {"10 ops"}
-    assert sorted(leaves(graph, "before")) == sorted(graph.nodes)
+@pytest.mark.parametrize("model", RUNS)
+def test_neither_side_of_a_run_has_a_cycle_at_any_depth(model):
+    for depth in (None, 1, 2, 3, 4):
+        frame = overview_frame(RUNS[model](), style=Style(depth=depth))
+        assert_has_no_cycle(frame.old)
+        assert_has_no_cycle(frame.new)
 
 
-def test_numbered_layers_make_blocks():
-    term = vizopt.placeholder("x", [2])
-    for name in (f"net/block_{i}_{part}/{op}" for i in range(5) for part in "abcd" for op in "uvw"):
-        term = ops.Sin(term).named(name)
-    assert list(groups(overview_frame(vizopt.build(y=ops.Exp(term))).before)) == [f"block_{i}" for i in range(5)]
+def test_the_blocks_of_random_graphs_are_drawn_without_cycles():
+    rng = random.Random(0)
+    for graph in filter(None, (random_graph(rng, control_edges=True) for _ in range(80))):
+        for depth in (1, 2):
+            assert_has_no_cycle(overview_frame(graph, style=Style(depth=depth)).old)
 
 
-def test_ten_thousand_nodes():
+def test_depth_opens_so_many_levels():
+    graph = llama_run().before
+    first, second, third = (graph.draw(depth=depth).svg for depth in (1, 2, 3))
+    assert "transformer layer ×4" in titles(first) and not titles(first, "heading")
+    assert "transformer layer ×4" in titles(second, "heading") and "attention" in titles(second)
+    assert "attention" in titles(third, "heading") and "rotary embedding" in titles(third)
+
+
+def test_a_small_graph_is_drawn_whole_unless_it_is_given_a_depth():
+    graph = examples.convnet()
+    assert not titles(graph.draw().svg) and "block1/conv" in nodes(graph.draw().svg)
+    assert titles(graph.draw(depth=1).svg) == ["convolution block", "convolution block", "linear"]
+
+
+@pytest.mark.parametrize(
+    ("block", "heading", "inside"),
+    [
+        ("layer", "transformer layer ×4", "feed-forward"),
+        ("transformer layer", "transformer layer ×4", "feed-forward"),
+        ("attention", "attention", "rotary embedding"),
+        ("self_attn", "attention", "rotary embedding"),
+        ("mlp", "feed-forward", "SiLU"),
+        ("layer/feed-forward", "feed-forward", "SiLU"),
+    ],
+)
+def test_a_block_is_drawn_alone_by_its_name_or_its_module(block, heading, inside):
+    for shown in (llama_run().before, llama_run()):
+        svg = shown.draw(block=block).svg
+        assert set(titles(svg, "heading")) == {heading}
+        assert inside in titles(svg) and "embeddings" not in titles(svg)
+
+
+@pytest.mark.parametrize("block", ["layer3/attention", "layer3/query"])
+def test_a_module_s_path_chooses_the_copy(block):
+    own = nodes(attention_run().before.draw(block=block).svg)
+    assert own and all(name.startswith("layer3/") for name in own)
+
+
+def test_a_block_draws_itself():
+    graph = llama_run().before
+    norm = graph.blocks[2].repeats[2].blocks[3]
+    assert nodes(norm.draw().svg).keys() == set(norm.ops)
+    assert graph.draw(block=norm).svg == norm.draw().svg
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda run: run.before.draw(depth=0), "`depth` is a number of levels"),
+        (lambda run: run.before.draw(depth="2"), "`depth` is a number of levels"),
+        (lambda run: run.before.draw(block=3), "`block` is one of graph.blocks"),
+        (lambda run: run.before.draw(block="atention"), "has no block 'atention'.*'attention'"),
+        (lambda run: run.before.draw(block="xyz"), "has no block 'xyz'.*'transformer layer'"),
+        (lambda run: run.before.draw(block=examples.convnet().blocks[0]), "has no block <Block convolution"),
+        (lambda run: run.before.draw(block="attention", around="logits"), "for a whole graph or run"),
+        (lambda run: run.steps[0].draw(depth=2), "for a whole graph or run"),
+    ],
+)
+def test_a_wrong_depth_or_block_is_explained(draw, message):
+    with pytest.raises(VizoptError, match=message):
+        assert draw(llama_run()).svg
+
+
+@pytest.mark.parametrize("name", [name for name in MARKUP if "/" not in name])
+def test_a_module_s_name_stays_text(name):
+    graph = oddly_scoped(name)
+    for options in ({}, {"depth": 1}, {"block": graph.blocks[0]}):
+        picture = graph.draw(**options)
+        assert f"{name} ×9" in words(picture.svg)
+        assert "<img" not in picture.svg and picture.png and picture.digraph.source
+
+
+def test_ten_thousand_nodes_make_a_few_boxes():
     term = vizopt.placeholder("x", [2])
     for _ in range(10_000):
         term = ops.Sin(term)
-    sizes = [group.texts[1] for group in drawn(vizopt.build(y=term).draw().svg, "group")]
-    assert len(sizes) <= 12 and sum(int(size.split()[0].replace(",", "")) for size in sizes) == 9_999
+    graph = vizopt.build(y=term)
+    assert len(drawn(graph.draw().svg)) <= 14
+    assert sum(len(block.ops) for block in graph.blocks) == 10_000
 
 
 def test_a_subgraph_opens():
@@ -80,8 +196,3 @@ def test_a_subgraph_opens():
     frame = overview_frame(graph, [door.data["open"]])
     assert frame.scope == (owner.name, "then_branch")
     assert nodes(frame.before).keys() == owner.bodies["then_branch"].nodes.keys()
-
-
-def test_an_unknown_group():
-    with pytest.raises(VizoptError, match="has no group 'group 7'"):
-        overview_frame(examples.identities(), ["group 7"])

@@ -37,6 +37,16 @@ def test_going_and_moving():
     assert explorer.step is None
 
 
+def test_moving_by_change_follows_the_story():
+    explorer = explore(examples.attention(layers=4))
+    stops = sorted((chapter.shown for chapter in explorer.run.story), key=lambda step: step.index)
+    for step in [*stops, stops[-1]]:
+        explorer.move(by="change")
+        assert explorer.step is step
+    explorer.move(-1)
+    assert explorer.step.index == stops[-1].index - 1
+
+
 def test_toggling_a_pass_a_rule_a_site_and_a_flag():
     explorer = explore(small())
     first = explorer.run
@@ -128,8 +138,10 @@ def test_the_saved_picture_is_the_one_on_screen(tmp_path):
         explorer.save(tmp_path / "a.svg")
         return (tmp_path / "a.svg").read_text("utf-8")
 
-    assert nodes(saved()).keys() == {"tokens", "y"}
+    assert "layer ×4" in words(saved()) and "layer1/residual" in nodes(saved())
     explorer.overview("layer2")
+    assert "layer2/residual" in nodes(saved())
+    explorer.overview("layer2", "attention")
     assert "layer2/softmax" in nodes(saved())
     explorer.select("layer3/softmax")
     assert "highlight" in nodes(saved())["layer3/softmax"].classes
@@ -144,7 +156,7 @@ def test_the_saved_picture_is_the_one_on_screen(tmp_path):
         (lambda e: e.move(by="leap"), "`by` is one of"),
         (lambda e: e.show("3d"), "`view` is one of"),
         (lambda e: e.show(radius=-1), "`radius` is a number"),
-        (lambda e: e.overview("attic"), "has no group 'attic'"),
+        (lambda e: e.overview("attic"), "has no block 'attic'"),
         (lambda e: e.select("sun"), "no node 'sun'"),
         (lambda e: e.toggle("transpozes"), "no rule or pass named 'transpozes'.*transposes"),
         (lambda e: e.toggle(3), "a pass, a rule, a step"),

@@ -62,6 +62,7 @@ def test_why_not_marks_the_node_in_the_way(lab):
 )
 def test_a_rule_that_would_fire_is_one_click_from_being_on(lab, graph, node, rule):
     shown = explore(lab, graph)
+    shown.unfold_rules()
     lab.do(f"e.select({node!r})")
     shown.panel.locator("li").filter(has_text=f"{rule}:").get_by_role("button", name="Turn it on").click()
     expect(shown.panel).to_contain_text(f"Left dead by {rule}")
@@ -71,6 +72,7 @@ def test_a_rule_that_would_fire_is_one_click_from_being_on(lab, graph, node, rul
 @EITHER
 def test_toggles_keep_the_place_and_are_copied_as_python(lab, graph):
     shown = explore(lab, graph)
+    shown.unfold_rules()
     lab.do("first = e.run; e.go(next(step for step in first.steps if step.pass_name == 'arithmetic_optimizer'))")
     site, rule, transposes = lab.value("e.step.site, e.step.rule.name, e.graph.ops['Transpose']")
     for is_on in (False, True):
@@ -114,6 +116,7 @@ def test_idle_rules_and_flags_unfold(lab):
 @EITHER
 def test_reordering_and_comparing_with_a_pinned_run(lab, graph):
     shown = explore(lab, graph)
+    shown.unfold_rules()
     shown.button("reorder passes").click()
     first, second = lab.value("[each.name for each in e.run.pipeline.passes[:2]]")
     shown.button(f"Run {second} earlier").click()
@@ -153,6 +156,7 @@ def test_saving_the_model_and_the_picture(lab, graph):
 
 def test_find_first_bad_and_turn_its_site_off(lab):
     shown = explore(lab, f"{NETWORK}, enable=[tanh_is_relu]")
+    shown.unfold_rules()
     expect(shown.box("tanh_is_relu")).to_be_checked()
     shown.button("Find first bad").click()
     expect(shown(".vz-verdict.vz-wrong")).to_contain_text("Wrong")
@@ -195,7 +199,7 @@ def test_a_slow_run_never_overwrites_a_newer_one(lab):
 def test_a_diff_is_explored_and_checked(lab):
     shown = explore(lab, f"vizopt.diff(path := {NETWORK}, vizopt.optimize(path, only=['transposes', 'prune']).after)")
     expect(shown.root.get_by_role("checkbox")).to_have_count(0)
-    shown(".vz-chip").filter(has_text="Transpose").click()
+    shown(".vz-story button").filter(has_text="Transpose").first.click()
     expect(shown.title).to_contain_text("Transpose")
     expect(shown(".vz-before .node.removed").first).to_contain_text("Transpose")
     shown.button("Find first bad").click()

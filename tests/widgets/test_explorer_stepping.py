@@ -9,7 +9,8 @@ from explorers import MARKUP, Shown, explore
 from playwright.sync_api import expect
 
 TOUR = Path(__file__).parents[2] / "notebooks/1-tour.ipynb"
-EITHER = pytest.mark.parametrize("graph", ["small()", "network('network.onnx')"], ids=["small", "network"])
+NETWORK = "network('network.onnx')"
+EITHER = pytest.mark.parametrize("graph", ["small()", NETWORK], ids=["small", "network"])
 
 
 def test_the_tour_s_first_cell(lab):
@@ -39,14 +40,13 @@ def test_the_tour_s_first_cell(lab):
 def test_every_way_to_step(lab, graph):
     shown = explore(lab, graph)
     rules, passes = (lab.value(f"[step.{part} for step in e.run.steps]") for part in ("rule.name", "pass_name"))
-    last, group = len(rules), lab.value("e.run.groups[1].steps[0].index")
+    last = len(rules)
 
     def after(names, position):
         return next(i + 1 for i in range(position, last) if names[i] != names[position - 1])
 
-    shown(".vz-chip").nth(1).click()
-    shown.is_at(group + 1)
-    expect(shown.title).to_contain_text(rules[group])
+    shown(".vz-stride select").select_option("by rewrite")
+    expect(shown(".vz-marks > svg")).to_have_attribute("viewBox", f"0 0 {last} 1")
     for control, position in [("Last", last), ("Previous", last - 1), ("First (the summary)", 0), ("Next", 1)]:
         shown.control(control).click()
         shown.is_at(position)
@@ -71,8 +71,54 @@ def test_every_way_to_step(lab, graph):
     shown(".widget-readout").fill(str(last - 1))
     shown(".widget-readout").press("Enter")
     shown.is_at(last - 1)
+
+
+def test_a_short_run_s_summary_leads_to_each_kind_of_step(lab):
+    shown = explore(lab, "small()")
+    position, rule = lab.value("(step := e.run.groups[1].steps[0]).index + 1, step.rule.name")
+    expect(shown(".vz-story")).to_be_hidden()
+    shown(".vz-chip").nth(1).click()
+    shown.is_at(position)
+    expect(shown.title).to_contain_text(rule)
+    shown.press("ArrowRight")
+    shown.is_at(position + 1)
+
+
+def test_a_long_run_is_stepped_through_as_a_story(lab):
+    shown = explore(lab, NETWORK)
+    titles, positions = zip(*lab.value("[(each.title, each.shown.index + 1) for each in e.run.story]"))
+    stops = sorted(positions)
+    expect(shown(".vz-story li")).to_contain_text(list(titles))
+    shown(".vz-story button").first.click()
+    shown.is_at(positions[0])
+    expect(shown(".vz-elsewhere")).to_have_text("and in 7 more layers, 32 times in all")
+    expect(shown(".vz-story")).to_be_hidden()
+
+    shown.press("Shift+ArrowRight")
+    shown.is_at(positions[0] + 1)
+    expect(shown(".vz-elsewhere")).to_have_count(0)
+    shown.press("ArrowLeft")
+    shown.is_at(positions[0])
+    width = shown(".vz-timeline").bounding_box()["width"]
+    shown(".vz-timeline").click(position={"x": width * 1.5 / len(stops), "y": 8})
+    shown.is_at(stops[1])
+    shown.control("Previous").click()
+    shown.is_at(stops[0])
+
+
+@pytest.mark.parametrize("stride", ["change", "rewrite"])
+def test_play_follows_the_stride_and_stops_at_the_end(lab, stride):
+    shown = explore(lab, NETWORK)
+    positions = "each.shown.index + 1 for each in e.run.story" if stride == "change" else "range(len(e.run.steps) + 1)"
+    start, *rest = lab.value(f"sorted({positions})[-3:]")
+    shown(".vz-stride select").select_option(f"by {stride}")
+    lab.do(f"e.go({start - 1})")
+    shown.is_at(start)
+    lab.do("seen = []; e._screen.canvas.observe(lambda change: seen.append(change.new), 'position')")
     shown(".widget-play button").first.click()
-    shown.is_at(last)
+    shown.is_at(rest[-1])
+    expect(shown(".widget-play .fa-play")).to_be_attached()
+    assert lab.value("seen") == rest
 
 
 @EITHER
@@ -130,22 +176,74 @@ def test_the_panes_pan_and_zoom_together(lab):
     expect(shown(".vz-cropped")).to_have_count(0)
 
 
-def test_the_overview_opens_groups_and_marks_the_step(lab):
-    shown = explore(lab, "network('network.onnx')")
-    layer = shown(".vz-after .group").filter(has_text="layer2")
-    expect(layer).to_contain_text(re.compile(r"\d+ changes"))
-    layer.click()
-    expect(shown(".vz-crumbs nav")).to_have_text("network.onnx › layer2")
-    expect(shown.node("layer2/softmax")).to_be_attached()
-    shown.button("network.onnx").click()
-    expect(layer).to_be_attached()
+def test_a_block_opens_in_place_and_the_breadcrumbs_lead_back(lab):
+    shown = explore(lab, NETWORK)
+    attention, crumbs = shown(".vz-after .group").filter(has_text="attention"), shown(".vz-crumbs nav")
+    attention.click()
+    expect(crumbs).to_have_text("network.onnx › layer ×8 › attention")
+    for name in ("tokens", "layer1/softmax", "layer1/residual"):
+        expect(shown.node(name)).to_be_attached()
+    shown(".vz-after .group").filter(has_text="value").click()
+    expect(crumbs).to_have_text("network.onnx › layer ×8 › attention › linear")
+    expect(shown.node("layer1/value/matmul")).to_be_attached()
 
+    shown.press("Backspace")
+    expect(crumbs).to_have_text("network.onnx › layer ×8 › attention")
+    expect(shown.node("layer1/value/matmul")).to_have_count(0)
+    shown.button("network.onnx").click()
+    expect(crumbs).to_be_hidden()
+    expect(attention).to_be_attached()
+
+
+def test_another_copy_is_chosen_and_stays_chosen(lab):
+    shown = explore(lab, NETWORK)
+    shown(".vz-after .heading .box").click()
+    copies = shown.root.get_by_label("Copy", exact=True)
+    expect(copies.locator("option:enabled")).to_have_text([f"layer{number}" for number in range(1, 9)])
+    copies.select_option(label="layer3")
+    expect(shown(".vz-crumbs nav")).to_have_text("network.onnx › layer ×8: layer3")
+    shown(".vz-after .group").filter(has_text="attention").click()
+    for side in ("before", "after"):
+        expect(shown.node("layer3/softmax", side)).to_be_attached()
+
+
+def test_the_overview_marks_the_step(lab):
+    shown = explore(lab, NETWORK)
     lab.do("e.go(next(step for step in e.run.steps if step.root.startswith('layer5/key')))")
     shown.is_at(lab.value("e.step.index + 1"))
     shown.button("overview").click()
-    expect(shown(".vz-after .vz-here")).to_contain_text("layer5")
+    expect(shown(".vz-after .vz-here")).to_contain_text("attention")
     shown(".vz-crumbs .vz-link").click()
     expect(shown(".group")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("graph", "is_open"), [("small()", True), (NETWORK, False)], ids=["small", "network"])
+def test_the_sidebar_folds_and_starts_folded_for_a_large_model(lab, graph, is_open):
+    shown, widths = explore(lab, graph), {}
+    for visible in (is_open, not is_open, is_open):
+        expect(shown.box("transposes")).to_be_visible(visible=visible)
+        widths[visible] = shown(".vz-stage").bounding_box()["width"]
+        shown.button("Rules").click()
+    assert widths[False] > widths[True] + 150
+
+
+def test_full_window_and_escape(lab):
+    shown, window = explore(lab, NETWORK), {"x": 0, "y": 0, "width": 1280, "height": 800}
+    full, explorer = shown.button("full window"), shown(".vz-explorer")
+    shown.press("f")
+    expect(full).to_have_attribute("aria-pressed", "true")
+    assert explorer.bounding_box() == window
+    lab.page.keyboard.press("ArrowRight")
+    shown.is_at(lab.value("min(each.shown.index + 1 for each in e.run.story)"))
+
+    shown.button("Keys").click()
+    expect(shown.panel).to_be_visible()
+    lab.page.keyboard.press("Escape")
+    expect(shown.panel).to_be_hidden()
+    assert explorer.bounding_box() == window
+    lab.page.keyboard.press("Escape")
+    expect(full).to_have_attribute("aria-pressed", "false")
+    assert explorer.bounding_box()["width"] < window["width"]
 
 
 def test_subgraphs_and_functions_open(lab):
@@ -236,4 +334,13 @@ def test_names_stay_text(lab):
     shown.button("Export").click()
     expect(shown.panel.locator("pre")).to_contain_text(repr(f"cancel_transposes@{back}"))
     expect(shown(".vz-explorer :is(img, script, mjx-container)")).to_have_count(0)
+    assert lab.page.evaluate("window.broken") is None
+
+
+def test_a_module_s_name_stays_text(lab):
+    shown = explore(lab, "oddly_scoped(MARKUP[0])")
+    shown(".heading .box").click()
+    expect(shown(".vz-crumbs nav b")).to_have_text(f"{MARKUP[0]} ×9")
+    expect(shown(".vz-crumbs option").last).to_have_text(f"{MARKUP[0]}.8")
+    expect(shown(".vz-explorer :is(img, script)")).to_have_count(0)
     assert lab.page.evaluate("window.broken") is None

@@ -1,0 +1,103 @@
+"""What a step says about itself, and that its picture bears the same letters."""
+
+import re
+from functools import cache
+
+import pytest
+from networks import RUNS, attention_run, llama_run
+from pictures import drawn
+
+import vizopt
+from vizopt import examples, ops
+from vizopt.view.content.frames import step_frame
+
+LETTER = re.compile(r"(?<![\w.\[′'])(?:[b-z]\d*′?|a′|a(?! [a-zA-Z]))(?![\w′\[])")
+EACH_MODEL = pytest.mark.parametrize("model", ["attention", "resnet", "llama-namespace", "llama-scopes"])
+
+
+def first(run, rule):
+    return next(step for step in run.steps if step.rule.name == rule)
+
+
+@cache
+def pictured(model):
+    """The story's steps, and the first and the last of each rule, each with its picture."""
+    run = RUNS[model]()
+    ends = [step for steps in (run.steps, run.steps[::-1]) for step in {each.rule: each for each in steps}.values()]
+    return [(step, step_frame(step)) for step in dict.fromkeys([*(each.shown for each in run.story), *ends])]
+
+
+def letters_in(frame):
+    """On a node, or before a constant in one."""
+    boxes = [box for scene in (frame.old, frame.new) for box in scene.boxes.values()]
+    lines = [line.text.partition(" = ") for box in boxes for line in box.lines]
+    return {box.letter for box in boxes} | {letter for letter, sign, _ in lines if sign}
+
+
+def test_a_small_graph_keeps_its_own_names():
+    step = first(vizopt.optimize(examples.adjacent_transposes()), "cancel_transposes")
+    assert step.explanation.startswith("to_nchw = Transpose(Transpose(x, perm=[0, 2, 3, 1]), perm=[0, 3, 1, 2]) becomes x.")
+    assert letters_in(step_frame(step)) == {""}
+
+
+def test_long_names_give_way_to_the_letters_of_the_equation():
+    p, q = vizopt.symbols("p q")
+    swap = vizopt.rewrite("negate_difference", -(p - q), q - p)
+    left, right = (vizopt.placeholder(f"encoder/layer.0/attention/{name}", [2]) for name in ("left", "right"))
+    step = vizopt.optimize(vizopt.build(y=ops.Relu(-(left - right))), only=[swap]).steps[0]
+    assert step.explanation == "-(p - q) becomes q - p."
+    frame = step_frame(step)
+    for svg in (frame.before, frame.after):
+        lettered = {box.texts[0]: box.data["node"] for box in drawn(svg, "input")}
+        assert lettered == {"p": "encoder/layer.0/attention/left", "q": "encoder/layer.0/attention/right"}
+
+
+@pytest.mark.parametrize(
+    ("run", "rule", "caption"),
+    [
+        (attention_run, "multiply_by_reciprocal", r"In layer\d › attention, x / c becomes x \* 0.5\."),
+        (llama_run, "divide_directly", r"In layers.0 › RMS norm, x \* Reciprocal\(y\) becomes x / y\."),
+    ],
+)
+def test_a_large_model_s_caption_says_where(run, rule, caption):
+    assert re.fullmatch(caption, first(run(), rule).explanation)
+
+
+def test_each_step_names_the_layer_that_it_is_in():
+    steps = [(step, re.search(r"layers\.\d", step.root)) for step in llama_run("scopes").steps]
+    inside = [(step, layer[0]) for step, layer in steps if layer and not step.old.get(step.root).kind.is_source]
+    assert len(inside) > 50
+    assert [step for step, layer in inside if not step.explanation.startswith(f"In {layer}")] == []
+
+
+@pytest.mark.parametrize("model", RUNS)
+def test_a_caption_is_short_and_whole_and_has_no_paths(model):
+    for step in RUNS[model]().steps:
+        assert len(step.explanation) <= 160 and step.explanation.endswith("."), step
+        assert not re.search(r"\w/\w|node_|val_|weight_\d", step.explanation), step
+
+
+def test_a_formula_that_is_too_long_is_counted_instead():
+    x = term = vizopt.symbols("x")
+    value = vizopt.placeholder("encoder/layer.0/attention/scores", [2])
+    for _ in range(12):
+        term, value = ops.Abs(term), ops.Abs(value)
+    run = vizopt.optimize(vizopt.build(y=ops.Exp(value)), only=[vizopt.rewrite("one_abs", term, ops.Relu(x))])
+    assert run.steps[0].explanation == "12 ops become Relu(x)."
+
+
+@EACH_MODEL
+def test_each_letter_of_a_caption_stands_in_the_picture(model):
+    used = {step: set(LETTER.findall(step.explanation)) for step, _ in pictured(model)}
+    assert sum(map(len, used.values())) > len(used)
+    missing = [(step, rest) for step, frame in pictured(model) if (rest := used[step] - letters_in(frame))]
+    assert missing == []
+
+
+@EACH_MODEL
+def test_no_two_nodes_in_a_pane_share_a_label_or_a_letter(model):
+    for step, frame in pictured(model):
+        for scene in (frame.old, frame.new):
+            boxes = [box for box in scene.boxes.values() if box.sort == "node"]
+            for labels in ([(box.letter, box.title, box.name) for box in boxes], [b.letter for b in boxes if b.letter]):
+                assert len(set(labels)) == len(labels), step

@@ -1,0 +1,52 @@
+"""`run.story`: a chapter for a change and all its copies, and one for the housekeeping."""
+
+import pytest
+from explorers import small
+from networks import RUNS, attention_run, llama_run
+
+import vizopt
+from vizopt import examples
+
+
+def chapter(run, rule):
+    return next(each for each in run.story if each.shown.rule.name == rule)
+
+
+@pytest.mark.parametrize("model", RUNS)
+def test_each_step_is_in_one_chapter(model):
+    run = RUNS[model]()
+    assert sorted(step.index for each in run.story for step in each.steps) == list(range(len(run.steps)))
+    assert all(each.shown in each.steps for each in run.story)
+    assert len(run.story) <= 20 < len(run.steps)
+
+
+@pytest.mark.parametrize("model", RUNS)
+def test_chapters_are_ranked_by_the_ops_that_they_save(model):
+    run = RUNS[model]()
+    *changes, last = run.story
+    assert last.title == "housekeeping" and "prune" in {step.rule.name for step in last.steps}
+    assert [each.saved for each in changes] == sorted((each.saved for each in changes), reverse=True)
+    assert sum(each.saved for each in run.story) == run.before.ops.total() - run.after.ops.total()
+
+
+def test_a_chapter_counts_the_other_layers():
+    assert chapter(llama_run(), "merge_projections").elsewhere == "and in 3 more layers"
+    assert chapter(llama_run(), "fold_reshape_target").elsewhere == "and in 3 more layers, 16 times in all"
+    assert chapter(attention_run(), "compose_transposes").elsewhere == "and in 3 more layers"
+
+
+def test_a_short_run_has_no_chapter_of_housekeeping():
+    run = vizopt.optimize(small())
+    assert sorted(each.shown.title for each in run.story) == sorted({step.title for step in run.steps})
+    assert chapter(run, "cancel_transposes").elsewhere == "and in 1 more place"
+    assert chapter(run, "hoist_common_factor").elsewhere == ""
+
+
+def test_a_run_without_steps_has_no_story():
+    assert vizopt.optimize(examples.transpose_chain()).story == []
+
+
+def test_a_diff_has_a_story_too():
+    difference = vizopt.diff(attention_run().before, attention_run().after)
+    assert sorted(step.index for each in difference.story for step in each.steps) == list(range(len(difference.steps)))
+    assert difference.story and all(isinstance(each.elsewhere, str) for each in difference.story)
