@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 import pytest
 from networks import HIDDEN, NAMINGS, RUNS, WIDTH, llama, llama_run, resnet_run
+from onnx_models import parse
 from random_graphs import random_graph
 
 import vizopt
@@ -91,7 +92,13 @@ def test_a_graph_without_ops_has_no_blocks():
 def test_the_layer_is_found_before_and_after_and_in_the_saved_file(naming, tmp_path):
     run = llama_run(naming)
     for graph in (run.before, run.after, reloaded(run.after, tmp_path)):
-        assert names(graph.blocks) == ["embeddings", "mask and rotary angles", "transformer layer", "RMS norm", "linear"]
+        assert names(graph.blocks) == [
+            "embeddings",
+            "mask and rotary angles",
+            "transformer layer",
+            "RMS norm",
+            "linear",
+        ]
         layer = repeated(graph)
         assert names(layer.blocks) == LAYER
         modules = [""] * 4 if naming == "nameless" else [f"model/layers.{number}" for number in range(4)]
@@ -168,6 +175,15 @@ IDIOMS = {
 @pytest.mark.parametrize("name", IDIOMS)
 def test_an_idiom_is_named_while_it_is_spelled_out(name):
     assert names(vizopt.build(y=IDIOMS[name](vizopt.placeholder("x", [2, 4, 8]))).blocks) == [name]
+
+
+def test_attention_is_named_around_a_runtime_s_own_product():
+    model = parse("""
+        g (float[4,8] q, float[4,8] k, float[4,8] v) => (float[4,8] y) {
+            scores = local.FusedMatMul(q, k)  weights = Softmax(scores)  y = MatMul(weights, v)
+        }
+    """)
+    assert names(vizopt.load(model).blocks) == ["attention"]
 
 
 def test_two_linear_layers_without_an_activation_are_no_feed_forward():

@@ -36,8 +36,15 @@ def letters_in(frame):
 
 def test_a_small_graph_keeps_its_own_names():
     step = first(vizopt.optimize(examples.adjacent_transposes()), "cancel_transposes")
-    assert step.explanation.startswith("to_nchw = Transpose(Transpose(x, perm=[0, 2, 3, 1]), perm=[0, 3, 1, 2]) becomes x.")
+    assert step.explanation.startswith(
+        "to_nchw = Transpose(Transpose(x, perm=[0, 2, 3, 1]), perm=[0, 3, 1, 2]) becomes x."
+    )
     assert letters_in(step_frame(step)) == {""}
+
+
+def test_a_small_graph_s_long_caption_still_says_what_becomes_of_the_value():
+    (step, _) = vizopt.optimize(examples.transpose_chain(), enable=["cancel_transpose_chain"]).steps
+    assert step.explanation.startswith("to_nchw becomes CheckNumerics(x). [0, 3, 1, 2] undoes [0, 2, 3, 1]")
 
 
 def test_long_names_give_way_to_the_letters_of_the_equation():

@@ -145,8 +145,8 @@ def test_the_parameter_that_matters(term, caption):
     assert caption in nodes(graph_frame(vizopt.build(y=term)).before)["y"].texts
 
 
-def test_low_detail_has_only_ops():
-    assert nodes(step_frame(buried_transposes(), Style(detail="low")).before)["above"].texts == ["Sin"]
+def test_low_detail_has_only_ops_and_the_caption_s_letters():
+    assert nodes(step_frame(buried_transposes(), Style(detail="low")).before)["above"].texts == ["x", "Sin"]
 
 
 def test_values_before_and_after():

@@ -56,7 +56,9 @@ def test_a_repeated_layer_is_drawn_once_and_open():
 
 
 def test_the_caches_share_a_box():
-    ends = {box.texts[0]: box.texts[1] for sort in ("input", "output") for box in drawn(llama_run().before.draw().svg, sort)}
+    ends = {
+        box.texts[0]: box.texts[1] for sort in ("input", "output") for box in drawn(llama_run().before.draw().svg, sort)
+    }
     assert (ends["past.*"], ends["present.*"]) == ("8 inputs", "8 outputs")
     assert ends.keys() == {"input_ids", "attention_mask", "position_ids", "past.*", "logits", "present.*"}
 

@@ -199,7 +199,7 @@ def test_a_slow_run_never_overwrites_a_newer_one(lab):
 def test_a_diff_is_explored_and_checked(lab):
     shown = explore(lab, f"vizopt.diff(path := {NETWORK}, vizopt.optimize(path, only=['transposes', 'prune']).after)")
     expect(shown.root.get_by_role("checkbox")).to_have_count(0)
-    shown(".vz-story button").filter(has_text="Transpose").first.click()
+    shown(".vz-chip").filter(has_text="Transpose").click()
     expect(shown.title).to_contain_text("Transpose")
     expect(shown(".vz-before .node.removed").first).to_contain_text("Transpose")
     shown.button("Find first bad").click()

@@ -197,7 +197,7 @@ def test_a_block_opens_in_place_and_the_breadcrumbs_lead_back(lab):
 
 def test_another_copy_is_chosen_and_stays_chosen(lab):
     shown = explore(lab, NETWORK)
-    shown(".vz-after .heading .box").click()
+    shown(".vz-after .heading text").first.click()
     copies = shown.root.get_by_label("Copy", exact=True)
     expect(copies.locator("option:enabled")).to_have_text([f"layer{number}" for number in range(1, 9)])
     copies.select_option(label="layer3")
@@ -339,7 +339,7 @@ def test_names_stay_text(lab):
 
 def test_a_module_s_name_stays_text(lab):
     shown = explore(lab, "oddly_scoped(MARKUP[0])")
-    shown(".heading .box").click()
+    shown(".vz-after .heading text").first.click()
     expect(shown(".vz-crumbs nav b")).to_have_text(f"{MARKUP[0]} ×9")
     expect(shown(".vz-crumbs option").last).to_have_text(f"{MARKUP[0]}.8")
     expect(shown(".vz-explorer :is(img, script)")).to_have_count(0)

@@ -105,7 +105,8 @@ class Caption:
         now = self._formula(self.new, new, {*self.added, *self.reshaped, old.node}, True)
         likewise = f", and likewise for {counted(len(others), 'other value')}" if others else ""
         if not self.uses_letters:
-            return f"{short_name(repr(old))} = {was} becomes {now}{likewise}." if was != now and was else ""
+            name = short_name(repr(old))
+            return f"{name}{f' = {was}' if was else ''} becomes {now}{likewise}." if (was or name) != now else ""
         if not was:
             gone = sum(not node.kind.is_source for node in map(self.old.get, removed) if node)
             return f"{counted(gone, 'op')} become{'s' * (gone == 1)} {now or 'fewer'}{likewise}."

@@ -202,7 +202,7 @@ def _embeddings(end: Part, wiring: Wiring) -> Idiom | None:
 
 
 def _is_product(part: Part) -> bool:
-    return _is_op(part, ops.MatMul, ops.Einsum)
+    return _is_op(part, ops.MatMul, ops.Einsum) or (part.sort == OP and part.lead.op.endswith("MatMul"))
 
 
 def _attention(part: Part, wiring: Wiring) -> Idiom | None:
