@@ -22,7 +22,16 @@ DEEPEST = 24
 def hierarchy(roles: Roles) -> list[Part]:
     parts = recognized(_single_ops(roles), roles)
     _place_nameless(parts)
-    return _level(_by_module(parts, 0, roles), roles)
+    return _arranged(parts, 0, roles)
+
+
+def _arranged(parts: list[Part], depth: int, roles: Roles) -> list[Part]:
+    """By modules, unless they cut across the layers, as they do where one module is called again and again."""
+    grouped = _by_module(parts, depth, roles)
+    found = _level(grouped, roles)
+    if len(grouped) == len(parts) or all(part.children[0].sort != STRETCH for part in found if part.sort == REPEAT):
+        return found
+    return max(found, _level(parts, roles), key=lambda level: sum(len(p.ops) for p in level if p.sort == REPEAT))
 
 
 def _single_ops(roles: Roles) -> list[Part]:
@@ -62,7 +71,7 @@ def _by_module(parts: list[Part], depth: int, roles: Roles) -> list[Part]:
         return _by_module(parts, depth + 1, roles)
     found: list[Part] = []
     for run in gathered(parts, module_of, roles):
-        inner = run if len(run) == 1 else _level(_by_module(run, depth + 1, roles), roles)
+        inner = run if len(run) == 1 else _arranged(run, depth + 1, roles)
         if len(inner) > 1:
             found.append(Part.joining(MODULE, "", inner))
             found[-1].modules = run[0].modules[: depth + 1]
@@ -83,19 +92,22 @@ def _opened(parts: list[Part]) -> list[Part]:
     """A module that does not repeat gives way to what it holds, while there is room. The largest go first."""
     room, chosen = MOST - len(parts), set()
     for part in sorted((part for part in parts if part.sort == MODULE), key=lambda part: -len(part.ops)):
-        if len(part.children) - 1 <= room:
+        if len(part.children) - 1 <= room and all(child.sort != STRETCH for child in part.children):
             room -= len(part.children) - 1
             chosen.add(part)
     return [each for part in parts for each in (part.children if part in chosen else [part])]
 
 
 def _shortened(parts: list[Part], roles: Roles) -> list[Part]:
-    """Joins what stands between the modules and repeats or, if that is not enough, cuts where few values pass."""
+    """Joins what stands between the largest modules and repeats or, if there are none, cuts where few values pass."""
     if len(parts) <= MOST:
         return parts
-    loose = [(is_loose, list(run)) for is_loose, run in groupby(parts, lambda part: part.sort not in (MODULE, REPEAT))]
-    runs = [each for is_loose, run in loose for each in ([run] if is_loose else [[part] for part in run])]
-    if not 1 < len(runs) <= MOST:
+    size = sum(len(part.ops) for part in parts)
+    large = [part for part in parts if part.sort in (MODULE, REPEAT) and len(part.ops) * len(parts) >= size]
+    large = sorted(large, key=lambda part: -len(part.ops))[:MOST]
+    while len(runs := [list(run) for _, run in groupby(parts, lambda part: part in large and part)]) > MOST:
+        large.pop()
+    if 3 * sum(len(part.ops) for part in large) < size:
         runs = [parts[start:end] for start, end in pairwise(narrow_cuts(crossings(Wiring(parts, roles))))]
     return [run[0] if len(run) == 1 else Part.joining(STRETCH, "", _shortened(run, roles)) for run in runs]
 

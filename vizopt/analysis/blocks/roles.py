@@ -32,13 +32,13 @@ class Roles:
         self.graph, self.outputs = graph, graph.roots
         self.position = {name: index for index, name in enumerate(graph.nodes)}
         self.producers: dict[str, list[str]] = {}
-        """Without the back edges of loops."""
+        """Without the back edges of loops, and what a constant waits for."""
         self.readers: dict[str, list[str]] = {name: [] for name in graph.nodes}
         self.role: dict[str, Role] = {}
         for node in graph:
-            earlier = [name for name, _ in node.edges if name in self.role]
+            earlier = [name for name, _ in node.edges if name in self.role and not node.kind.is_source]
             self.producers[node.name] = earlier = list(dict.fromkeys(earlier))
-            for name in () if node.kind.is_source else earlier:  # a constant may wait for an op, and is in no block
+            for name in earlier:
                 self.readers[name].append(node.name)
             self.role[node.name] = self._role_of(node)
         self.ops = [node.name for node in graph if not node.kind.is_source]
