@@ -52,7 +52,7 @@ def test_a_repeated_layer_is_drawn_once_and_open():
     assert titles(svg) == ["embeddings", "mask and rotary angles", *layer, "RMS norm", "linear"]
     assert groups(svg)["attention"].texts[1:] == ["62 ops", "6 heads · 6.14 k parameters", "f32[batch, new, 48]"]
     assert words(svg).split().count("skip") == 2
-    assert "All are alike." in words(svg)
+    assert "All have the same ops." in words(svg)
 
 
 def test_the_caches_share_a_box():
