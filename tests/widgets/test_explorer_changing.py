@@ -62,6 +62,7 @@ def test_why_not_marks_the_node_in_the_way(lab):
 )
 def test_a_rule_that_would_fire_is_one_click_from_being_on(lab, graph, node, rule):
     shown = explore(lab, graph)
+    shown.unfold_rules()
     lab.do(f"e.select({node!r})")
     shown.panel.locator("li").filter(has_text=f"{rule}:").get_by_role("button", name="Turn it on").click()
     expect(shown.panel).to_contain_text(f"Left dead by {rule}")
@@ -71,6 +72,7 @@ def test_a_rule_that_would_fire_is_one_click_from_being_on(lab, graph, node, rul
 @EITHER
 def test_toggles_keep_the_place_and_are_copied_as_python(lab, graph):
     shown = explore(lab, graph)
+    shown.unfold_rules()
     lab.do("first = e.run; e.go(next(step for step in first.steps if step.pass_name == 'arithmetic_optimizer'))")
     site, rule, transposes = lab.value("e.step.site, e.step.rule.name, e.graph.ops['Transpose']")
     for is_on in (False, True):
@@ -114,6 +116,7 @@ def test_idle_rules_and_flags_unfold(lab):
 @EITHER
 def test_reordering_and_comparing_with_a_pinned_run(lab, graph):
     shown = explore(lab, graph)
+    shown.unfold_rules()
     shown.button("reorder passes").click()
     first, second = lab.value("[each.name for each in e.run.pipeline.passes[:2]]")
     shown.button(f"Run {second} earlier").click()
@@ -153,6 +156,7 @@ def test_saving_the_model_and_the_picture(lab, graph):
 
 def test_find_first_bad_and_turn_its_site_off(lab):
     shown = explore(lab, f"{NETWORK}, enable=[tanh_is_relu]")
+    shown.unfold_rules()
     expect(shown.box("tanh_is_relu")).to_be_checked()
     shown.button("Find first bad").click()
     expect(shown(".vz-verdict.vz-wrong")).to_contain_text("Wrong")

@@ -165,13 +165,13 @@ class Level:
         found = [each for outline in dict.fromkeys(self.outlines) for each in self._candidates(outline)]
         inside = [each for each in found if each[0].startswith(self.opened) and each[0] != self.opened]
         for matches in (_is_called, _is_repeated_word, _has_word):
-            for key, block, chosen in (*inside, *found):
+            for key, block, chosen in inside:
                 if block is wanted or (isinstance(wanted, str) and matches(block, wanted)):
                     return replace(self, opened=key, chosen={**self.chosen, **chosen})
         outer, _, inner = str(wanted).rpartition("/")
         if outer and inner:
             return self.open(outer).open(inner)
-        known = list(dict.fromkeys(block.name for _, block, _ in inside or found if len(block.ops) > 1))
+        known = list(dict.fromkeys(block.name for _, block, _ in inside if len(block.ops) > 1))
         there = f" It has {', '.join(map(repr, known[:12]))}." if known else ""
         raise VizoptError(f"{self.crumbs[-1].title} has no block {wanted!r}.{suggest(str(wanted), known) or there}")
 
