@@ -99,7 +99,8 @@ class _Driver:
 
     def is_allowed(self, rule: Rule, rewriter: Rewriter, root: str) -> bool:
         skipped = self.pipeline.skipped_sites
-        return not skipped or site_name(rule, rewriter.history.scope, root) not in skipped
+        names = (root, rewriter.workspace.ancestors.get(root, root)) if skipped else ()
+        return all(site_name(rule, rewriter.history.scope, name) not in skipped for name in names)
 
     # One graph
 

@@ -38,6 +38,8 @@ class Plan:
         self.outputs: dict[Ref, Ref] = {}
         """The outputs whose names move to other values."""
         self.stems: dict[str, str] = {}
+        self.ancestors: dict[str, str] = {}
+        """A new node that is an old one on other operands -> that one."""
         self.note = ""
         self.parts: Mapping[str, str] = {}
         self._stale: list[str] = []
@@ -117,6 +119,8 @@ class Plan:
             own = expr.label or stem
             name = workspace.fresh_name(f"{self.prefix}_{expr.kind.name}_{own}", self.stems)
             self.stems[name] = own
+            if expr.like:
+                self.ancestors[name] = expr.like.name
             return name
 
         known = ChainMap(self.changes, workspace.nodes) if self.changes else workspace.nodes

@@ -88,6 +88,8 @@ class Rewriter:
             if name in plan.changes:
                 workspace.stems[name] = stem
                 workspace.depth[name] = workspace.depth[plan.root.name]
+        for name, moved in plan.ancestors.items():
+            workspace.ancestors[name] = workspace.ancestors.get(moved, moved)
         shell = None
         if plan.outputs:
             shell = self.history.now.shell

@@ -43,6 +43,8 @@ class Workspace:
         """Every name that there has been."""
         self.stems: dict[str, str] = {}
         """A new node -> the original node after which it is named."""
+        self.ancestors: dict[str, str] = {}
+        """A node that rules have moved -> the one that it was at first."""
         self.depth: dict[str, int] = {}
         """Roughly topological: a new node gets the depth of the one that it replaces."""
         self.upstream: dict[str, int] = {}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -37,13 +38,13 @@ class Options:
             elif name != "only":
                 object.__setattr__(self, name, ())
 
-    def as_python(self, graph: str = "graph") -> str:
-        """The call that gives this run. A user's rule appears under its own name."""
+    def as_python(self, graph: str = "graph", name_of: Callable[[Rule], str] = attrgetter("name")) -> str:
+        """The call that gives this run. A user's rule appears under its own name, unless `name_of` has another."""
 
         def text(value: object) -> str:
             if isinstance(value, tuple):
                 return f"[{', '.join(map(text, value))}]"
-            return value.name if isinstance(value, Rule) else repr(value)
+            return name_of(value) if isinstance(value, Rule) else repr(value)
 
         given = [f"{f.name}={text(getattr(self, f.name))}" for f in fields(self) if getattr(self, f.name) != f.default]
         return f"vizopt.optimize({', '.join([graph, *given])})"

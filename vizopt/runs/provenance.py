@@ -52,6 +52,17 @@ class Found(NamedTuple):
     is_in_result: bool
 
 
+class Located(str):
+    """A node's name that knows which subgraph it is in."""
+
+    scope: Scope
+
+    def __new__(cls, name: str, scope: Scope = ()) -> Located:
+        located = super().__new__(cls, name)
+        located.scope = scope
+        return located
+
+
 class Catalogue:
     """Every node that a run ever had."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -76,11 +76,33 @@ class Toggles:
             return self._rule_switched(rules[0], on)
         return self._pass_switched_on(name) if on else self._edited(disable=(*disable, name))
 
+    def reachable(self, names: Sequence[str]) -> tuple[list[Toggles], list[list[int]]]:
+        """All that flipping these switches can lead to, itself first, and for each the index that each flip gives."""
+
+        def effect(toggles: Toggles) -> Hashable:
+            return toggles.pipeline.enabled, *map(toggles.is_on, names)
+
+        states, numbers, flips = [self], {effect(self): 0}, []
+        for state in states:
+            others = [state.switched(name) for name in names]
+            for other in others:
+                if numbers.setdefault(effect(other), len(states)) == len(states):
+                    states.append(other)
+            flips.append([numbers[effect(other)] for other in others])
+        return states, flips
+
     def reordered(self, passes: Sequence[str]) -> Toggles:
         """These passes trade places so as to run in this order. With none, the usual order returns."""
         usual = self._edited(order=()).pipeline.passes
         wanted = in_order(self.pipeline.passes, passes) if passes else usual
         return self._edited(order=[new.name for new, old in zip(wanted, usual) if new.name != old.name])
+
+    def moved(self, name: str, by: int) -> Toggles:
+        """One pass runs so many places later."""
+        names = [each.name for each in self.pipeline.passes]
+        at = names.index(name)
+        names.insert(max(at + by, 0), names.pop(at))
+        return self.reordered(names)
 
     def _edited(self, **changes: Any) -> Toggles:
         return Toggles.of(replace(self.options, **changes))

@@ -67,8 +67,8 @@ class DrawOptions:
             toggles = _several(self.toggles)
             for each in toggles:
                 expect(each, str | Rule, "`toggles` is a list of rules, or of names of rules and passes")
-            names = dict.fromkeys(each.name if isinstance(each, Rule) else each for each in toggles)
-            object.__setattr__(self, "toggles", tuple(names))
+            by_name = {each.name if isinstance(each, Rule) else each: each for each in toggles}
+            object.__setattr__(self, "toggles", tuple(by_name.values()))
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> DrawOptions:

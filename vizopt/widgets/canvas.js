@@ -11,31 +11,28 @@ function render({ model, el }) {
     act: (action) => model.send(action),
   });
   const listening = new AbortController();
-  const key = (event) => player.element.offsetParent && player.key(event); // not while something else covers it
-  const listen = (target) => target.addEventListener("keydown", key, listening);
+  // The keys also work from the controls around the canvas, unless something else covers it.
+  const around = () => el.closest(".vz-explorer") ?? player.element;
+  const key = (event) => {
+    if (!around().contains(event.target) || !player.element.checkVisibility()) return;
+    if (event.key === "Enter" && !event.shiftKey && event.target.closest(".vz-search")) {
+      model.send({ do: "find_first", text: event.target.value });
+    }
+    player.key(event);
+  };
+  // On the way down, so that JupyterLab never sees the keys that we use, and gets all the others.
+  window.addEventListener("keydown", key, { capture: true, signal: listening.signal });
   const receive = ({ epoch, slides }) => player.receive(epoch, slides);
   const update = () => player.update();
   model.on("change", update);
   model.on("msg:custom", receive);
   el.append(player.element);
-  listen(player.element);
   update();
-
-  // The keys also work from the controls around the canvas, once it stands among them.
-  const attached = new ResizeObserver(() => {
-    const explorer = el.closest(".vz-explorer");
-    if (!explorer) return;
-    explorer.dataset.lmSuppressShortcuts = "true";
-    listen(explorer);
-    attached.disconnect();
-  });
-  attached.observe(player.element);
 
   return () => {
     model.off("change", update);
     model.off("msg:custom", receive);
     listening.abort();
-    attached.disconnect();
     player.close();
   };
 }

@@ -46,8 +46,8 @@ class Canvas(AnyWidget):
     panel = traitlets.Unicode().tag(sync=True)
     """The title of the one that is open."""
 
-    def __init__(self, slide_at: Callable[[int], Json], send: Send) -> None:
-        super().__init__()
+    def __init__(self, outline: Json, slide_at: Callable[[int], Json], send: Send) -> None:
+        super().__init__(outline=outline)  # a slow browser may paint before any update has reached it
         self._slide_at, self._send_action = slide_at, send
         self.on_msg(self._received)
 

@@ -15,11 +15,12 @@ from vizopt.engine.rule import Rule
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError
 from vizopt.ir.graph import PICTURE_SUFFIXES, Graph
+from vizopt.ir.names import short_name
 from vizopt.markup import render
 from vizopt.progress import progress
 from vizopt.runs.optimizing import run_of, run_with
 from vizopt.runs.options import Choice, Options
-from vizopt.runs.provenance import Provenance
+from vizopt.runs.provenance import Located, Provenance
 from vizopt.runs.run import Inputs, Run
 from vizopt.runs.toggles import Toggles
 from vizopt.view.drawing.layout import WORKER
@@ -27,6 +28,8 @@ from vizopt.view.pages import html
 from vizopt.view.pages.slides import Json
 from vizopt.widgets.canvas import STRIDES, VIEWS
 from vizopt.widgets.latest import Latest
+from vizopt.widgets.namespace import pasteable
+from vizopt.widgets.panels import Saving
 from vizopt.widgets.screen import Screen
 from vizopt.widgets.session import Detour, Session, Survey
 from vizopt.widgets.teaching.by_hand import ByHand
@@ -72,7 +75,8 @@ class Explorer(Widget):
         """Ahead of the run's own while a toggle is being answered."""
         self._work, self._busy = Latest(), ""
         self._inputs: Inputs = None
-        self._replaceable: Path | None = None
+        self._saving: Saving | None = None
+        """It lapses with the next action or call."""
         self._by_hand: ByHand | None = None
         self._screen = Screen(self._session, self._received)
         super().__init__(self._screen.widget)
@@ -126,15 +130,18 @@ class Explorer(Widget):
             self._session.open(path)
 
     def find(self, text: str) -> list[str]:
-        """Lists the nodes whose name or op holds every word of the text, removed ones included."""
+        """Lists the nodes whose name or op holds every word of the text, removed ones included.
+
+        A name that this gives knows its subgraph, so `select` takes that very node.
+        """
         with self._calling():
             self._find(text)
-            return [found.name for found in self._session.survey.catalogue.find(text)]
+            return [Located(found.name, found.scope) for found in self._session.survey.catalogue.find(text)]
 
     def select(self, node: str) -> Provenance:
         """Shows a node among its neighbours. Gives its `node`, `history`, `origins` and `why_not`."""
         with self._calling():
-            self._session.select(node, focus=True)
+            self._session.select(node, node.scope if isinstance(node, Located) else None, focus=True)
             self._screen.open("Node")
             provenance = self._session.provenance
             assert provenance is not None
@@ -208,14 +215,17 @@ class Explorer(Widget):
     # Shared by calls and clicks
 
     def _show(self) -> None:
-        toggles = self._session.run.toggles
-        call = toggles.options.as_python(self._source) if toggles else ""
-        self._screen.show(self._wanted, call, self._busy, self._notice)
+        self._screen.show(self._wanted, self._pasteable, self._busy, self._notice, self._saving)
+
+    def _pasteable(self) -> str:
+        """The call that the toggles stand for, in the names that the notebook has for things."""
+        return pasteable(self._wanted.options, self._session.run.before, self._source, self) if self._wanted else ""
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
         """A call first waits for what clicks have started."""
         self._work.wait()
+        self._saving = None
         with super()._calling():
             yield
 
@@ -239,7 +249,10 @@ class Explorer(Widget):
     def _adopt(self, result: Outcome) -> None:
         session, (survey, report) = self._session, result
         if survey is not session.survey:
-            session.adopt(survey)
+            spared = session.adopt(survey)
+            if spared and report is None:
+                text = f"{spared.rule.name} now leaves {short_name(spared.root)} alone. Rules lists the sites that are off."
+                self._notice = {"kind": "info", "text": text}
             self._wanted = survey.run.toggles
         if report is not None:
             session.report = report
@@ -274,6 +287,7 @@ class Explorer(Widget):
     def _act(self, action: Json) -> None:
         session, canvas = self._session, self._screen.canvas
         opened = session.detour.path if session.detour else ()
+        asked, self._saving = self._saving, None
         match action:
             case {"do": "go" | "stepped", "position": position}:
                 session.go(position)
@@ -297,6 +311,10 @@ class Explorer(Widget):
                 session.detour = None
             case {"do": "find", "text": text}:
                 self._find(text)
+            case {"do": "find_first", "text": text}:
+                self._find(text)
+                for found in session.survey.catalogue.find(text)[:1]:
+                    session.select(found.name, found.scope, focus=True)
             case {"do": "select", "node": None}:
                 session.selected = None
             case {"do": "select", "node": node, "scope": scope}:
@@ -306,8 +324,8 @@ class Explorer(Widget):
                 self._screen.open("" if canvas.panel == title else title)
             case {"do": "toggle", "name": name, "on": on}:
                 self._rerun_in_background(self._toggles.switched(name, on), action.get("recheck", False))
-            case {"do": "reorder", "names": names}:
-                self._rerun_in_background(self._toggles.reordered(names))
+            case {"do": "reorder", "name": name, "by": by}:
+                self._rerun_in_background(self._toggles.moved(name, by))
             case {"do": "check"} if self._wanted != session.run.toggles:
                 self._rerun_in_background(self._toggles, recheck=True)
             case {"do": "check"}:
@@ -325,7 +343,9 @@ class Explorer(Widget):
             case {"do": "compare"}:
                 session.detour = Detour("comparison")
             case {"do": "save", "path": path}:
-                self._save_asking(Path(path).expanduser().absolute())
+                self._save_asking(path, may_replace=False)
+            case {"do": "replace", "path": path} if asked and asked.is_question and asked.typed == path:
+                self._save_asking(path, may_replace=True)
 
     def _resume(self) -> None:
         """Leaves the by-hand mode."""
@@ -334,14 +354,14 @@ class Explorer(Widget):
             self._by_hand.close()
         self._by_hand = None
 
-    def _save_asking(self, path: Path) -> None:
-        """The name may be that of the user's own model, so replacing a file takes a second click."""
-        is_confirmed, self._replaceable = path == self._replaceable, None
-        if path.exists() and not is_confirmed:
-            self._replaceable = path
-            raise VizoptError(f"{path} exists. Press the button again to replace it.")
-        self.save(path)
-        self._notice = {"kind": "info", "text": f"Saved {path}"}
+    def _save_asking(self, typed: str, may_replace: bool) -> None:
+        """The name may be that of the user's own model, so replacing a file takes an answer of its own."""
+        path = Path(typed).expanduser().absolute()
+        if path.exists() and not may_replace:
+            self._saving = Saving(typed, str(path), is_question=True)
+        else:
+            self.save(path)
+            self._saving = Saving(typed, str(path), is_question=False)
 
 
 def _carry_on(*_: object) -> None:

@@ -74,14 +74,7 @@ def found(query: str, matches: Sequence[Found]) -> str:
 
 
 def order(pipeline: Pipeline) -> str:
-    names = [each.name for each in pipeline.passes]
-
-    def moved(at: int, by: int) -> list[str]:
-        order = names.copy()
-        order.insert(max(at + by, 0), order.pop(at))
-        return order
-
-    return render("panels.order", [(name, moved(i, -1), moved(i, 1)) for i, name in enumerate(names)])
+    return render("panels.order", [each.name for each in pipeline.passes])
 
 
 def comparison(pinned: Run, current: Run) -> str:
@@ -94,7 +87,15 @@ def _differing(pinned: Counter[str], current: Counter[str]) -> list[tuple[str, i
     return [(name, pinned[name], current[name]) for name in pinned | current if pinned[name] != current[name]]
 
 
-def export(run: Run, call: str) -> str:
+class Saving(NamedTuple):
+    """A file that was just saved, or that exists and is asked about."""
+
+    typed: str
+    path: str
+    is_question: bool
+
+
+def export(run: Run, call: str, saving: Saving | None) -> str:
     """`call` is empty for a diff."""
     stem, suffix = PurePath(run.before.name).stem, format_of_graph(run.after).suffixes[0]
-    return render("panels.export", call, f"{stem}.optimized{suffix}", f"{stem}.svg")
+    return render("panels.export", call, f"{stem}.optimized{suffix}", f"{stem}.svg", saving)

@@ -13,6 +13,7 @@ from vizopt.runs.toggles import Toggles
 from vizopt.view.pages.slides import Json
 from vizopt.widgets import numerics, panels
 from vizopt.widgets.canvas import STRIDES, Canvas
+from vizopt.widgets.panels import Saving
 from vizopt.widgets.session import Session
 from vizopt.widgets.sidebar import Sidebar
 from vizopt.widgets.widget import Send, button, close_all
@@ -27,9 +28,9 @@ class Screen:
     def __init__(self, session: Session, send: Send) -> None:
         self.session, self._send, self._button = session, send, partial(button, send)
         self.shows_idle_rules = False
-        self.canvas = canvas = Canvas(self._slide, send).add_class("vz-canvas")
+        self.canvas = canvas = Canvas(session.outline(), self._slide, send).add_class("vz-canvas")
         canvas.observe(self._stepped, "position")
-        self._seen: dict[str, object] = {}
+        self._seen: dict[str, object] = {"outline": (session.epoch,)}
         self._asked_for: set[str] = set()
         """The panels that have a tab only once they were opened."""
         self._sidebar = Sidebar(send) if session.run.toggles else None
@@ -112,7 +113,9 @@ class Screen:
         is_new, self._seen[part] = self._seen.get(part) != inputs, inputs
         return is_new
 
-    def show(self, wanted: Toggles | None, call: str, busy: str, notice: Json) -> None:
+    def show(
+        self, wanted: Toggles | None, call: Callable[[], str], busy: str, notice: Json, saving: Saving | None
+    ) -> None:
         """Sends what changed. The toggles are those that the user wants, and `busy` says what is being computed."""
         session, canvas = self.session, self.canvas
         report, count = session.report, len(session.run.steps)
@@ -127,7 +130,7 @@ class Screen:
             if self._is_new("verdicts", report):
                 canvas.verdicts = numerics.verdicts(report) if report is not None else []
             canvas.position, canvas.busy, canvas.notice = session.position, busy, notice
-            canvas.panels = self._panels(call)
+            canvas.panels = self._panels(wanted, call, saving)
         if self._slider.max > count:  # or its old value would be clamped, and the link would make that the position
             self._slider.value, self._slider.max = session.position, count
         self._total.value = f"/ {count:,}"
@@ -138,7 +141,7 @@ class Screen:
         if self._sidebar and wanted and self._is_new("sidebar", session.epoch, wanted, self.shows_idle_rules):
             self._sidebar.show(session.survey, wanted, self.shows_idle_rules)
 
-    def _panels(self, call: str) -> dict[str, str]:
+    def _panels(self, wanted: Toggles | None, call: Callable[[], str], saving: Saving | None) -> dict[str, str]:
         session, run = self.session, self.session.run
         shown: dict[str, str] = {}
 
@@ -157,10 +160,10 @@ class Screen:
             keep("Numerics", lambda: numerics.panel(report, run.toggles is not None), report)
         if pinned := session.pinned:
             keep("Compare", lambda: panels.comparison(pinned.run, run), pinned.run)
-        if "Order" in self._asked_for and (toggles := run.toggles):
-            keep("Order", lambda: panels.order(toggles.pipeline))
+        if "Order" in self._asked_for and wanted:
+            keep("Order", lambda: panels.order(wanted.pipeline), wanted)
         if "Export" in self._asked_for:
-            keep("Export", lambda: panels.export(run, call))
+            shown["Export"] = panels.export(run, call(), saving)
         return shown
 
     def _node_panel(self) -> str:

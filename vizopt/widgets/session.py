@@ -82,8 +82,13 @@ class Session:
     def provenance(self) -> Provenance | None:
         return self.survey.catalogue.provenance(*self.selected, self.step) if self.selected else None
 
-    def adopt(self, survey: Survey) -> None:
-        """Moves to another run of the same graph, and stays at the same site or else at the last one before it."""
+    def adopt(self, survey: Survey) -> Step | None:
+        """Moves to another run of the same graph, and stays at the same site or else at the last one before it.
+
+        If the site of the step on screen was turned off, this gives that step, and turns to the node that was spared.
+        """
+        step, toggles = self.step, survey.run.toggles
+        spared = step if step and step.root and toggles and not toggles.is_on(step.site) else None
         now = dict(zip(_sites(survey.run), range(1, len(survey.run.steps) + 1)))
         passed = reversed(_sites(self.run)[: self.position])
         start = min(self.position, 1, len(now))
@@ -96,6 +101,11 @@ class Session:
             self.detour = self.detour if (self.detour.path, self.detour.node) in survey.catalogue.nodes else None
         elif self.detour:  # the blocks may be others now
             self.detour = replace(self.detour, path=())
+        for name in (spared.root, spared.history.origin_of(spared.root)) if spared else ():
+            if spared and (spared.scope, name) in survey.catalogue.nodes:
+                self.select(name, spared.scope, focus=True)
+                break
+        return spared
 
     def go(self, position: int) -> None:
         self.position, self.detour = max(0, min(position, len(self.run.steps))), None
@@ -171,7 +181,7 @@ class Session:
             slide["crumbs"][0] = "The pinned result and the current one"
         else:
             slide = slides.overview_slide(self.run, Style(), path, at=self.position)
-        words = slides.step_words(self.step) if self.step else {}
+        words = slides.step_words(self.step) if self.step and kind == "overview" else {}
         return words | slide | {"position": self.position, "epoch": self.epoch, "detour": kind}
 
     def picture(self, options: Mapping[str, Any]) -> Picture:

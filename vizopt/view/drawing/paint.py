@@ -31,9 +31,9 @@ from vizopt.view.drawing.marks import Curve, Group, Mark, Polygon, Rect, Text
 from vizopt.view.drawing.text import width
 from vizopt.view.drawing.themes import FAMILY_HUES
 
-HEADING, TITLE, BODY, SMALL = 13.5, 12.5, 11, 11
+VALUE, HEADING, TITLE, BODY, SMALL = 15, 13.5, 12.5, 11, 11
 """Font sizes."""
-PAD, GAP, ROW = 9, 10, 14
+PAD, GAP, ROW, VALUE_ROW = 9, 10, 14, 18
 ONE_ROW = 175
 """An op and a name that are wider than this take a row each."""
 FADED = 0.3
@@ -157,7 +157,7 @@ def _title_width(box: Box) -> float:
 
 
 def _cell(box: Box) -> float:
-    return max((width(cell, BODY) for row in box.grid for cell in row), default=0) + 8
+    return max((width(cell, VALUE) for row in box.grid for cell in row), default=0) + 8
 
 
 def _tag_width(box: Box) -> float:
@@ -176,7 +176,9 @@ def size(box: Box) -> tuple[int, int]:
         rows[-1] += GAP + _tag_width(box)
     rows += [_cell(box) * len(row) for row in box.grid]
     # Widths come in steps, so that more scenes share a layout.
-    return ceil((max(rows) + 2 * PAD + 2) / 4) * 4, len(rows) * ROW + 10 + 6 * bool(box.grid)
+    return ceil((max(rows) + 2 * PAD + 2) / 4) * 4, len(rows) * ROW + (VALUE_ROW - ROW) * len(box.grid) + 10 + 6 * bool(
+        box.grid
+    )
 
 
 def box_marks(box: Box, x: float, y: float, w: float, h: float, direction: str = "down") -> Group:
@@ -235,11 +237,11 @@ def _words(box: Box, w: float, h: float) -> Iterator[Mark]:
         yield Text(w - PAD - tag + 7, y - 0.3, box.end, SMALL, "paper")
     if box.grid:
         cell = _cell(box)
-        yield Rect(PAD - 2, y + 5, cell * len(box.grid[0]) + 4, ROW * len(box.grid) + 3, 3, "paper")
+        yield Rect(PAD - 2, y + 5, cell * len(box.grid[0]) + 4, VALUE_ROW * len(box.grid) + 3, 3, "paper")
         for row in box.grid:
-            y += ROW
+            y += VALUE_ROW
             for column, text in enumerate(row, 1):
-                yield Text(PAD + cell * column - 4 - width(text, BODY), y + 3.5, text, BODY)
+                yield Text(PAD + cell * column - 4 - width(text, VALUE), y + 3.5, text, VALUE)
 
 
 def badge(state: str, x: float, y: float) -> list[Mark]:

@@ -18,6 +18,7 @@ from vizopt.ir.graph import Graph
 from vizopt.markup import render
 from vizopt.progress import progress
 from vizopt.runs.optimizing import run_with
+from vizopt.runs.options import Choice
 from vizopt.runs.run import Run, grouped
 from vizopt.runs.toggles import badges
 from vizopt.view.content.frames import compared_around
@@ -36,7 +37,7 @@ def page(subject: Run | Step | Graph, toggles: Iterable[str | Rule] = (), **opti
     """The file's text. `toggles` names rules or passes that get a checkbox; the options are those of `draw`."""
     chosen = DrawOptions.of({**options, "toggles": toggles})
     run = Run.showing(subject)
-    boxes, runs = _toggled(run, chosen.toggles) if chosen.toggles else ([], [run])
+    boxes, runs, states = _toggled(run, chosen.toggles) if chosen.toggles else ([], [run], [])
     pictured = [_pictured(each, chosen, chosen.steps is not None and each is run) for each in runs]
     pool: dict[str, int] = {}
     with progress("Drawing", "steps", sum(len(each.steps) for each in runs)) as advance:
@@ -52,7 +53,7 @@ def page(subject: Run | Step | Graph, toggles: Iterable[str | Rule] = (), **opti
         "player.page",
         title=_title(run, chosen),
         theme=chosen.theme if "theme" in options else None,
-        data={"toggles": boxes, "variants": variants, "packed": packed},
+        data={"toggles": boxes, "states": states, "variants": variants, "packed": packed},
         styles=slides.styles(slides.asset("page.css")),
         script=slides.script(slides.asset("page.js")),
     )
@@ -62,25 +63,29 @@ def _title(run: Run, chosen: DrawOptions) -> str:
     return chosen.title if isinstance(chosen.title, str) else slides.title_of(run)
 
 
-def _toggled(run: Run, names: Sequence[str]) -> tuple[list[Json], list[Run]]:
-    """The checkboxes, and a run for each combination. Bit i of its index says whether toggle i is on."""
+def _toggled(run: Run, choices: Sequence[Choice]) -> tuple[list[Json], list[Run], list[Json]]:
+    """The checkboxes, each run that clicking them can reach, and for each run its ticks and where each click leads."""
     if (start := run.toggles) is None:
         raise VizoptError("`toggles` is for the result of `optimize`.")
-    if len(names) > MAX_TOGGLES or len(run.before) > MAX_TOGGLED_NODES:
+    if len(choices) > MAX_TOGGLES or len(run.before) > MAX_TOGGLED_NODES:
         raise VizoptError(
             f"Every combination of `toggles` is computed in advance, so a file takes at most {MAX_TOGGLES} of "
             f"them, on a graph of at most {MAX_TOGGLED_NODES} nodes. Use vizopt.explore for more."
         )
-    runs = []
-    with progress("Optimizing", "runs", 2 ** len(names)) as advance:
-        for bits in range(2 ** len(names)):
-            toggles = start
-            for i, name in enumerate(names):
-                toggles = toggles.switched(name, bool(bits >> i & 1))
-            runs.append(run if toggles == start else run_with(run.before, toggles.options))
+    for choice in choices:
+        start = (
+            start.switched(choice, False) if isinstance(choice, Rule) and choice not in start.pipeline.rules else start
+        )
+    names = [choice.name if isinstance(choice, Rule) else choice for choice in choices]
+    states, clicks = start.reachable(names)
+    runs = [run]
+    with progress("Optimizing", "runs", len(states)) as advance:
+        for toggles in states[1:]:
+            runs.append(run_with(run.before, toggles.options))
             advance()
     marks = {rule.name: badges(rule) for rule in start.pipeline.rules}
-    return [{"name": name, "on": start.is_on(name), "badges": marks.get(name, [])} for name in names], runs
+    boxes = [{"name": name, "badges": marks.get(name, [])} for name in names]
+    return boxes, runs, [{"ticks": [*map(each.is_on, names)], "clicks": own} for each, own in zip(states, clicks)]
 
 
 def _pictured(run: Run, chosen: DrawOptions, by_user: bool) -> set[Step]:

@@ -5,11 +5,11 @@ async function unpack(base64) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-function openPage({ toggles, variants, packed }) {
+function openPage({ toggles, states, variants, packed }) {
   const pool = unpack(packed);
-  const boxes = toggles.map(({ on }) => h("input", { type: "checkbox", checked: on, onchange: () => toggled() }));
-  const chosen = () => variants[boxes.reduce((bits, box, i) => bits | (box.checked << i), 0)];
-  let variant = chosen();
+  // Without `autocomplete`, Back would restore ticks that belong to another run.
+  const boxes = toggles.map((_, i) => h("input", { type: "checkbox", autocomplete: "off", onchange: () => toggled(i) }));
+  let variant = variants[0];
   const state = { outline: variant.outline, position: variant.start, view: "side", stride: "change" };
   Object.assign(state, { verdicts: [], marks: {}, notice: {}, panels: {}, panel: "", busy: "" });
 
@@ -25,9 +25,9 @@ function openPage({ toggles, variants, packed }) {
     },
   });
 
-  function toggled() {
+  function toggled(box) {
     const passed = variant.sites.slice(0, state.position).reverse();
-    variant = chosen();
+    variant = variants[states[variant.outline.epoch].clicks[box]];
     const kept = passed.find((site) => variant.sites.includes(site));
     state.position = kept ? variant.sites.indexOf(kept) + 1 : Math.min(state.position, 1);
     state.outline = variant.outline;
@@ -48,8 +48,8 @@ function openPage({ toggles, variants, packed }) {
 
   const named = (sign, name, action) => button(sign, name, action, { "aria-label": name });
   const play = named("play", "Play", () => playing(!timer));
-  const slider = h("input", { type: "range", min: 0, "aria-label": "Step", oninput: () => player.go(+slider.value) });
-  const stride = h("select", { "aria-label": "Step by", onchange: () => player.host.set("stride", stride.value) },
+  const slider = h("input", { type: "range", min: 0, autocomplete: "off", "aria-label": "Step", oninput: () => player.go(+slider.value) });
+  const stride = h("select", { "aria-label": "Step by", autocomplete: "off", onchange: () => player.host.set("stride", stride.value) },
     ["change", "rewrite", "rule", "pass"].map((value) => h("option", { value }, `by ${value}`)));
   const [header, counter] = [h("header", { class: "vz-header" }), h("output")];
   const stepper = h("div", { class: "vz-page-stepper" },
@@ -62,6 +62,7 @@ function openPage({ toggles, variants, packed }) {
   function update() {
     const count = state.outline.steps.length;
     if (player.changed("header", variant)) header.innerHTML = variant.header;
+    boxes.forEach((box, i) => (box.checked = states[variant.outline.epoch].ticks[i]));
     Object.assign(slider, { max: count, value: player.position });
     counter.textContent = `${player.position} / ${count}`;
     stepper.hidden = !count && !toggles.length;

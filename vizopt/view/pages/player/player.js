@@ -7,22 +7,27 @@
 const [AHEAD, BEHIND, BATCH, KEPT] = [30, 6, 3, 400];
 const HINT = "Click a block to open it, or a change to see it. The arrow keys go through the changes.";
 const VIEWS = { side: "side by side", overlay: "overlay", text: "text" };
+const NEEDS_KERNEL = true;
 const KEYS = [
   ["← →", "previous, next"],
   ["Shift ← →", "one rewrite; in a short run, one rule"],
   ["PgUp PgDn", "previous, next pass"],
   ["Home End", "summary, last step"],
   ["↑ ↓ Enter", "choose a node or block"],
-  ["Backspace", "up from a block"],
+  ["Backspace", "up from a block", NEEDS_KERNEL],
   ["V", "next view"],
   ["B", "flip the overlay"],
-  ["O", "overview"],
-  ["[ ]", "narrow, widen"],
+  ["O", "overview", NEEDS_KERNEL],
+  ["[ ]", "narrow, widen", NEEDS_KERNEL],
   ["+ − 0", "zoom, fit (or Ctrl+wheel)"],
-  ["F", "full window"],
+  ["F", "full window", NEEDS_KERNEL],
   ["Esc", "close the panel"],
 ];
-const HELP = `<dl class="vz-keys">${KEYS.map(([keys, what]) => `<dt>${keys}</dt><dd>${what}</dd>`).join("")}</dl>`;
+
+function keyHelp(hasKernel) {
+  const rows = KEYS.filter(([, , needsKernel]) => hasKernel || !needsKernel);
+  return h("dl", { class: "vz-keys" }, rows.flatMap(([keys, what]) => [h("dt", {}, keys), h("dd", {}, what)])).outerHTML;
+}
 
 class Player {
   constructor(host) {
@@ -49,9 +54,7 @@ class Player {
     const bar = h("div", { class: "vz-bar" }, this.tabs.strip, this.overview, this.reach, this.views, zoom, this.full);
     this.story = h("ol", { class: "vz-story", "aria-label": "What changed" });
     const scene = h("div", { class: "vz-scene" }, this.stage.element, this.story);
-    // Without the data attribute, JupyterLab takes the keys.
-    const attributes = { class: "vz-player", tabindex: 0, "data-lm-suppress-shortcuts": "true" };
-    this.element = h("div", { ...attributes, role: "group", "aria-label": "Pictures. The arrow keys step." },
+    this.element = h("div", { class: "vz-player", tabindex: 0, role: "group", "aria-label": "Pictures. The arrow keys step." },
       this.timeline.element, this.notice, this.caption, this.crumbs, scene, bar, this.tabs.panel);
   }
 
@@ -134,15 +137,24 @@ class Player {
     this.act(this.detour?.detour === "overview" ? { do: "back" } : { do: "overview" });
   }
 
-  /** Call with each keydown. A control that has the focus keeps the keys that it needs. */
+  /** Call with each keydown. */
   key(event) {
+    const action = this.actionFor(event);
+    if (!action) return;
+    event.preventDefault();
+    event.stopPropagation();
+    action();
+  }
+
+  /** What a key does, if it is one of ours. A control that has the focus keeps the keys that it needs. */
+  actionFor(event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.target.closest?.("input:not([type=checkbox]), select, [contenteditable], [role=slider]")) return;
+    if (event.target.closest?.("input:not([type=checkbox], [type=range]), select, [contenteditable], [role=slider]")) return;
     if (event.key === "Enter" && (event.shiftKey || event.target.closest?.("button, summary"))) return;
     if (/Up|Down/.test(event.key) && event.target.closest?.(".vz-panel, .vz-text")) return;
     const views = Object.keys(VIEWS);
     const stride = !event.shiftKey ? undefined : this.storyStops ? "rewrite" : "rule";
-    const action = {
+    return {
       ArrowLeft: () => this.move(-1, stride),
       ArrowRight: () => this.move(1, stride),
       PageUp: () => this.move(-1, "pass"),
@@ -165,10 +177,6 @@ class Player {
       "-": () => this.stage.magnify(0.8),
       0: () => this.stage.frame(true),
     }[event.key];
-    if (!action) return;
-    event.preventDefault();
-    event.stopPropagation();
-    action();
   }
 
   walk(direction) {
@@ -255,7 +263,7 @@ class Player {
     const rule = outline.rules[outline.steps[position - 1]];
     const source = rule?.source && { "Rule source": h("pre", { class: "vz-source", tabindex: 0 }, rule.source).outerHTML };
     const costs = !position && { Costs: outline.costs };
-    this.tabs.show({ ...host.get("panels"), ...costs, ...source, Keys: HELP }, host.get("panel"));
+    this.tabs.show({ ...host.get("panels"), ...costs, ...source, Keys: keyHelp(host.act) }, host.get("panel"));
   }
 
   /** Beside the summary: the changes, ranked by their effect. */
@@ -268,7 +276,8 @@ class Player {
 
   drawCaption(slide, verdict) {
     const { outline, position } = this;
-    fill(this.caption, position ? this.stepCaption(slide, verdict) : this.summary());
+    const isAside = slide.detour && slide.detour !== "overview"; // a node or a comparison is not about the step
+    fill(this.caption, isAside ? [] : position ? this.stepCaption(slide, verdict) : this.summary());
     const crumbs = slide.crumbs ?? [];
     const up = (title, depth) => [button(title, undefined, () => this.act({ do: "ascend", depth })), " › "];
     const back = position ? `back to ${outline.rules[outline.steps[position - 1]].name}` : "back to the summary";
@@ -289,8 +298,10 @@ class Player {
     const nth = outline.steps.slice(0, position).filter((each) => each === index).length;
     const recheck = verdict?.kind === "wrong";
     const label = recheck ? "turn this site off and check again" : "turn this site off";
+    const turnOff = (text, name) =>
+      button(text, name, () => this.act({ do: "toggle", name, on: false, recheck }), { class: "vz-link" });
     const off = this.host.act && rule.switchable &&
-      button(label, site, () => this.act({ do: "toggle", name: site, on: false, recheck }), { class: "vz-link" });
+      h("span", {}, turnOff(label, site), " · ", turnOff("turn the rule off", rule.name));
     const number = outline.indices?.[position - 1] ?? position - 1;
     const chapter = outline.story[outline.chapters[position - 1]];
     const elsewhere = chapter?.position === position && chapter.elsewhere;

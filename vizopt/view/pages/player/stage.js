@@ -12,6 +12,7 @@ class Stage {
   constructor(pick) {
     this.pick = pick;
     this.pictures = [];
+    this.pointers = new Map(); // the last event of each finger that is down
     this.element = h("div", { class: "vz-stage" });
     this.element.addEventListener("pointerdown", (event) => this.drag(event));
     this.element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
@@ -219,16 +220,22 @@ class Stage {
     const pane = down.target.closest(".vz-pane");
     if (!pane || down.button || down.target.closest("button")) return;
     const node = down.target.closest(".node"); // once the pointer is captured, every event targets the pane
-    let last = down;
+    const distance = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
+    const { pointers } = this;
+    if (down.isPrimary) pointers.clear();
+    let isClick = pointers.set(down.pointerId, down).size === 1;
     pane.setPointerCapture(down.pointerId);
     pane.onpointermove = (move) => {
-      if (last === down && Math.hypot(move.clientX - down.clientX, move.clientY - down.clientY) < 4) return;
-      this.pan(move.clientX - last.clientX, move.clientY - last.clientY);
-      last = move;
+      const last = pointers.get(move.pointerId);
+      const other = [...pointers.values()].find((each) => each !== last);
+      if (!last || (isClick && distance(move, last) < 4)) return;
+      isClick = false;
+      if (other) this.magnify(distance(move, other) / Math.max(distance(last, other), 1)); // a pinch
+      this.pan((move.clientX - last.clientX) / pointers.size, (move.clientY - last.clientY) / pointers.size);
+      pointers.set(move.pointerId, move);
     };
     pane.onpointerup = pane.onpointercancel = (up) => {
-      pane.onpointermove = pane.onpointerup = pane.onpointercancel = null;
-      if (last === down && up.type === "pointerup") this.pick(node);
+      if (pointers.delete(up.pointerId) && isClick && up.type === "pointerup") this.pick(node);
     };
   }
 

@@ -4,10 +4,12 @@ class Tabs {
   constructor(open, act) {
     this.open = open;
     this.changed = changeDetector();
+    this.typed = new Map(); // what the user wrote outlasts a new version of the panel
     this.strip = h("span", { class: "vz-tabs" });
     this.panel = h("div", { class: "vz-panel" });
     this.panel.addEventListener("click", async (event) => {
       const target = event.target.closest("[data-act]:not(form), [data-copy]");
+      if (event.detail > 1 && target?.closest(".vz-question")) return; // it appeared under a double click
       if (target?.dataset.act) act(JSON.parse(target.dataset.act));
       else if (target) {
         const code = target.parentElement.querySelector("pre");
@@ -34,9 +36,13 @@ class Tabs {
     if (!this.changed("panel", panels[current])) return;
     const focused = this.panel.contains(document.activeElement) && document.activeElement.ariaLabel;
     const opens = this.panel.hidden && panels[current];
+    const fields = () => [...this.panel.querySelectorAll("input[aria-label]")];
+    for (const field of fields()) if (field.value !== field.defaultValue) this.typed.set(field.ariaLabel, field.value);
     this.panel.hidden = !panels[current];
     this.panel.innerHTML = panels[current] ?? "";
+    for (const field of fields()) field.value = this.typed.get(field.ariaLabel) ?? field.value;
+    this.panel.querySelector(".vz-question")?.scrollIntoView({ block: "nearest" });
     if (opens && this.panel.closest(".vz-explorer:is(:hover, :focus-within)")) this.panel.scrollIntoView({ block: "nearest" });
-    if (focused) [...this.panel.querySelectorAll("button")].find((each) => each.ariaLabel === focused)?.focus();
+    if (focused) [...this.panel.querySelectorAll("button, input")].find((each) => each.ariaLabel === focused)?.focus();
   }
 }
