@@ -33,6 +33,8 @@ SETTINGS = {
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
+THROTTLE = int(os.environ.get("VIZOPT_THROTTLE", "1"))
+"""Set it to run every browser test on a slow machine."""
 expect.set_options(timeout=PATIENCE * 1000 / 2)
 
 
@@ -47,6 +49,12 @@ class Tab:
         self._problems = []
         self.context.route(lambda url: not url.startswith(("http://127.0.0.1:", "file:")), self._refuse)
         self.page.on("pageerror", lambda error: self._problems.append(f"Page error: {error.stack or error}"))
+        self._devtools = self.context.new_cdp_session(self.page)
+        self.throttle(THROTTLE)
+
+    def throttle(self, times):
+        """Makes the browser's CPU so many times slower."""
+        self._devtools.send("Emulation.setCPUThrottlingRate", {"rate": times})
 
     def _refuse(self, route):
         self._problems.append(f"Request for {route.request.url}")

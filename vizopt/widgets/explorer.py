@@ -251,7 +251,7 @@ class Explorer(Widget):
         if survey is not session.survey:
             spared = session.adopt(survey)
             if spared and report is None:
-                text = f"{spared.rule.name} now leaves {short_name(spared.root)} alone. Rules lists the sites that are off."
+                text = f"{spared.rule.name} now leaves {short_name(spared.root)} alone. To undo that, see Rules."
                 self._notice = {"kind": "info", "text": text}
             self._wanted = survey.run.toggles
         if report is not None:
