@@ -155,9 +155,10 @@ class Picture:
     def _step_figure(self, step: Step) -> Figure:
         frame = frames.step_frame(step, self._options.style)
         where = f"In {' > '.join(step.scope)}: " if step.scope else ""
-        why = [step.rule.explanation] * bool(frame.subject and step.title == step.rule.name)
+        why = [step.rule.shown_explanation] * bool(frame.subject and step.title == step.rule.name)
         title = f"Step {step.index}: {step.rule.name}"
-        return self._figure(frame, ("Before", "After"), title, [step.rule.equation, where + step.explanation, *why])
+        remarks = [step.rule.shown_equation, where + step.explanation, *why]
+        return self._figure(frame, ("Before", "After"), title, remarks)
 
     def _figure(self, frame: frames.Frame, headings: Sequence[str], title: str, remarks: Sequence[str] = ()) -> Figure:
         options = self._options
