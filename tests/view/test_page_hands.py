@@ -29,7 +29,7 @@ def opened(browser, tmp_path):
         tab.close()
 
 
-@pytest.mark.parametrize("toggles", permutations(["sink_transpose", "layout"]))
+@pytest.mark.parametrize("toggles", [("sink_transpose", "layout"), ("layout", "sink_transpose")])
 def test_ticks_give_the_run_that_they_give_in_the_explorer(opened, toggles):
     run = vizopt.optimize(examples.convnet(), only=["sink_transpose", "prune"])
     shown, page = opened(run, toggles)

@@ -1,5 +1,7 @@
 """Double clicks, quick clicks, JupyterLab's own keys and a slow browser."""
 
+import re
+
 import pytest
 from explorers import Shown, explore
 from lab import THROTTLE
@@ -118,10 +120,10 @@ def test_jupyterlab_keeps_the_keys_that_we_do_not_use(lab):
     assert cells.count() == count
     shown.press("Control+s")
     lab.page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty")
-    before = lab.value("id(e)")
+    lab.do("first = e")
     shown.press("Shift+Enter")
-    expect(cells).to_have_count(count + 1)
-    assert lab.value("id(e)") != before
+    expect(cells.nth(1)).to_have_class(re.compile("jp-mod-active"))
+    assert lab.value("e is not first")
 
 
 def test_enter_in_the_search_box_shows_the_first_match(lab):
