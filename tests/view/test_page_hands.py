@@ -1,7 +1,5 @@
 """The HTML file's toggles, and the file on a phone."""
 
-from itertools import permutations
-
 import pytest
 from explorers import Shown, small, tanh_is_relu
 from lab import Tab

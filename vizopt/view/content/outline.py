@@ -51,7 +51,9 @@ def _numbered(blocks: Sequence[Block]) -> list[str]:
 def _aligned(blocks: Sequence[Block], others: Sequence[Block]) -> list[str]:
     """Each takes the key of its counterpart among the others, if it has one. A repeat is known by its count."""
     keys, known = [f"new {key}" for key in _numbered(blocks)], _numbered(others)
-    old, new = ([f"×{len(block.inside)}" if block.sort == REPEAT else block.name for block in each] for each in (others, blocks))
+    old, new = (
+        [f"×{len(block.inside)}" if block.sort == REPEAT else block.name for block in each] for each in (others, blocks)
+    )
     for theirs, own, count in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
         keys[own : own + count] = known[theirs : theirs + count]
     return keys
