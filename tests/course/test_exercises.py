@@ -1,5 +1,7 @@
 """Each exercise takes any right answer, and meets a wrong one with a counterexample or a hint."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 
@@ -51,7 +53,7 @@ WRONG = [
     ("pass_order", ["cleanup", "cleanup"], "only once"),
     ("pass_order", ["transpose"], "Did you mean 'transposes'"),
     ("gradient_axes", ([4, 1, 5], [3]), "do not broadcast"),
-    ("gradient_axes", ([4, 1, 5], [3, 5]), "the axes [1] and [0]"),
+    ("gradient_axes", ([4, 1, 5], [3, 5]), "second is summed over the axes [0], not [0, 2]"),
     ("gradient_axes", ([4, 1], [3]), "They broadcast to [4, 3]"),
     ("pick_cells", grid[-1, ::-2], "[23, 21, 19], of shape [3]"),
     ("pick_cells", grid[-1:, ::-2].T, "one `x[...]`"),
@@ -72,18 +74,65 @@ WRONG = [
     ("paper_figure", FIGURE | {"radius": 2}, "`radius`"),
     ("paper_figure", FIGURE | {"theme": "grey"}, "'print'"),
 ]
+WRONG_IN_ONE_WAY = [
+    ("much_ado", m + 1 - 1 + 1 - 1 + 1, "`sub` comes to the same as `x`"),
+    ("much_ado", ops.Exp(ops.Sin(ops.Relu(m.T.T))), "No rule shortens 1 Relu and 1 Sin and 1 Exp"),
+    ("much_ado", ops.Exp(m.T * 1 + 0).T, "is aggressive"),
+    ("undo_transpose", [1, 3, 2, 0], "Where did the 4 go?"),
+    ("undo_transpose", [3, 1, 0, 2], "Where did the 2 go?"),
+    ("undo_transpose", [1, 3, -1, 2], "lacks 0"),
+    ("undo_transpose", [1, 3, 0, 2, 4], "names 5"),
+    ("no_transposes", ops.Softmax(m, axis=1) * s[None].T, "only gives an operand its shape"),
+    ("no_transposes", (ops.Softmax(m.T, axis=0) * s).T, "It turns `x`"),
+    ("no_transposes", (ops.Softmax(m, axis=1).T * s).T, "the result of Softmax"),
+    ("polynomial", n * (a * n * n + b * n + c), "still share a factor"),
+    ("polynomial", ((a * n + b) * n + c) * n * 1, "It has 4 Mul and 2 Add"),
+    ("polynomial", a * n**3 + (b * n + c) * n, "Write the powers as products"),
+    ("integer_division", (5, 6, -20), "are 5 and 6. Choose two that add up to 20"),
+    ("integer_division", (5, 6, 1), "no remainder"),
+    ("integer_division", (-(2**31), 0, -1), "no remainder"),
+    ("float_hoisting", (1, 2, 3), "Nothing overflows"),
+    ("float_hoisting", (3e38, 3e38, 0.9), "The result itself is too large"),
+    ("float_hoisting", (1, 3.5e38, 1), "`b` must be finite"),
+    ("float_hoisting", (10**400, 1, 1), "`a` must be finite"),
+    ("pass_order", ["cleanup", "arithmetic_optimizer", "transposes", "duplicates"], "`canonicalize` is missing"),
+    ("gradient_axes", ([4, 1, 1], [3, 5]), "first is summed over the axes [1, 2], not [1]. That shape is stretched"),
+    ("gradient_axes", ([4, 1, 5], [4, 3, 1]), "is not stretched along axis 0"),
+    ("pick_cells", grid[0, ::-2, None], "the last row"),
+    ("pick_cells", grid[-1, ::2, None], "not the columns"),
+    ("pick_cells", grid[-1, 1::2, None], "A negative stride"),
+    ("pick_cells", grid[-1, 0:5:-2, None], "no cell"),
+    ("pick_cells", grid[-1, ::-2], "right. `None` adds"),
+    ("pick_cells", grid[-1:, ::-2, None], "right. An int drops"),
+    ("pick_cells", grid[-1:, ::-2], "comes last"),
+    ("pick_cells", grid[-1, ::-2, None] + 1, "no other op"),
+    ("slice_masks", MASKS | {"strides": [1, 2]}, "`strides[1]` is 2"),
+    ("slice_masks", MASKS | {"begin": [2, 0]}, "`begin[0]` is 2"),
+    ("slice_masks", MASKS | {"begin_mask": 0b11}, "Bit 0 of `begin_mask` is set"),
+    ("slice_masks", MASKS | {"begin": [1, 5], "begin_mask": 0}, "Bit 1 of `begin_mask` leaves"),
+    ("slice_masks", MASKS | {"end_mask": 0b10}, "Bit 0 of `end_mask`"),
+    ("slice_masks", MASKS | {"end_mask": 0b01}, "Bit 1 of `end_mask`"),
+    ("slice_masks", MASKS | {"shrink_axis_mask": 1}, "`shrink_axis_mask` is 0"),
+    ("slice_masks", MASKS | {"begin": [1], "end": [0], "strides": [1]}, "each of the two axes"),
+    ("bad_steps", [], "The run's `.check()`"),
+    ("paper_figure", FIGURE | {"radius": 0}, "no neighbours"),
+]
 UNLIKE_THE_SOLUTION = [
     ("much_ado", vizopt.build(y=ops.Exp(m.T.T.T.T))),
     ("undo_transpose", np.argsort([2, 0, 3, 1])),
     ("no_transposes", s.reshape(2, 1) * ops.Exp(m) / ops.ReduceSum(ops.Exp(m), axes=[1], keepdims=True)),
     ("polynomial", n * (c + n * (b + n * a))),
+    ("undo_transpose", [1, -1, 0, 2]),
     ("integer_division", [5, 7, 4]),
+    ("integer_division", [-(2**31), -1, 3]),
+    ("float_hoisting", (3.4028235e38, 3.4028235e38, 0.5)),
     ("float_hoisting", (3e38, 3e38, 0.1)),
     ("gradient_axes", ((4, 1, 5), (1, 3, 1))),
     ("pick_cells", grid[3, 5:0:-2, None]),
     ("slice_masks", MASKS | {"begin": [1, -1], "begin_mask": 0}),
     ("shared_denominator", as_a_function),
     ("bad_steps", ("drop_abs@layer6/abs", "drop_abs@layer3/abs")),
+    ("bad_steps", {"drop_abs@layer6/abs", "drop_abs@layer3/abs"}),
 ]
 
 
@@ -92,11 +141,19 @@ def first(case):
 
 
 @pytest.mark.filterwarnings("ignore:.*looks like a loop")
-@pytest.mark.parametrize(("name", "answer", "hint"), WRONG, ids=first)
+@pytest.mark.parametrize(("name", "answer", "hint"), WRONG + WRONG_IN_ONE_WAY, ids=first)
 def test_a_wrong_answer_fails_with_a_hint(name, answer, hint):
     feedback = exercise(name).check(answer)
     assert not feedback
     assert hint in feedback.text
+
+
+def test_with_every_pass_in_the_order_the_hint_names_one_that_would_help():
+    check = exercise("pass_order").check
+    for order in permutations(["arithmetic_optimizer", "cleanup", "duplicates", "transposes"]):
+        if not (feedback := check(["canonicalize", *order])):
+            early = feedback.text.split("`")[1]
+            assert "too early" in feedback.text and early in order[:-1]
 
 
 def test_every_exercise_has_a_wrong_answer_here():

@@ -35,6 +35,17 @@ def as_ints(answer: Any, form: str) -> tuple[int, ...]:
     return tuple(map(int, answer))
 
 
+def fits(number: Any, dtype: Any) -> bool:
+    """Is it finite once rounded to the dtype?"""
+    if np.issubdtype(dtype, np.integer):
+        return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
+    try:
+        with np.errstate(over="ignore"):
+            return bool(np.isfinite(dtype(number)))
+    except OverflowError:
+        return False
+
+
 def as_graph(answer: Any) -> Graph:
     is_term = isinstance(answer, Term) and not is_pattern(answer)
     expect_form(is_term or isinstance(answer, Graph), "a formula over placeholders, such as `x + 1`", answer)

@@ -12,6 +12,7 @@ import numpy as np
 
 from vizopt import examples, ops
 from vizopt.builder.building import build, placeholder
+from vizopt.course import hints
 from vizopt.course.answers import (
     as_graph,
     as_ints,
@@ -19,6 +20,7 @@ from vizopt.course.answers import (
     expect_inputs,
     expect_same_result,
     expect_sound_rule,
+    fits,
     is_list_of,
     result,
     shown,
@@ -56,7 +58,7 @@ def much_ado(answer: Any) -> str:
     expect(graph.ops.total() >= 5, f"It has {counted(graph.ops.total(), 'op')}. Add some that change nothing.")
     run = optimize(graph)
     if (left := run.after.ops.total()) > 1:
-        raise Mistake(f"{left} ops are left. Try ops that undo each other, as `.T.T` does.", run.draw())
+        raise Mistake(f"{left} ops are left. {hints.why_ops_are_left(run)}", run.draw())
     return f"{graph.ops.total()} ops became one, by {', '.join(dict.fromkeys(s.rule.name for s in run.steps))}."
 
 
@@ -67,11 +69,15 @@ def much_ado(answer: Any) -> str:
 def undo_transpose(answer: Any) -> str:
     """`x` has the shape [2, 3, 4, 5]. Which permutation undoes `x.transpose(2, 0, 3, 1)`?"""
     perm = as_ints(answer, "a list of four axes, such as `[0, 1, 2, 3]`")
-    expect(sorted(perm) == [0, 1, 2, 3], "A permutation names each of the axes 0, 1, 2 and 3 once.")
+    expect(len(perm) == 4, f"x has four axes, and yours names {len(perm)}.")
+    for axis in range(4):
+        is_named = axis in perm or axis - 4 in perm
+        expect(is_named, f"A permutation names each of the axes 0, 1, 2 and 3 once, and yours lacks {axis}.")
     x = placeholder("x", [2, 3, 4, 5])
     back = x.transpose(2, 0, 3, 1).transpose(perm)
     if back.shape != x.shape:
-        hint = "Entry i of a permutation says where to fetch axis i from. Where did the 2 go?"
+        i, size = next((i, size) for i, size in enumerate((2, 3, 4, 5)) if size != back.shape[i])
+        hint = f"Entry {i} of a permutation says where to fetch axis {i} from. Where did the {size} go?"
         raise Mistake(f"That gives {back.type}, and x is {x.type}. {hint}", build(y=back).draw(title=False))
     return "Each entry is the place to which that axis was moved, which is `numpy.argsort` of the first permutation."
 
@@ -86,7 +92,8 @@ def no_transposes(answer: Any) -> str:
     """Write `(ops.Softmax(x.T, axis=0) * s).T` without a Transpose. `x` is [2, 2] and `s` is [2]."""
     graph = as_graph(answer)
     expect_same_result(graph, _transposed_softmax())
-    expect(not graph.ops["Transpose"], "The result is right, but a Transpose is left. Which axis of x is x.T's axis 0?")
+    if graph.ops["Transpose"]:
+        raise Mistake(f"The result is right, but a Transpose is left. {hints.why_transposed(graph)}")
     return "To pass a transpose, an op's axis is renumbered, and its other operand is turned to match."
 
 
@@ -103,15 +110,15 @@ def polynomial(answer: Any) -> str:
     """`a*x*x*x + b*x*x + c*x` takes eight ops. Write it with five."""
     graph = as_graph(answer)
     expect_same_result(graph, _polynomial())
-    count = graph.ops.total()
-    expect(count <= 5, f"The result is right, but it takes {count} ops. Which terms still share a factor?")
+    if (count := graph.ops.total()) > 5:
+        raise Mistake(f"The result is right, but it takes {count} ops. {hints.why_polynomial_is_long(graph)}")
     return "This is Horner's method. The optimizer finds it too, by hoisting again and again."
 
 
 def _three_numbers(answer: Any, kind: Any, dtype: Any) -> Any:
     expect_form(is_list_of(kind, answer) and len(answer) == 3, f"three {dtype.__name__} numbers: `a, b, x`", answer)
-    largest = float((np.iinfo if kind is Integral else np.finfo)(dtype).max)
-    expect(all(abs(number) <= largest for number in answer), f"Each number must be finite, and fit {dtype.__name__}.")
+    for name, number in zip("abx", answer):
+        expect(fits(number, dtype), f"`{name}` must be finite, and fit {dtype.__name__}.")
     return map(dtype, answer)
 
 
@@ -122,7 +129,8 @@ def integer_division(answer: Any) -> str:
     expect(inputs["x"], "Neither side has a value when x is 0.")
     a, b, x = (placeholder(name, [], "int32") for name in "abx")
     apart, hoisted = result(build(a / x + b / x), inputs), result(build((a + b) / x), inputs)
-    expect(apart != hoisted, f"Both sides are {apart}. Choose two remainders that add up to x or more.")
+    if apart == hoisted:
+        raise Mistake(f"Both sides are {apart}. {hints.why_quotients_agree(*map(int, answer))}")
     return f"a/x + b/x is {apart}, and (a + b)/x is {hoisted}."
 
 
@@ -134,7 +142,9 @@ def float_hoisting(answer: Any) -> str:
     with np.errstate(all="ignore"):
         apart, hoisted = x * a + x * b, x * (a + b)
     both = f"x*a + x*b is {apart!s}, and x*(a + b) is {hoisted!s}."
-    expect(np.isfinite(apart) != np.isfinite(hoisted), f"{both} Make an intermediate overflow on one side only.")
+    if np.isfinite(apart) and np.isfinite(hoisted):
+        raise Mistake(f"{both} Nothing overflows. Make `x*a` or `a + b` too large, but not the result.")
+    expect(np.isfinite(apart) or np.isfinite(hoisted), f"{both} The result itself is too large. Make it smaller.")
     return f"{both} A rule of the class rounding may move an overflow, and `exact=True` leaves such rules out."
 
 
@@ -152,13 +162,12 @@ def pass_order(answer: Any) -> str:
     graph ends with two ops, although each pass runs only once."""
     expect_form(is_list_of(str, answer), "a list of the names of passes", answer)
     expect(len(set(answer)) == len(answer), "Each pass may run only once.")
-    graph, idle = _nested_waste(), []
+    graph = _nested_waste()
     for name in answer:
-        run = optimize(graph, only=[name, "prune"])
-        graph = run.after
-        idle += [] if run.steps else [name]
+        graph = optimize(graph, only=[name, "prune"]).after
     if (left := graph.ops.total()) > 2:
-        hint = f"`{idle[0]}` found nothing to do: what must go before it?" if idle else "Which pass is missing?"
+        passes = ("arithmetic_optimizer", "canonicalize", "cleanup", "duplicates", "transposes")
+        hint = hints.why_order_fails(graph, answer, passes)
         raise Mistake(f"{left} ops are left. {hint}", graph.draw(title=False, legend=False))
     return "The waste is nested, so it goes from the inside out. Another graph would need another order."
 
@@ -173,10 +182,13 @@ def gradient_axes(answer: Any) -> str:
     form = "two shapes, such as `[4, 3, 5], [5]`"
     expect_form(isinstance(answer, list | tuple) and len(answer) == 2, form, answer)
     plan = broadcast(as_ints(answer[0], form), as_ints(answer[1], form))
-    expect(plan.output_shape == (4, 3, 5), f"They broadcast to {list(plan.output_shape)}.")
-    first, second = list(plan.grad_x_reduce or ()), list(plan.grad_y_reduce or ())
-    hint = "A gradient is summed over the axes along which its operand is stretched."
-    expect((first, second) == ([1], [0, 2]), f"Yours are summed over the axes {first} and {second}. {hint}")
+    expect(plan.output_shape == (4, 3, 5), f"They broadcast to {list(plan.output_shape)}, not to [4, 3, 5].")
+    for which, summed, wanted in (("first", plan.grad_x_reduce, {1}), ("second", plan.grad_y_reduce, {0, 2})):
+        axes = list(summed or ())
+        if wrong := wanted ^ set(axes):
+            axis = min(wrong)
+            hint = f"That shape is {'not ' * (axis in wanted)}stretched along axis {axis}."
+            raise Mistake(f"The gradient of the {which} is summed over the axes {axes}, not {sorted(wanted)}. {hint}")
     return "An element that is used many times gets the sum of the gradients of all its uses."
 
 
@@ -189,11 +201,12 @@ def pick_cells(answer: Any) -> str:
     """`x` is [4, 6], and holds 0 to 23 row by row. Write one slice of it that gives `[[23], [21], [19]]`."""
     graph, inputs = as_graph(answer), {"x": np.arange(24, dtype=np.float32).reshape(4, 6)}
     expect_inputs(graph, _column())
-    found = result(graph, inputs)
-    is_right = np.array_equal(found, result(_column(), inputs))
-    hint = "An int drops an axis, `None` adds one, and a negative stride goes backwards."
-    expect(is_right, f"Yours gives {shown(found)}, of shape {list(found.shape)}. {hint}")
-    expect(graph.ops == {"StridedSlice": 1} and graph.inputs, "Those are the cells. Now get them with one `x[...]`.")
+    found, wanted = result(graph, inputs), result(_column(), inputs)
+    is_one_slice = graph.ops == {"StridedSlice": 1} and graph.inputs
+    if not np.array_equal(found, wanted):
+        hint = hints.why_cells_differ(found, wanted, 6) if is_one_slice else "Use one `x[...]`, and no other op."
+        raise Mistake(f"Yours gives {shown(found)}, of shape {list(found.shape)}. {hint}")
+    expect(is_one_slice, "Those are the cells. Now get them with one `x[...]`.")
     return "One StridedSlice drops an axis, reverses and thins out another, and adds a third."
 
 
@@ -209,13 +222,16 @@ def slice_masks(answer: Any) -> str:
         is_mask = name.endswith("_mask")
         is_met = isinstance(value, Integral) if is_mask else is_list_of(Integral, value)
         expect(is_met, f"`{name}` is {'an int' if is_mask else 'a list of ints, one for each axis'}.")
+    for name in ("new_axis_mask", "shrink_axis_mask"):
+        is_set = any(answer.get(name, 0) >> entry & 1 for entry in range(len(answer["strides"])))
+        expect(not is_set, f"No axis should come or go, so `{name}` is 0.")
     for shape in ((4, 6), (5, 9), (2, 1), (2**62, 2**62)):
         plan, wanted = strided_slice(shape, **answer), (range(shape[0])[1:], range(shape[1])[::-2])
         taken = tuple(map(range, plan.begin, plan.end, plan.strides))
-        hint = "Bit i of `begin_mask` or `end_mask` leaves that bound of axis i open."
-        for axis, yours, right in zip(("rows", "columns"), taken, wanted):
-            expect(yours == right, f"Of {list(shape)} it takes the {axis} {_few(yours)}, not {_few(right)}. {hint}")
-        expect(plan.final_shape == plan.processing_shape, "Those are the cells, but no axis should come or go.")
+        for axis, (lines, yours, right) in enumerate(zip(("rows", "columns"), taken, wanted)):
+            if yours != right:
+                hint = hints.why_span_differs(answer, plan, axis, right)
+                raise Mistake(f"Of {list(shape)} it takes the {lines} {_few(yours)}, not {_few(right)}. {hint}")
     return "An open bound needs a mask, since the number for it would depend on the size."
 
 
@@ -271,6 +287,7 @@ def _sabotaged() -> Run:
 def bad_steps(answer: Any) -> str:
     """In this run, the rule `drop_abs` is right at some sites and wrong at others. List the sites to turn off, such as
     `"drop_abs@layer1/abs"`, and no more of them than you must."""
+    answer = sorted(answer, key=str) if isinstance(answer, set) else answer
     expect_form(is_list_of(str, answer), "a list of sites", answer)
     run = _sabotaged()
     sites = {verdict.step.site: verdict.status for verdict in run.check().verdicts if verdict.step}
@@ -278,7 +295,7 @@ def bad_steps(answer: Any) -> str:
         expect(site in sites, f"No step has the site `{site}`.{suggest(site, sites)}")
         expect(sites[site] == "wrong", f"The step at `{site}` is right, so it can stay.")
     left = [site for site, status in sites.items() if status == "wrong" and site not in answer]
-    expect(not left, f"That leaves {counted(len(left), 'wrong step')}. `run.check()` gives a verdict on each.")
+    expect(not left, f"That leaves {counted(len(left), 'wrong step')}. The run's `.check()` gives a verdict on each.")
     return "Tanh and Elu can be negative, so the Abs after them matters."
 
 
@@ -291,9 +308,11 @@ def paper_figure(answer: Any) -> tuple[str, Picture]:
     greyscale, from left to right, without a title."""
     expect_form(isinstance(answer, Mapping) and is_list_of(str, list(answer)), "a dict of options", answer)
     picture, options = examples.attention().draw(**answer), DrawOptions.of(answer)
+    radius = options.style.radius
     wishes = {
         "It is not centred on `layer1/softmax`: see `around`.": options.around == "layer1/softmax",
-        "It should show the direct neighbours, and no more: see `radius`.": options.style.radius == 1,
+        "It shows no neighbours: see `radius`.": radius != 0,
+        "It shows more than the direct neighbours: see `radius`.": radius == 1,
         "It is in colour: see `theme`.": options.theme == "print",
         "It flows downwards: see `direction`.": options.style.direction == "right",
         "It has a title, and the paper has its own caption: see `title`.": not options.title,
