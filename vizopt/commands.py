@@ -168,6 +168,8 @@ def _optimize(args: argparse.Namespace) -> None:
     options = Options(args.aggressive, args.enable, args.disable, args.only, args.exact, args.opset, args.order)
     _check_target(args.output)
     _check_target(args.html, [".html"])
+    if args.output and args.output.suffix.lower() == ".gif":
+        raise VizoptError(f"{args.output}: -o saves the result, which has no steps to animate. For those, give --html.")
     if args.external_data and not args.output:
         raise VizoptError("--external-data is a way of saving: give -o FILE.onnx too.")
     graph = _load(args)
