@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from vizopt.errors import VizoptError, as_path, printable
 from vizopt.formats.atomic import replacing
@@ -64,9 +65,11 @@ def _notebook_for(model: Path, folder: Path) -> Path:
 
 
 def launch(folder: Path, model: Path | None, flags: Sequence[str]) -> int:
-    """Runs until JupyterLab is shut down. Its token and its address are left at Jupyter's defaults."""
+    """Runs until JupyterLab is shut down. Its token and where it listens are left at Jupyter's defaults."""
     notebook = prepare(folder, model).resolve()
     from jupyterlab.labapp import LabApp
 
-    LabApp.launch_instance(argv=[str(notebook), *flags])
+    # Jupyter opens a file that it is given only in the browser that it starts, and not at the address that it prints.
+    landing = [f"--ServerApp.root_dir={notebook.parent}", f"--LabApp.default_url=/lab/tree/{quote(notebook.name)}"]
+    LabApp.launch_instance(argv=[*landing, *flags])
     return 0
