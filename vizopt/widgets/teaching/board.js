@@ -45,6 +45,10 @@ function render({ model, el }) {
       if (!isNew(slot, html)) continue;
       slot.innerHTML = html; // the kernel escapes all that a user or a model wrote
       if (slot.matches(".vz-rule-card")) slot.scrollTop = 0;
+      if (slot.matches('[data-part="opened"]') && html && focused) {
+        slot.querySelector("button").focus({ preventScroll: true });
+        board.scrollIntoView(); // the cards that it replaces may have begun far above the window
+      }
     }
     const current = board.querySelector(".vz-item[aria-current]");
     if (current) {
@@ -70,12 +74,14 @@ function render({ model, el }) {
   board.addEventListener("input", ({ target }) => {
     model.send({ do: "set", name: target.name, value: target.type === "checkbox" ? target.checked : target.value });
   });
-  board.addEventListener("click", ({ target }) => {
+  board.addEventListener("click", ({ target, detail: clicks }) => {
     const control = target.closest("[data-act]");
-    if (control) model.send(JSON.parse(control.dataset.act));
-    if (!target.matches("[data-full-screen]")) return;
-    (document.fullscreenElement ? document.exitFullscreen() : board.requestFullscreen()).catch(() => {}); // a frame may forbid it
-    board.focus({ preventScroll: true }); // so that Space goes on, and does not press this button again
+    const isDoubled = clicks === 2 && target.matches(".vz-primary"); // it would act on what nobody has seen yet
+    if (control && !isDoubled) model.send(JSON.parse(control.dataset.act));
+    const isFullScreen = target.matches("[data-full-screen]");
+    if (isFullScreen) (document.fullscreenElement ? document.exitFullscreen() : board.requestFullscreen()).catch(() => {}); // a frame may forbid it
+    // Enter and Space then go on, and do not press this button again. A press by key counts no clicks.
+    if (isFullScreen || (clicks && control?.matches(":not(.vz-item)"))) board.focus({ preventScroll: true });
   });
   board.addEventListener("keydown", (event) => {
     const { key, target } = event;
