@@ -40,9 +40,8 @@ def broadcast_figures(x: Shape, y: Shape, fewer_dims: bool) -> list[Diagram]:
     if not rank:
         return [Diagram(headed(title, words("Two scalars have no axes to align.")), title), _planned(x, y, fewer_dims)]
     rows += [Row("", [], 2), _gradient("x", plan.grad_x_reduce, rank), _gradient("y", plan.grad_y_reduce, rank)]
-    legend = "Shapes line up at their last axis. A missing axis (dashed) counts as 1. A gradient is summed wherever "
     aligned = table(rows, COLUMN)
-    note = words(legend + "its operand has a 1.", 13, "muted", room=max(aligned.width, 400))
+    note = words(_legend(x, y, plan), 13, "muted", room=max(aligned.width, 400))
     return [Diagram(headed(title, aligned, note), title), _planned(x, y, fewer_dims), *_elements(x, y, plan)]
 
 
@@ -51,7 +50,7 @@ def merged_axes(x: Shape, y: Shape, fewer_dims: bool) -> list[list[int]]:
     each = broadcast(x, y, fewer_dims=False)
     axes = list(range(len(each.output_shape)))
     if len(broadcast(x, y, fewer_dims).result_shape) == 1:
-        return [axes]
+        return [[axis for axis in axes if each.output_shape[axis] != 1] or axes]
     if not fewer_dims:
         return [[axis] for axis in axes]
 
@@ -61,6 +60,13 @@ def merged_axes(x: Shape, y: Shape, fewer_dims: bool) -> list[list[int]]:
         return [size == 1 for size in sizes] if is_known else axis
 
     return [list(group) for _, group in groupby((axis for axis in axes if each.output_shape[axis] != 1), manner)]
+
+
+def _legend(x: Shape, y: Shape, plan: Broadcast) -> str:
+    if x == y and 1 in x and plan.grad_x_reduce == ():
+        return "The shapes are equal, so with fewer_dims no gradient is summed, not even over an axis of size 1."
+    aligning = "Shapes line up at their last axis. A missing axis (dashed) counts as 1."
+    return f"{aligning} A gradient is summed wherever its operand has a 1."
 
 
 def _padded(shape: Shape, rank: int) -> Shape:

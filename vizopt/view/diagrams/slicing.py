@@ -87,7 +87,7 @@ def _elements(shape: Shape, plan: SlicePlan) -> Drawing | None:
     if outer * rows > MOST_ROWS or planes * columns > MOST_COLUMNS:
         return None
     x = np.arange(prod(shape)).reshape(shape)
-    taken = x[np.ix_(*(np.array(_taken(plan, axis), int) for axis in range(len(shape))))]
+    taken = np.asarray(x[np.ix_(*(np.array(_taken(plan, axis), int) for axis in range(len(shape))))])
     side = 34 if planes * columns <= 8 and outer * rows <= 6 else 26
     result = _tensor(taken, taken, side) if taken.size else words("no elements", colour="muted")
     labelled = [

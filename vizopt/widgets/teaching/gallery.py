@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import groupby
 
 from vizopt.engine.pipeline import CUSTOM
-from vizopt.engine.rule import Rule
+from vizopt.engine.rule import PRUNE, Rule
 from vizopt.errors import VizoptError, counted, suggest
 from vizopt.markup import render
 from vizopt.runs.examples import graph_of, near_misses
@@ -42,7 +42,7 @@ class Gallery(Tool):
         super().__init__(skeleton, {"search": "", "pass": ""}, SHORTCUTS)
 
     def open(self, rule: str | Rule, example: int = 0) -> Explorer:
-        """An explorer on one of a rule's examples, with that rule alone turned on."""
+        """An explorer on one of a rule's examples, with only that rule and `prune` turned on."""
         rules, wanted = {each.name: each for each in self._passes}, rule.name if isinstance(rule, Rule) else str(rule)
         if wanted not in rules:
             raise VizoptError(f"This gallery has no rule named {wanted!r}.{suggest(wanted, rules)}")
@@ -52,11 +52,11 @@ class Gallery(Tool):
             count = counted(len(examples), "example")
             raise VizoptError(f"{rule.name} has {count}, counted from 0, and {example!r} is none of them.")
         graph, reason = graph_of(examples[example]), examples[example].declines
-        explorer = explore(graph, only=[rule if self._passes[rule] == CUSTOM else rule.name])
+        explorer = explore(graph, only=[rule if self._passes[rule] == CUSTOM else rule.name, PRUNE.name])
         if declined := [name for name, miss in near_misses(rule, graph) if reason and reason in miss.reason]:
             explorer.select(declined[0])
-        elif explorer.run.steps:
-            explorer.go(0)
+        elif fired := [step for step in explorer.run.steps if step.rule is rule]:
+            explorer.go(fired[0])
         return explorer
 
     def close(self) -> None:

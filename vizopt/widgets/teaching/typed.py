@@ -25,7 +25,7 @@ def as_text(given: Any) -> str:
 
 
 def read_shape(text: str, name: str) -> Shape:
-    """Sizes, names such as `batch`, and `?` or `None`. No text at all is a scalar."""
+    """Sizes, names such as `batch`, and `?` or `None`. No text at all is a scalar, and `2 x 3` is `2, 3`."""
 
     def size(word: str) -> int | str | None:
         if word in ("?", "None"):
@@ -36,7 +36,7 @@ def read_shape(text: str, name: str) -> Shape:
             return _number(word, name)
         raise ShapeError(f"{name}: {clip(word, 20)!r} is not a size. Type sizes or short names, as in: batch, 3, 1")
 
-    return as_shape([size(word) for word in _words(text, name)]) or ()
+    return as_shape([size(word) for word in _words(_without_times(text), name)]) or ()
 
 
 def read_encoded(fields: dict[str, str]) -> Encoded:
@@ -62,6 +62,12 @@ def read_index(text: str) -> Encoded:
     return encoded
 
 
+def _without_times(shape: str) -> str:
+    """An `x` is a name unless it stands between two sizes with no comma, as in `n x 3` and `2x3`."""
+    spaced = re.sub(r"\b[0-9]+(x[0-9]+)+\b", lambda sizes: sizes[0].replace("x", ","), shape)
+    return re.sub(r"×|(?<=[\w?])\s+x\s+(?=[\w?])", ",", spaced)
+
+
 def _words(text: str, name: str) -> list[str]:
     words = text.strip().strip("[]()").replace(",", " ").split()
     if len(words) > MOST_AXES:
@@ -78,7 +84,9 @@ def _number(word: str, name: str) -> int:
 
 
 def unbracketed(index: str) -> str:
-    return re.sub(r"^x?\[(.*)\]$", r"\1", index.strip()).strip()
+    """Without the `x[]` or `[]` around it. A list of numbers keeps its brackets, since `x[[0, 1]]` is not `x[0, 1]`."""
+    index = index.strip()
+    return index if re.fullmatch(r"\[[-+0-9,\s]*\]", index) else re.sub(r"^x?\[(.*)\]$", r"\1", index).strip()
 
 
 def _entries(text: str) -> list[ast.expr]:
@@ -107,6 +115,9 @@ def _encoded(entry: ast.expr) -> tuple[int, int, int, list[str]]:
             begin, end, stride = (None if _is_omitted(bound) else _whole(bound) for bound in (lower, upper, step))
             masks = [mask for mask, bound in (("begin_mask", begin), ("end_mask", end)) if bound is None]
             return begin or 0, end or 0, 1 if stride is None else stride, masks
+        case ast.List():
+            listed = clip(ast.unparse(entry), 20)
+            raise ShapeError(f"index: {listed} is not a whole number. A list of positions is a Gather, not a slice.")
     return _whole(entry), _whole(entry) + 1, 1, ["shrink_axis_mask"]
 
 
