@@ -13,13 +13,17 @@ from playwright.sync_api import expect
 
 from vizopt import examples
 
-OFFLINE = {"LabApp": {"news_url": None, "check_for_updates_class": "jupyterlab.NeverCheckForUpdate"}}
+OFFLINE = {
+    "news_url": None,
+    "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+    "extension_manager": "readonly",
+}
 
 
 @contextmanager
 def printed_address(folder, *arguments):
     homes = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
-    (folder / "jupyter_server_config.json").write_text(json.dumps(OFFLINE))
+    (folder / "jupyter_server_config.json").write_text(json.dumps({"LabApp": OFFLINE}))
     environment = {**os.environ, **dict.fromkeys(homes, str(folder))}
     environment.pop("JUPYTER_TOKEN", None)  # Jupyter prints only a token of its own making
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -30,7 +34,10 @@ def printed_address(folder, *arguments):
             yield next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+token=\w+", line)))
         finally:
             server.terminate()
-            server.communicate(timeout=PATIENCE)
+            try:
+                server.communicate(timeout=PATIENCE / 4)
+            finally:
+                server.kill()
 
 
 def test_the_address_names_the_tour(tmp_path):
@@ -43,3 +50,4 @@ def test_the_address_opens_a_model_s_notebook(browser, tmp_path):
     with printed_address(tmp_path, "my net #1.onnx") as address, closing(Tab(browser)) as tab:
         tab.page.goto(address)
         expect(tab.page.locator(".jp-Cell").first).to_contain_text("my net #1.onnx")
+        expect(tab.page.get_by_text("| Idle")).to_be_visible()  # Jupyter may not exit while a kernel is starting

@@ -54,7 +54,7 @@ def test_the_gallery_opens_the_explorer_in_the_window(lab):
     expect(cell.locator(".vz-title")).not_to_be_in_viewport()
     last.click()
     expect(cell.locator(".vz-explorer .node").first).to_be_visible()
-    expect(button(cell, "Back to")).to_be_in_viewport(ratio=0.9)
+    expect(button(cell, "← Back to")).to_be_in_viewport(ratio=0.9)
     expect(cell.locator(".vz-explorer .vz-stage")).to_be_in_viewport(ratio=0.5)
     lab.page.keyboard.press("Enter")
     expect(cell.locator(".vz-title")).to_be_in_viewport()

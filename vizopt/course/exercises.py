@@ -73,10 +73,11 @@ def undo_transpose(answer: Any) -> str:
     for axis in range(4):
         is_named = axis in perm or axis - 4 in perm
         expect(is_named, f"A permutation names each of the axes 0, 1, 2 and 3 once, and yours lacks {axis}.")
-    x = placeholder("x", [2, 3, 4, 5])
+    sizes = [2, 3, 4, 5]
+    x = placeholder("x", sizes)
     back = x.transpose(2, 0, 3, 1).transpose(perm)
     if back.shape != x.shape:
-        i, size = next((i, size) for i, size in enumerate((2, 3, 4, 5)) if size != back.shape[i])
+        i, size = next((i, size) for i, (size, yours) in enumerate(zip(sizes, back.shape or ())) if size != yours)
         hint = f"Entry {i} of a permutation says where to fetch axis {i} from. Where did the {size} go?"
         raise Mistake(f"That gives {back.type}, and x is {x.type}. {hint}", build(y=back).draw(title=False))
     return "Each entry is the place to which that axis was moved, which is `numpy.argsort` of the first permutation."
