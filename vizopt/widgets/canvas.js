@@ -10,18 +10,15 @@ function render({ model, el }) {
     fetch: (epoch, positions) => model.send({ do: "fetch", epoch, positions }),
     act: (action) => model.send(action),
   });
-  const listening = new AbortController();
   // The keys also work from the controls around the canvas, unless something else covers it.
   const around = () => el.closest(".vz-explorer") ?? player.element;
-  const key = (event) => {
+  const listening = takeKeys((event) => {
     if (!around().contains(event.target) || !player.element.checkVisibility()) return;
     if (event.key === "Enter" && !event.shiftKey && event.target.closest(".vz-search")) {
       model.send({ do: "find_first", text: event.target.value });
     }
     player.key(event);
-  };
-  // On the way down, so that JupyterLab never sees the keys that we use, and gets all the others.
-  window.addEventListener("keydown", key, { capture: true, signal: listening.signal });
+  });
   const receive = ({ epoch, slides }) => player.receive(epoch, slides);
   const update = () => player.update();
   model.on("change", update);

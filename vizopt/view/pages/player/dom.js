@@ -41,3 +41,10 @@ function changeDetector() {
     return !same;
   };
 }
+
+/** Hears keys on their way down, so that a notebook never sees those that `listener` stops, and gets all the others. */
+function takeKeys(listener) {
+  const listening = new AbortController();
+  window.addEventListener("keydown", listener, { capture: true, signal: listening.signal });
+  return listening;
+}
