@@ -1,7 +1,7 @@
 // The browser's half of a Board, whose state board.py describes.
 
 const PROJECTED = 2.5; // the largest zoom of a small picture
-const LEGIBLE = 0.62; // a board has no button to fit a picture, so down to this zoom it is shown whole
+const SMALLEST_WHOLE = 0.62; // a board has no button to fit a picture, so down to this zoom it is shown whole
 
 class BoardStage extends Stage {
   show(slide) {
@@ -24,7 +24,7 @@ class BoardStage extends Stage {
     if (!this.pictures.length) return;
     const { room, slide } = this;
     const fit = Math.min((room.width - 8) / slide.width, (room.height - 8) / slide.height, PROJECTED);
-    if (fit < LEGIBLE) return;
+    if (fit < SMALLEST_WHOLE) return;
     Object.assign(this, { zoom: fit, x: slide.width / 2, y: slide.height / 2 });
     this.place();
   }
