@@ -10,7 +10,7 @@ from anywidget import AnyWidget
 
 from vizopt.view.pages import slides
 from vizopt.view.pages.slides import Json
-from vizopt.widgets.widget import Send, asset
+from vizopt.widgets.widget import Send, asset, styles
 
 VIEWS = ("side", "overlay", "text")
 STRIDES = ("change", "rewrite", "rule", "pass")
@@ -23,7 +23,7 @@ class Canvas(AnyWidget):
     """
 
     _esm = slides.script(asset("canvas.js"))
-    _css = slides.styles(asset("explorer.css"))
+    _css = styles()
 
     outline = traitlets.Dict().tag(sync=True)
     """As from `slides.outline`, with an "epoch". A new epoch makes the browser forget its slides."""

@@ -12,7 +12,11 @@ import ipywidgets as w
 from IPython.display import display
 
 from vizopt.errors import VizoptError
+from vizopt.markup import render
+from vizopt.view.pages import slides
 from vizopt.view.pages.slides import Json
+
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 Send = Callable[[Json], None]
 """Takes an action: a dict whose "do" names what the user did."""
@@ -22,7 +26,7 @@ class Widget(ABC):
     """A subclass makes its controls so that they send to `_received`, and passes on the box that holds them."""
 
     def __init__(self, box: w.Box) -> None:
-        self._box = box
+        self._box = box.add_class("vz-widget")
         self._output = w.VBox([box]).add_class("vz-has-still")
         """Hides the output that follows it in a cell."""
         self._notice: Json = {}
@@ -76,12 +80,21 @@ class Widget(ABC):
 
     def _ipython_display_(self) -> None:
         """A widget's own fallback is not shown once its kernel is gone, so the still picture is a second output."""
-        display({**self._output._repr_mimebundle_(), "text/plain": repr(self)}, raw=True)
+        view = {"version_major": 2, "version_minor": 0, "model_id": self._output.model_id}
+        display({WIDGET_VIEW: view, "text/plain": repr(self)}, raw=True)
+        bundle, metadata = self._still_with_html()
+        display({**bundle, "text/html": render("still.stand_in", bundle["text/html"])}, metadata=metadata, raw=True)
+
+    def _still_with_html(self) -> tuple[Json, Json]:
         try:
             bundle, metadata = self._still()
         except VizoptError as error:
             bundle, metadata = {"text/plain": str(error)}, {}
-        display(bundle, metadata=metadata, raw=True)
+        if "image/png" in bundle:
+            html = render("still.picture", bundle["image/png"], metadata["image/png"]["width"], repr(self))
+        else:
+            html = render("still.text", bundle["text/plain"])
+        return {"text/html": html, **bundle}, metadata
 
 
 def button(send: Send, text: str, tooltip: str | None = None, icon: str = "", **action: object) -> w.Button:
@@ -96,6 +109,11 @@ def close_all(*controls: Any) -> None:
         close_all(*getattr(control, "children", ()))
         close_all(*(part for name in ("layout", "style") if (part := getattr(control, name, None))))
         control.close()
+
+
+def styles(own: str = "") -> str:
+    """The CSS of an anywidget, which serves the controls around it too."""
+    return slides.styles(asset("widget.css") + asset("explorer.css") + own)
 
 
 def asset(*path: str) -> str:

@@ -18,14 +18,14 @@ from vizopt.view.options import Style
 from vizopt.view.pages import slides
 from vizopt.view.pages.slides import Json
 from vizopt.view.writers import export
-from vizopt.widgets.widget import Widget, asset
+from vizopt.widgets.widget import Widget, asset, styles
 
 
 class Board(AnyWidget):
     """Shows HTML that the kernel writes. Clicks on what has an `action`, keys and typing come back as actions."""
 
     _esm = "\n".join([slides.asset("dom.js"), slides.asset("stage.js"), asset("teaching", "board.js")])
-    _css = slides.styles(asset("explorer.css") + asset("teaching", "board.css"))
+    _css = styles(asset("teaching", "board.css"))
 
     skeleton = traitlets.Unicode().tag(sync=True)
     """The HTML that never changes. It holds the fields, so that typing is not disturbed."""
