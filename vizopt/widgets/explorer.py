@@ -30,6 +30,7 @@ from vizopt.widgets.latest import Latest
 from vizopt.widgets.screen import Screen
 from vizopt.widgets.session import Detour, Session, Survey
 from vizopt.widgets.teaching.by_hand import ByHand
+from vizopt.widgets.versions import pause
 from vizopt.widgets.widget import Widget
 
 if TYPE_CHECKING:
@@ -202,6 +203,10 @@ class Explorer(Widget):
     def __repr__(self) -> str:
         return f"<Explorer {self._session.run.headline}>"
 
+    def _mime_(self) -> tuple[str, str]:
+        """In marimo, the player that needs no kernel."""
+        return "text/html", render("player.framed", html.page(self.run))
+
     def _still(self) -> tuple[Json, Json]:
         return self._session.picture({})._repr_mimebundle_()
 
@@ -284,7 +289,8 @@ class Explorer(Widget):
             case {"do": "play"}:
                 was = session.position
                 session.move(1, canvas.stride)
-                self._screen.play.playing &= session.position != was
+                if session.position == was:
+                    pause(self._screen.play)
             case {"do": "radius", "radius": radius}:
                 session.set_radius(radius)
             case {"do": "overview"}:

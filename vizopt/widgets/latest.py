@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -15,7 +16,10 @@ class Superseded(Exception):
 
 
 class Latest:
-    """Results are handed over on the kernel's own thread, so that widgets and state need no locks."""
+    """Results are handed over on the kernel's own thread, so that widgets and state need no locks.
+
+    In Colab the work is done there too, before `start` returns.
+    """
 
     def __init__(self) -> None:
         self._pending: tuple[Future[Any], Callable[[Future[Any]], None]] | None = None
@@ -29,16 +33,20 @@ class Latest:
             if self._pending is not job:
                 raise Superseded
 
-        def in_background() -> None:
+        def compute() -> None:
             try:
                 future.set_result(work(checkpoint))
-            except Exception as error:
+            except BaseException as error:  # an interrupt too, or `wait` would never end
                 future.set_exception(error)
 
+        if "google.colab" in sys.modules:  # it is said to drop updates that answer no message from the browser
+            compute()
+            self._hand_over(future)
+            return
         with suppress(RuntimeError):  # outside a kernel there is no loop, and `wait` hands the result over
             loop = asyncio.get_running_loop()
             future.add_done_callback(lambda _: loop.call_soon_threadsafe(self._hand_over, future))
-        threading.Thread(target=in_background, name="vizopt explorer", daemon=True).start()
+        threading.Thread(target=compute, name="vizopt explorer", daemon=True).start()
 
     def wait(self) -> None:
         while self._pending:

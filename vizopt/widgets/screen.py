@@ -15,6 +15,7 @@ from vizopt.widgets import numerics, panels
 from vizopt.widgets.canvas import STRIDES, Canvas
 from vizopt.widgets.session import Session
 from vizopt.widgets.sidebar import Sidebar
+from vizopt.widgets.versions import tooltip
 from vizopt.widgets.widget import Send, button, close_all
 
 PLAY_INTERVAL = 1400
@@ -34,7 +35,7 @@ class Screen:
         """The panels that have a tab only once they were opened."""
         self._sidebar = Sidebar(send) if session.run.toggles else None
         self._header = w.HTML()
-        self._search = w.Text(placeholder="Find a node or op", tooltip="Find a node or op").add_class("vz-search")
+        self._search = w.Text(placeholder="Find a node or op", **tooltip("Find a node or op")).add_class("vz-search")
         self._search.observe(self._searched, "value")
         rerunning = [
             ("Pin", "Keep this run, to compare others with it", "pin"),
@@ -47,7 +48,7 @@ class Screen:
         tools = [
             *[self._rules] * bool(self._sidebar),
             self._button("Find first bad", "Check every step's numbers, and go to the first wrong one", do="check"),
-            *(self._button(text, tooltip, do=do) for text, tooltip, do in rerunning if session.run.toggles),
+            *(self._button(text, advice, do=do) for text, advice, do in rerunning if session.run.toggles),
             self._button("Export", "Copy as Python, save the model or the picture", do="panel", title="Export"),
         ]
         top = w.HBox([self._header, w.HBox([self._search, *tools]).add_class("vz-tools")]).add_class("vz-top")
@@ -62,10 +63,10 @@ class Screen:
             self._sidebar.widget.layout.display = None if self._rules.value else "none"
 
     def _stepper(self) -> w.HBox:
-        self._slider, self._total = w.IntSlider(tooltip="Step"), w.Label()
-        self.play = w.Play(interval=PLAY_INTERVAL, max=10**9, show_repeat=False, tooltip="Play")
+        self._slider, self._total = w.IntSlider(**tooltip("Step")), w.Label()
+        self.play = w.Play(interval=PLAY_INTERVAL, max=10**9, show_repeat=False, **tooltip("Play"))
         self.play.observe(lambda _: self._send({"do": "play"}), "value")
-        stride = w.Dropdown(options=[(f"by {each}", each) for each in STRIDES], tooltip="Step by")
+        stride = w.Dropdown(options=[(f"by {each}", each) for each in STRIDES], **tooltip("Step by"))
         w.link((self.canvas, "stride"), (stride, "value"))
         # Linked in the browser, so that dragging does not wait for the kernel.
         self._link = w.jslink((self.canvas, "position"), (self._slider, "value"))

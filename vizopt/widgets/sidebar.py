@@ -15,6 +15,7 @@ from vizopt.markup import render
 from vizopt.runs.toggles import Toggles, badges
 from vizopt.view.pages import slides
 from vizopt.widgets.session import Survey
+from vizopt.widgets.versions import HTML_DESCRIPTION, checkbox_style, tooltip
 from vizopt.widgets.widget import Send, button
 
 FLAGS = {
@@ -40,7 +41,7 @@ class Sidebar:
         self._active: set[Rule] = set()
         """A rule stays in sight once it has mattered, so that no box vanishes under the pointer."""
         self._is_updating = False
-        self._shared = {"layout": w.Layout(), "style": w.widget_bool.CheckboxStyle()}
+        self._shared = {"layout": w.Layout(), "style": checkbox_style()}
         self._fold = button(send, "", "The rules that do not apply to this graph", do="idle_rules")
         self._reorder = button(send, "reorder passes", do="panel", title="Order")
         self.widget = w.VBox().add_class("vz-sidebar")
@@ -64,7 +65,7 @@ class Sidebar:
             box.close()
 
     def _checkbox(self, row: ToggleRow) -> w.Checkbox:
-        looks = {"description": row.html, "description_allow_html": True, "tooltip": row.tooltip, "indent": False}
+        looks = {"description": row.html, "indent": False, **HTML_DESCRIPTION, **tooltip(row.tooltip)}
         box = w.Checkbox(row.is_on, **looks, **self._shared)
         box.observe(lambda change: self._ticked(row.name, change.new), "value")
         return box
@@ -93,10 +94,10 @@ class Sidebar:
                     if site.startswith(f"{rule.name}@"):
                         label = render("explorer.label", "vz-site", f"at {short_name(site.partition('@')[2])}")
                         yield ToggleRow(site, False, label, f"Turn on {site} again")
-        for flag, (text, tooltip) in FLAGS.items():
+        for flag, (text, advice) in FLAGS.items():
             is_on = toggles.is_on(flag)
             if shows_idle or is_on or flag in self._boxes:
-                yield ToggleRow(flag, is_on, render("explorer.label", "vz-flag", text), tooltip)
+                yield ToggleRow(flag, is_on, render("explorer.label", "vz-flag", text), advice)
 
 
 def _rule_row(rule: Rule, is_on: bool, fired: int, offered: int) -> ToggleRow:

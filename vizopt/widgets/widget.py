@@ -85,6 +85,10 @@ class Widget(ABC):
         bundle, metadata = self._still_with_html()
         display({**bundle, "text/html": render("still.stand_in", bundle["text/html"])}, metadata=metadata, raw=True)
 
+    def _mime_(self) -> tuple[str, str]:
+        """What marimo shows, since it refuses ipywidgets."""
+        return "text/html", self._still_with_html()[0]["text/html"]
+
     def _still_with_html(self) -> tuple[Json, Json]:
         try:
             bundle, metadata = self._still()
@@ -97,7 +101,7 @@ class Widget(ABC):
         return {"text/html": html, **bundle}, metadata
 
 
-def button(send: Send, text: str, tooltip: str | None = None, icon: str = "", **action: object) -> w.Button:
+def button(send: Send, text: str, tooltip: str = "", icon: str = "", **action: object) -> w.Button:
     control = w.Button(description=text, tooltip=tooltip, icon=icon)
     control.on_click(lambda _: send(action))
     return control
