@@ -91,9 +91,9 @@ def test_toggles_keep_the_place_and_are_copied_as_python(lab, graph):
     expect(shown.panel.locator("pre")).to_contain_text(site)
     shown.button("Copy as Python").click()
     expect(shown.button("Copied")).to_be_visible()
-    call = lab.page.evaluate("navigator.clipboard.readText()")
+    setup, call = lab.page.evaluate("navigator.clipboard.readText()").splitlines()
     sites = f"[step.site for step in {call}.steps], [step.site for step in e.run.steps]"
-    copied, on_screen = lab.value(f"({sites})", after="graph = first.before")
+    copied, on_screen = lab.value(f"({sites})", after=setup)
     assert copied == on_screen
 
     shown(".widget-checkbox:has(.vz-site) input").click()
@@ -145,10 +145,10 @@ def test_saving_the_model_and_the_picture(lab, graph):
         (lab.folder / name).write_text("mine")
         shown.root.get_by_label(f"{button}: file name").fill(name)
         shown.button(button).click()
-        expect(shown(".vz-error")).to_contain_text(f"{name} exists")
+        expect(shown.panel).to_contain_text(f"{name} exists")
         assert (lab.folder / name).read_text() == "mine"
-        shown.button(button).click()
-        expect(shown(".vz-info")).to_contain_text(name)
+        shown.button("Replace").click()
+        expect(shown(".vz-saved")).to_contain_text(name)
     assert vizopt.load(lab.folder / "result.onnx").ops.total() == lab.value("e.graph.ops.total()")
     on_screen = shown(".vz-before [data-node]").evaluate_all("all => all.map(each => each.dataset.node)")
     assert nodes((lab.folder / "result.svg").read_text("utf-8")).keys() == set(on_screen)
