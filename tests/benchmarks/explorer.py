@@ -48,6 +48,7 @@ def first_picture(lab, source, setup="pass"):
 
 
 def steps(lab, shown):
+    shown(".vz-stride select").select_option(label="by rewrite")
     count = min(KEYS, lab.value("len(e.run.steps)"))
     return shown.player.evaluate(
         """async (player, [count, interval]) => {
@@ -72,6 +73,8 @@ def toggles(lab, shown):
         box.click();
         return await painted((data) => data.epoch !== epoch) - start;
     }"""
+    if not shown(".vz-sidebar").is_visible():
+        shown.button("Rules").click()
     clicked = [shown.box(rule).evaluate(click) for _ in range(TOGGLES)]
     called = lab.value(
         f"timeit.repeat(lambda: e.toggle({rule!r}), 'gc.enable()', number=1, repeat={TOGGLES})", "import timeit"

@@ -47,7 +47,9 @@ class Caption:
         nodes = filter(None, map(self._node, [*subjects, *step.removed[:SMALL_GRAPH], *self.added[:SMALL_GRAPH]]))
         self.near = dict.fromkeys(name for node in nodes for name in (node.name, *(n for n, _ in node.edges[:8])))
         self.is_large = len(step.history.base) > SMALL_GRAPH
-        self.uses_letters = self.is_large or any(len(short_name(name)) > SHORT_NAME for name in self.near)
+        self.uses_letters = self.is_large or any(
+            len(name) > SHORT_NAME or "/" in name for name in map(short_name, self.near)
+        )
         self.letters: dict[str, str] = {}
         """By node."""
         for is_full, has_note in ((True, True), (False, True), (True, False), (False, False)):
@@ -185,9 +187,11 @@ class Caption:
                 if shapes_of(self.old.get(old)) == shapes_of(node)
             )
             yield from (letter + prime for letter in alike)
+        if node and prime and len(olds := self._old_constants(name)) == 1:
+            yield self.letters[olds[0]] + prime
         rank = sum(size != 1 for size in node.types[0].shape or ()) if node and node.types else 0
         usual = "xyzuv" if not is_constant else "wvu" if rank > 1 else "bcdeg" if rank else "cde"
-        yield from usual
+        yield from sorted(usual, key=lambda letter: not re.search(rf"\b{letter}\b", self.step.rule.equation))
         yield from (f"{usual[0]}{number}" for number in count(2))
 
     def _note(self) -> str:
