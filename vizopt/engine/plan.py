@@ -25,7 +25,7 @@ from vizopt.ir.names import short_name
 from vizopt.ir.node import CONTROL, Node, Ref
 from vizopt.ir.types import Type
 from vizopt.ops import Call, Const, Forward, If, Input, Opaque, Switch
-from vizopt.ops.core.term import Expr, Placed, Term, constant
+from vizopt.ops.core.term import Expr, Term, constant
 
 
 class Plan:
@@ -63,7 +63,9 @@ class Plan:
             replacements = {root: edit.result, **replacements}
         for value, term in edit.change.items():
             plan._change(value, term)
-        if replacements:
+        if len(replacements) == 1 and isinstance(edit.result, Value):
+            plan._bypass(root, edit.result)
+        elif replacements:
             plan._replace(replacements)
         for value, controls in edit.controls.items():
             names = tuple(dict.fromkeys([control.name for control in controls]))
@@ -156,7 +158,6 @@ class Plan:
             nodes = ordering.placed(self.workspace, site, nodes, emitter.leaves, controls, results)
         self.changes.update(nodes)
         self.makes_nodes = True
-        self._leaves.update(emitter.leaves)
 
     def _change(self, value: Value, term: Term) -> None:
         if not isinstance(term, Expr):
@@ -165,50 +166,54 @@ class Plan:
             self._require_rewritable(value)
         emitter = self._emitter(value.node, {term: value.name})
         ref = emitter.emit(term)
+        self._leaves.update(emitter.leaves)
         self._adopt(emitter, value.node, ordering.inherited(self.workspace, value.node, emitter.leaves), [ref])
         if self.changes[value.name].types != value.node.types:
             self._stale += self.workspace.users(value.name)
 
+    def _bypass(self, value: Value, other: Value) -> None:
+        """The commonest replacement: by a value that is there already."""
+        workspace, leaves = self.workspace, [other.ref]
+        self._require_rewritable(value)
+        self._require_other_ports_unused(value, {value.port})
+        self._require_no_cycle(value, leaves, ())
+        self._leaves[other.ref] = None
+        controls = ordering.inherited(workspace, value.node, leaves) if value.name in workspace.upstream else ()
+        self._redirect(value, other.ref, controls)
+
     def _replace(self, replacements: Mapping[Value, Any]) -> None:
         workspace = self.workspace
         terms: dict[Value, Term] = {}
-        refs: dict[Value, Ref] = {}
         sites: dict[str, Value] = {}
         ports: dict[str, set[int]] = {}
         for value, term in replacements.items():
             terms[value], sites[value.name] = _as_term(term, value), value
             ports.setdefault(value.name, set()).add(value.port)
-            if isinstance(term, Placed):
-                refs[value] = term.ref
         for site in sites.values():
             self._require_rewritable(site)
             self._require_other_ports_unused(site, ports[site.name])
         first = next(iter(sites.values())).node
-        if len(refs) == len(terms):  # no node is new
-            emitter, leaves = None, dict.fromkeys(refs.values())
-            self._leaves.update(leaves)
-        else:
-            in_place: dict[Term, str] = {
-                term: value.name
-                for value, term in terms.items()
-                if value.is_output and isinstance(term, Expr) and len(term.types or ()) == 1
-            }
-            emitter = self._emitter(first, in_place)
-            refs = {value: emitter.emit(term) for value, term in terms.items()}
-            leaves = emitter.leaves
+        in_place: dict[Term, str] = {
+            term: value.name
+            for value, term in terms.items()
+            if value.is_output and isinstance(term, Expr) and len(term.types or ()) == 1
+        }
+        emitter = self._emitter(first, in_place)
+        refs = {value: emitter.emit(term) for value, term in terms.items()}
         for site in sites.values():
-            self._require_no_cycle(site, leaves, emitter.nodes if emitter else ())
+            self._require_no_cycle(site, emitter.leaves, emitter.nodes)
         controls: tuple[str, ...] = ()
         for value, term in terms.items():  # each output of a node waited for all of the node's inputs
             if value.name in workspace.upstream:
-                own = leaves_of(term) if len(terms) > 1 else leaves
+                own = leaves_of(term) if len(terms) > 1 else emitter.leaves
                 controls = tuple(dict.fromkeys((*controls, *ordering.inherited(workspace, value.node, own))))
         if controls:
             require(len(sites) == 1, "control edges order these nodes, so they cannot be rewritten together")
-        if emitter:
+        self._leaves.update(emitter.leaves)
+        if emitter.nodes:
             self._adopt(emitter, first, controls, refs.values())
         for value, ref in refs.items():
-            self._redirect(value, ref, () if emitter and ref.node in emitter.nodes else controls)
+            self._redirect(value, ref, () if ref.node in emitter.nodes else controls)
 
     def _require_rewritable(self, value: Value) -> None:
         kind = value.kind
@@ -273,7 +278,7 @@ class Plan:
             waits = user.controls
             if controls or name in waiters:
                 waits = tuple(dict.fromkeys([new.node if n == old.node else n for n in (*waits, *controls)]))
-            self.changes[name] = user._replace(inputs=inputs, controls=waits)
+            self.changes[name] = user.rewired(inputs, waits)
             if not same_type:
                 self._stale.append(name)
 

@@ -11,7 +11,7 @@ from vizopt.engine.workspace import EFFECTS, FREE, Workspace
 from vizopt.errors import Decline
 from vizopt.ir.dims import Dim
 from vizopt.ir.graph import Graph
-from vizopt.ir.node import CONTROL, Node
+from vizopt.ir.node import CONTROL, Node, Ref
 from vizopt.ir.types import UNKNOWN
 from vizopt.ops.core.kind import Kind
 from vizopt.ops.core.target import Target
@@ -25,7 +25,7 @@ class Value(Placed):
     __eq__, __hash__ = object.__eq__, object.__hash__  # there is only one for each output, and these are quicker
 
     def __init__(self, workspace: Workspace, node: Node, port: int) -> None:
-        self._workspace, self.name, self.port = workspace, node.name, port
+        self._workspace, self.name, self.port, self.ref = workspace, node.name, port, Ref(node.name, port)
         self.follow(node)
 
     def follow(self, node: Node) -> None:

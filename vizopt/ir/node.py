@@ -92,6 +92,10 @@ class Node(NamedTuple):
     def is_wide(self) -> bool:
         return len(self.inputs) > WIDE or self.ports > WIDE
 
+    def rewired(self, inputs: tuple[Ref, ...], controls: tuple[str, ...]) -> Node:
+        """Nearly every step does this, and `_replace` takes four times as long."""
+        return tuple.__new__(Node, (self.name, self.op, inputs, controls, *self[4:]))
+
     def is_written_like(self, other: Node) -> bool:
         """Would the two be saved alike? Their inferred types may still differ."""
         return _WIRING(self) == _WIRING(other) and self.source is other.source and self.attrs == other.attrs

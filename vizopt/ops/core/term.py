@@ -301,7 +301,7 @@ class Port(Term):
 class Placed(Term):
     """A term that already has a node. Two are equal when they are the same output of the same node."""
 
-    __slots__ = ("kind", "name", "node", "params", "port", "type")
+    __slots__ = ("kind", "name", "node", "params", "port", "ref", "type")
     kind: Kind
     params: Mapping[str, Any]
     type: Type
@@ -309,10 +309,7 @@ class Placed(Term):
     def __init__(self, node: Node, port: int = 0) -> None:
         self.node, self.port, self.name, self.kind, self.params = node, port, node.name, node.kind, node.params
         self.type = node.types[port] if port < len(node.types) else UNKNOWN
-
-    @property
-    def ref(self) -> Ref:
-        return Ref(self.node.name, self.port)
+        self.ref = Ref(node.name, port)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Placed) and self.node.name == other.node.name and self.port == other.port

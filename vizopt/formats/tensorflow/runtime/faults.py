@@ -30,7 +30,8 @@ _NEARBY = 16
 
 def objection(plan: Plan, *, is_compiled: bool) -> str | None:
     """`is_compiled` says that XLA compiles the function that is being rewritten."""
-    old = plan.workspace.nodes
+    workspace, old = plan.workspace, plan.workspace.nodes
+    may_branch = workspace.is_nested or bool(workspace.upstream)
     for name, node in plan.changes.items():
         if node is None:
             continue
@@ -38,7 +39,9 @@ def objection(plan: Plan, *, is_compiled: bool) -> str | None:
             return f"TensorFlow might fuse the output {short_name(fetched)} into its reader, and then not find it"
         if node.kind is ops.Opaque and (name not in old or old[name].kind is not ops.Opaque):
             return f"TensorFlow might then see that the operands of {short_name(name)} do not fit, and refuse the graph"
-        if _repeats_an_argument(plan, node) or any(_repeats_a_branch_value(plan, each) for each in _sums(plan, node)):
+        if (node.op in _CHOICES and _repeats_an_argument(plan, node)) or (
+            may_branch and any(_repeats_a_branch_value(plan, each) for each in _sums(plan, node))
+        ):
             return f"TensorFlow might simplify a sum at {short_name(name)}, and then take the wrong branch"
         if plan.root.kind is ops.Call and any(plan.node(each).op == "Merge" for each in _new_controls(plan, node)):
             return "TensorFlow skips the branch whose value this function ignores, but its nodes would wait for it"
@@ -71,10 +74,11 @@ def _fused_away(plan: Plan, node: Node) -> str | None:
 
 def _neighbours(plan: Plan, node: Node) -> list[tuple[Node, Node]]:
     """A changed node with those of its operands and readers with which it may make a bad pair."""
-    kind = node.kind
-    operands = [plan.node(name) for name, _ in node.inputs[:2]]
-    pairs = [(first, node) for first in operands if kind in _SECONDS or first.kind is ops.Bitcast]
-    if kind in _FIRSTS or (kind.elementwise and len(node.operands) == 1 and not kind.passes_through):
+    kind, pairs = node.kind, []
+    for name, _ in node.inputs[:2]:
+        if (first := plan.node(name)).kind is ops.Bitcast or kind in _SECONDS:
+            pairs.append((first, node))
+    if kind in _FIRSTS or (kind.elementwise and _is_function_of_a_later_output(plan, node)):
         users = map(plan.node, plan.workspace.users(node.name)[:_NEARBY])
         pairs += [(node, user) for user in users if user.kind in _SECONDS or kind is ops.Bitcast]
     return pairs
@@ -120,9 +124,8 @@ def _new_controls(plan: Plan, node: Node) -> set[str]:
 
 def _repeats_an_argument(plan: Plan, node: Node) -> bool:
     """Two equal arguments become one Switch, and a branch may add them."""
-    if node.op not in _CHOICES or (old := plan.workspace.nodes.get(node.name)) is None:
-        return False
-    return len(set(node.inputs[1:])) < len(set(old.inputs[1:]))
+    old = plan.workspace.nodes.get(node.name)
+    return old is not None and len(set(node.inputs[1:])) < len(set(old.inputs[1:]))
 
 
 def _sums(plan: Plan, node: Node) -> list[Node]:
@@ -137,10 +140,7 @@ def _sums(plan: Plan, node: Node) -> list[Node]:
 
 def _repeats_a_branch_value(plan: Plan, total: Node) -> bool:
     """Grappler joins nested sums, and makes 2 * x of x + x. If x is a Switch's, it ties the 2 to the wrong branch."""
-    workspace = plan.workspace
-    if not (workspace.is_nested or workspace.upstream):
-        return False
-    wholes = [total]
+    workspace, wholes = plan.workspace, [total]
     for whole in wholes:
         if len(wholes) < _NEARBY:
             users = map(plan.node, workspace.users(whole.name)[:_NEARBY])
