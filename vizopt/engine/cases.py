@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from vizopt.engine.match import Found, Matcher
-from vizopt.engine.pattern import is_op, kinds_of, substitute, symbols_of, walk
+from vizopt.engine.pattern import is_op, kind_sets_of, kinds_of, substitute, symbols_of, walk
 from vizopt.engine.proposal import SEVERAL, Edit, decline, require
 from vizopt.engine.value import Value
 from vizopt.errors import Decline, Mismatch, ShapeError, VizoptError
@@ -79,6 +79,12 @@ class Case(Immutable):
     @cached_property
     def matcher(self) -> Matcher:
         return Matcher(self.roots, self._attempt)
+
+    @property
+    def is_reversible(self) -> bool:
+        """Is its right side a pattern that tells all that the left side needs? That of `x * 1 -> x` is none."""
+        left, right = ({*symbols_of(side), *kind_sets_of(side)} for side in (self.before, self.after))
+        return is_op(self.after) and left == right
 
     @cached_property
     def _variables(self) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from vizopt.engine.rule import Rule
+from vizopt.engine.rule import PRUNE, Rule
 from vizopt.ir.node import Node
 
 CUSTOM = "custom"
@@ -48,6 +48,11 @@ class Pipeline:
     @property
     def rules(self) -> list[Rule]:
         return [rule for each in self.passes for rule in each.rules]
+
+    @property
+    def active(self) -> list[Rule]:
+        """Those that are on and are tried at nodes, in order."""
+        return [rule for rule in self.rules if rule in self.enabled and rule is not PRUNE]
 
     def pass_of(self, rule: Rule) -> Pass:
         return next(each for each in self.passes if rule in each.rules)

@@ -11,7 +11,7 @@ from time import monotonic
 from typing import Any
 
 from vizopt.collector import paused_gc
-from vizopt.engine.rule import PRUNE, Rule
+from vizopt.engine.rule import Rule
 from vizopt.errors import VizoptError, WrongType, brief, expect, suggest
 from vizopt.formats.files import as_graph
 from vizopt.ir.dims import Poly
@@ -101,7 +101,6 @@ def _measure(cost: str | Callable[[Graph], float]) -> Measure:
 def _both_ways(choices: Any) -> dict[Rule, str]:
     """With the name of the pass of each."""
     pipeline = pipeline_of(Options(only=() if choices is None else choices))
-    rules = [rule for rule in pipeline.rules if rule in pipeline.enabled and rule is not PRUNE]
-    if not rules:
+    if not (rules := pipeline.active):
         raise VizoptError('A search needs rules: your own, or names such as "hoist_common_factor".')
     return {each: pipeline.pass_of(rule).name for rule in rules for each in (rule, *reversed_rules(rule))}

@@ -1,6 +1,6 @@
 """An equation, read from right to left."""
 
-from vizopt.engine.cases import ROOT, Case, OfParts
+from vizopt.engine.cases import ROOT, Case
 from vizopt.engine.define import rewrite
 from vizopt.engine.pattern import names_of
 from vizopt.engine.rule import Rule
@@ -16,7 +16,7 @@ def reversed_rules(rule: Rule) -> list[Rule]:
 
 
 def _reversed(rule: Rule, case: Case) -> Rule | None:
-    if isinstance(case.after, OfParts):
+    if not case.is_reversible:
         return None
     asked = {name for test in case.conditions.values() for name in test.parameters}
     if ROOT in asked or not asked <= set(names_of(case.after)):  # the root would be another op

@@ -9,7 +9,7 @@ from typing import Any
 
 from vizopt.engine.cases import ROOT, Case, OfParts, filled
 from vizopt.engine.match import Found, Matcher
-from vizopt.engine.pattern import is_op, kind_sets_of, kinds_of, substitute, symbols_of, walk
+from vizopt.engine.pattern import is_op, kinds_of, substitute, walk
 from vizopt.engine.rule import Rule
 from vizopt.engine.value import Value
 from vizopt.errors import Decline, VizoptError, unforeseen
@@ -50,7 +50,7 @@ def choose(choices: Iterable[Choice] | Choice) -> tuple[list[Rule], dict[str, st
     """The rules to take, and why each other rule of a pass is left out. A rule that is asked for has to be taken."""
     options = Options(only=() if choices is None else choices)  # type: ignore[arg-type]
     pipeline = pipeline_of(options)
-    obstacles = {rule: obstacle(rule) for rule in pipeline.rules if rule in pipeline.enabled}
+    obstacles = {rule: obstacle(rule) for rule in pipeline.active}
     for rule, reason in obstacles.items():
         if reason and any(choice is rule or choice == rule.name for choice in options.only or ()):
             raise VizoptError(f"An e-graph cannot take the rule {rule.name!r}: {reason}. vizopt.search takes any rule.")
@@ -65,8 +65,7 @@ def equations_of(rules: Iterable[Rule], terms: Terms) -> Iterator[Equation]:
     for rule in rules:
         for case in rule.cases:
             yield (forwards := Equation(ByRule(rule), case, terms))
-            left, right = ({*symbols_of(side), *kind_sets_of(side)} for side in (case.before, case.after))
-            if is_op(case.after) and left == right:
+            if case.is_reversible:
                 yield Equation(ByRule(rule, is_reversed=True), case, terms, forwards)
 
 
