@@ -5,13 +5,14 @@ Spelling("Transpose", Transpose, perm=Operand(1, "int32"))   # TensorFlow
 Spelling("Relu6", Clip, low=Fixed(0), high=Fixed(6))
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from vizopt.ir.node import Node
 from vizopt.ir.tensor import Tensor
 from vizopt.ir.types import Type
+from vizopt.ops import Input
 from vizopt.ops.core.dialect import Reading, Written
 from vizopt.ops.core.kind import Kind
 from vizopt.ops.core.term import Expr
@@ -19,10 +20,21 @@ from vizopt.ops.core.term import Expr
 REQUIRED: Any = object()
 """As a default: without this parameter, the node cannot be read."""
 MAX_PARAMETER_SIZE = 4096
+MAX_SPLAT_BYTES = 1 << 20
+"""A larger constant of one repeated value stays the op that fills it."""
 
 
 class Unspellable(Exception):
     """This spelling does not fit. Raised by `decode`, `encode` and custom spellings; the next one is tried."""
+
+
+def written_source(expr: Expr, storable: Container[str]) -> Written | None:
+    """An input or a constant, in a format that has no op for either and stores every element of a constant."""
+    if expr.kind is Input:
+        return None if expr.args else Written("Input", (), expr.params)
+    tensor = expr.params["tensor"]
+    is_bloated = tensor.is_splat and tensor.nbytes > MAX_SPLAT_BYTES
+    return None if is_bloated or tensor.dtype not in storable else Written("Constant", (), {"value": tensor})
 
 
 def _same(value: Any) -> Any:

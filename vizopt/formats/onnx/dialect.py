@@ -23,7 +23,7 @@ from vizopt.formats.onnx.runtime import abilities, faults, refusals, shapes, usu
 from vizopt.formats.onnx.spellings import FORMS
 from vizopt.formats.onnx.types import CODES
 from vizopt.formats.onnx.weights import WeightStore
-from vizopt.formats.spelling import Spellings, Unspellable
+from vizopt.formats.spelling import Spellings, Unspellable, written_source
 from vizopt.ir.dtypes import FLOATS
 from vizopt.ir.graph import Graph
 from vizopt.ir.names import Module, name_scopes
@@ -34,9 +34,6 @@ from vizopt.ops.core.custom import CustomKind
 from vizopt.ops.core.dialect import Dialect, Reading, Work, Written
 from vizopt.ops.core.kind import Kind
 from vizopt.ops.core.term import Expr, Term
-
-MAX_SPLAT_BYTES = 1 << 20
-"""ONNX stores every element, so a larger constant of one repeated value stays a ConstantOfShape."""
 
 _LITERALS = {"value_float": "float32", "value_int": "int64", "value_string": "string"}
 _SEVERAL_OUTPUTS = (ops.Split, ops.TopK, ops.Attention)
@@ -120,12 +117,8 @@ class OnnxDialect(Dialect):
         return functions.bound(node, self) if functions.is_generic(node.op, self) else function
 
     def write(self, expr: Expr) -> Written | None:
-        if expr.kind is ops.Input:
-            return None if expr.args else Written("Input", (), expr.params)
-        if expr.kind is ops.Const:
-            tensor = expr.params["tensor"]
-            is_bloated = tensor.is_splat and tensor.nbytes > MAX_SPLAT_BYTES
-            return None if is_bloated or tensor.dtype not in CODES else Written("Constant", (), {"value": tensor})
+        if expr.kind in (ops.Input, ops.Const):
+            return written_source(expr, CODES)
         for form in _table(self.opset).candidates(expr):
             try:
                 return self._checked(form.write(expr), expr)

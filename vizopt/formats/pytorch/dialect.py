@@ -13,7 +13,7 @@ from vizopt.formats.pytorch.runtime.abilities import TARGET
 from vizopt.formats.pytorch.runtime.allowed import refused_op
 from vizopt.formats.pytorch.spellings import TABLE
 from vizopt.formats.pytorch.work import work
-from vizopt.formats.spelling import Unspellable
+from vizopt.formats.spelling import Unspellable, written_source
 from vizopt.ir import dims
 from vizopt.ir.graph import Graph
 from vizopt.ir.names import Module, SourceLine, short_name
@@ -27,9 +27,6 @@ from vizopt.ops.core.term import Expr, Term
 if TYPE_CHECKING:
     from vizopt.analysis.evaluate import Evaluation
     from vizopt.engine.plan import Plan
-
-MAX_SPLAT_BYTES = 1 << 20
-"""A program stores every element, so a larger constant of one repeated value stays a `full`."""
 
 
 class PyTorchDialect(Dialect):
@@ -80,12 +77,8 @@ class PyTorchDialect(Dialect):
         return record.line if (record := node.source or node.origin) else None
 
     def write(self, expr: Expr) -> Written | None:
-        if expr.kind is ops.Input:
-            return None if expr.args else Written("Input", (), expr.params)
-        if expr.kind is ops.Const:
-            tensor = expr.params["tensor"]
-            is_bloated = tensor.is_splat and tensor.nbytes > MAX_SPLAT_BYTES
-            return None if is_bloated or tensor.dtype not in PLAIN else Written("Constant", (), {"value": tensor})
+        if expr.kind in (ops.Input, ops.Const):
+            return written_source(expr, PLAIN)
         if not all(map(has_known_sizes, expr.args)):
             return None
         for spelling in TABLE.candidates(expr):
