@@ -201,6 +201,39 @@ def test_a_square_of_bytes_does_not_come_to_follow_a_difference():
     assert "SquaredDifference, which it lacks for uint8" in str(run.why_not("y0"))
 
 
+def test_a_difference_of_bytes_keeps_the_reader_that_stops_its_fusion_with_a_square():
+    def function(x):
+        difference = x - tf.transpose(x)
+        return tf.square(difference), (row := difference[:1]) - row
+
+    optimized(function, X.astype(np.uint8))
+
+
+def test_a_softplus_keeps_the_reader_that_stops_the_fusion_of_a_fetched_tanh():
+    with tf.Graph().as_default() as graph:
+        soft = tf.nn.softplus(x := v1.placeholder(X.dtype, X.shape, name="x"))
+        tanh = tf.tanh(soft)
+        names = [each.op.name for each in (tanh, x * tanh, tf.reduce_max(soft) * 0)]
+    run = vizopt.optimize(vizopt.load(graph.as_graph_def(), outputs=names), enable=["fold_zero_product"])
+    assert "might fuse the output Tanh" in "".join(str(run.why_not(node.name)) for node in run.after)
+    results(v1.GraphDef.FromString(serialize(run.after)), names, X, is_optimized=True)
+
+
+@pytest.mark.parametrize("involution", [tf.negative, tf.math.reciprocal])
+@pytest.mark.parametrize("move", [lambda v: tf.reshape(v, [4]), lambda v: tf.debugging.check_numerics(v, "")])
+def test_an_output_that_undoes_an_op_across_a_move_keeps_its_value(involution, move):
+    optimized(lambda x: involution(move(involution(x))))
+
+
+@pytest.mark.parametrize("doubled", [lambda v: tf.minimum(v, v) - (-v), lambda v: (w := -tf.minimum(n := -v, n)) + w])
+def test_a_branch_does_not_come_to_add_its_value_to_itself_by_way_of_negations(doubled):
+    def function(x):
+        low, high = tf.raw_ops.Switch(data=x, pred=x[0, 0] > 0)
+        return tf.raw_ops.Merge(inputs=[-low, doubled(high)])[0]
+
+    optimized(function)
+
+
 def test_two_bitcasts_keep_the_reshape_that_mends_their_shape():
     optimized(lambda x: tf.reshape(tf.bitcast(tf.bitcast(-x, tf.int32), tf.uint8), [2, 2, 2, 4]), X.astype(np.int64))
 

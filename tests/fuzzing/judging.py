@@ -129,10 +129,17 @@ class Trial:
             return "the original differs at default settings too"
         elif setting == DEFAULT and self.case.features & _STATEFUL and comparing.difference(plain, usual, self.drift):
             return "Grappler reorders the original's reads and writes too, so its results race"
+        if setting == DEFAULT and self.is_open_to_nan_faults(self.feeds[number]):
+            return "a known limit: Grappler hides a NaN at one of the original's Relus or negations"
         nudged = [found[number][place] for found in self.nudged if not isinstance(found[number], str)]
         if not comparing.difference(plain[place], after, self.drift, nudged):
             return "rounding moves the original as far"
         return ""
+
+    def is_open_to_nan_faults(self, feed):
+        has_nan = any((array != array).any() for array in feed.values())
+        ops = {node.op for _, scope in self.graph.scopes() for node in scope}
+        return self.case.framework == "tensorflow" and has_nan and bool(ops & {"Relu", "Relu6", "LogicalNot"})
 
     @cached_property
     def drift(self):

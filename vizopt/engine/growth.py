@@ -25,7 +25,7 @@ class Growth:
     def require_room(self, plan: Plan) -> None:
         added = self._brought(plan)
         if added > NODE_BYTES and self.added + added > self.limit:  # only now is it worth asking what would die
-            added -= self._stored(_doomed(plan))
+            added -= self._stored(plan.doomed())
             fits = added <= NODE_BYTES or self.added + added <= self.limit
             require(fits, f"it would add {added:,} bytes, and a whole run may add only {self.limit:,} to this model")
 
@@ -53,18 +53,3 @@ class Growth:
             if node.kind is Const:
                 total += self.dialect.stored_bytes(node.params["tensor"])
         return total
-
-
-def _doomed(plan: Plan) -> list[Node]:
-    """The nodes that nothing would need any more."""
-    workspace = plan.workspace
-    nodes, gone = workspace.nodes, set(plan.changes)
-    needed = {name for node in plan.changes.values() if node for name, _ in node.edges} | workspace.pinned
-    queue = [name for changed in plan.changes if changed in nodes for name, _ in nodes[changed].edges]
-    doomed = []
-    for name in queue:
-        if name not in gone and name not in needed and gone.issuperset(workspace.users(name)):
-            gone.add(name)
-            doomed.append(nodes[name])
-            queue += [above for above, _ in nodes[name].edges]
-    return doomed

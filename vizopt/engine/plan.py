@@ -103,6 +103,20 @@ class Plan:
         changed = [node for node in self.changes.values() if node and any(ref.node == name for ref in node.edges)]
         return [*(workspace.nodes[user] for user in workspace.users(name) if user not in self.changes), *changed]
 
+    def doomed(self) -> list[Node]:
+        """The nodes that nothing would need any more."""
+        workspace = self.workspace
+        nodes, gone = workspace.nodes, set(self.changes)
+        needed = {name for node in self.changes.values() if node for name, _ in node.edges} | workspace.pinned
+        queue = [name for changed in self.changes if changed in nodes for name, _ in nodes[changed].edges]
+        doomed = []
+        for name in queue:
+            if name not in gone and name not in needed and gone.issuperset(workspace.users(name)):
+                gone.add(name)
+                doomed.append(nodes[name])
+                queue += [above for above, _ in nodes[name].edges]
+        return doomed
+
     def update(self, node: Node) -> None:
         """Changes a node, whose types are then inferred again."""
         self.changes[node.name] = node

@@ -14,6 +14,7 @@ from vizopt.formats.tensorflow.dialect import PRODUCER
 from vizopt.formats.tensorflow.metagraph import ModelRecord
 from vizopt.formats.tensorflow.protos import GraphDef, MetaGraphDef, SavedModel
 from vizopt.formats.tensorflow.runtime.biases import with_safe_biases
+from vizopt.formats.tensorflow.runtime.involutions import with_safe_involutions
 from vizopt.formats.text import read_model_file
 from vizopt.formats.wire import Tokens, field
 from vizopt.ir.graph import Graph
@@ -98,6 +99,7 @@ def _node_defs(graph: Graph, store: tensors.Store) -> Iterator[Any]:
     aliases = {name: ref for name, ref in graph.outputs.items() if nodes.parse_ref(name) != ref}
     fetched = [ref.node for name, ref in graph.outputs.items() if name not in aliases]
     loaded = graph.source.loaded if graph.source else {}
+    graph = graph if graph.nodes is loaded else with_safe_involutions(graph)
     renamed = nodes.legal_names(graph, loaded, [*graph.inputs, *fetched])
 
     def spell(ref: Ref) -> str:

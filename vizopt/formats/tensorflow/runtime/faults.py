@@ -4,12 +4,14 @@ Most of them trip Grappler, its own optimizer.
 """
 
 from collections import Counter
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from vizopt import ops
 from vizopt.engine.plan import Plan
 from vizopt.ir import dims, dtypes
+from vizopt.ir.graph import Graph
 from vizopt.ir.names import short_name
 from vizopt.ir.node import Node
 
@@ -26,6 +28,8 @@ _SQUARED_DIFFERENCES = dtypes.FLOATS | {"int32", "int64"}
 _SUMS = (ops.ReduceSum, ops.ReduceMean, ops.ReduceL2, ops.CumSum)
 _SHORT_SUM = 64
 _NEARBY = 16
+_FUSES_AN_OUTPUT = "TensorFlow might fuse the output {} into its reader, and then not find it"
+_NEEDS_READERS: WeakKeyDictionary[Graph, bool] = WeakKeyDictionary()
 
 
 def objection(plan: Plan, *, is_compiled: bool) -> str | None:
@@ -36,11 +40,11 @@ def objection(plan: Plan, *, is_compiled: bool) -> str | None:
         if node is None:
             continue
         if fetched := _fused_away(plan, node):
-            return f"TensorFlow might fuse the output {short_name(fetched)} into its reader, and then not find it"
+            return _FUSES_AN_OUTPUT.format(short_name(fetched))
         if node.kind is ops.Opaque and (name not in old or old[name].kind is not ops.Opaque):
             return f"TensorFlow might then see that the operands of {short_name(name)} do not fit, and refuse the graph"
         if (node.op in _CHOICES and _repeats_an_argument(plan, node)) or (
-            may_branch and any(_repeats_a_branch_value(plan, each) for each in _sums(plan, node))
+            may_branch and _repeats_a_branch_value(plan, node)
         ):
             return f"TensorFlow might simplify a sum at {short_name(name)}, and then take the wrong branch"
         if plan.root.kind is ops.Call and any(plan.node(each).op == "Merge" for each in _new_controls(plan, node)):
@@ -56,7 +60,37 @@ def objection(plan: Plan, *, is_compiled: bool) -> str | None:
             return "TensorFlow's sum of many 16-bit floats depends on how they are laid out"
         if is_compiled and node.op == "Conv2DBackpropInput" and plan.type_of(node.inputs[0]).size != 4:
             return "XLA compiles this function, and needs all four sizes of a transposed convolution's result"
+    return _last_other_reader(plan) if _may_need_readers(workspace.graph) else None
+
+
+def _may_need_readers(graph: Graph) -> bool:
+    """Few graphs do, and the others need not work out what each plan leaves dead."""
+    if graph not in _NEEDS_READERS:
+        _NEEDS_READERS[graph] = any(map(_starts_a_bad_fusion, graph))
+    return _NEEDS_READERS[graph]
+
+
+def _starts_a_bad_fusion(node: Node) -> bool:
+    return node.op == "Softplus" or (node.kind is ops.Sub and node.types[0].dtype not in _SQUARED_DIFFERENCES)
+
+
+def _last_other_reader(plan: Plan) -> str | None:
+    """Grappler fuses a node only into its sole reader, so a second one may be all that keeps a graph running."""
+    workspace, doomed = plan.workspace, {node.name for node in plan.doomed()}
+    gone = (workspace.nodes[name] for name in (*plan.changes, *doomed) if name in workspace.nodes)
+    for name in dict.fromkeys(name for node in gone for name, _ in node.inputs):
+        if name in doomed or not _starts_a_bad_fusion(first := plan.node(name)) or len(workspace.users(name)) < 2:
+            continue
+        match [user for user in plan.users(name) if user.name not in doomed]:
+            case [second] if first.kind is ops.Sub and (reason := _bad_pair(plan, first, second)):
+                return reason
+            case [second] if first.op == "Softplus" and second.op == "Tanh" and _is_fetched_and_read(plan, second):
+                return _FUSES_AN_OUTPUT.format(short_name(second.name))
     return None
+
+
+def _is_fetched_and_read(plan: Plan, node: Node) -> bool:
+    return not plan.workspace.is_nested and node.name in plan.workspace.outputs and bool(plan.users(node.name))
 
 
 def _fused_away(plan: Plan, node: Node) -> str | None:
@@ -128,29 +162,25 @@ def _repeats_an_argument(plan: Plan, node: Node) -> bool:
     return old is not None and len(set(node.inputs[1:])) < len(set(old.inputs[1:]))
 
 
-def _sums(plan: Plan, node: Node) -> list[Node]:
-    """Those whose terms change with this node. Grappler looks through an Identity."""
-    if node.kind is ops.Add:
-        return [node]
-    old = plan.workspace.nodes.get(node.name)
-    if not node.kind.passes_through or old is None or old.inputs == node.inputs:
-        return []
-    return [user for user in map(plan.node, plan.workspace.users(node.name)[:_NEARBY]) if user.kind is ops.Add]
+def _is_part_of_a_sum(node: Node) -> bool:
+    """Grappler looks through an Identity, and makes sums of differences and negations."""
+    return node.kind in (ops.Add, ops.Sub, ops.Neg) or node.kind.passes_through
 
 
-def _repeats_a_branch_value(plan: Plan, total: Node) -> bool:
+def _repeats_a_branch_value(plan: Plan, node: Node) -> bool:
     """Grappler joins nested sums, and makes 2 * x of x + x. If x is a Switch's, it ties the 2 to the wrong branch."""
-    workspace, wholes = plan.workspace, [total]
+    workspace, wholes = plan.workspace, [node]
+    old = workspace.nodes.get(node.name)
+    if not _is_part_of_a_sum(node) or (node.kind.passes_through and old and old.inputs == node.inputs):
+        return False
     for whole in wholes:
         if len(wholes) < _NEARBY:
-            users = map(plan.node, workspace.users(whole.name)[:_NEARBY])
-            wholes += [user for user in users if user.kind is ops.Add]
+            wholes += filter(_is_part_of_a_sum, map(plan.node, workspace.users(whole.name)[:_NEARBY]))
         terms = list(whole.args)
         for name, _ in terms:
-            if plan.node(name).kind is ops.Add and len(terms) < 4 * _NEARBY:
+            if _is_part_of_a_sum(plan.node(name)) and len(terms) < 4 * _NEARBY:
                 terms += plan.node(name).args
-        twice = [plan.node(name) for (name, _), count in Counter(terms).items() if count > 1]
-        repeated = [(plan.node(each.inputs[0].node) if each.kind.passes_through else each).kind for each in twice]
+        repeated = [plan.node(name).kind for (name, _), count in Counter(terms).items() if count > 1]
         if ops.Switch in repeated or (workspace.is_nested and ops.Input in repeated):
             return True
     return False
