@@ -234,6 +234,16 @@ def test_a_branch_does_not_come_to_add_its_value_to_itself_by_way_of_negations(d
     optimized(function)
 
 
+def test_a_function_that_stays_a_call_in_a_v1_branch_stays_as_it_is():
+    with tf.Graph().as_default() as graph:
+        x, size = v1.placeholder(X.dtype, X.shape, name="x"), tf.function(lambda v: tf.raw_ops.Size(input=v))
+        low, high = tf.raw_ops.Switch(data=x, pred=x[0, 0] > 0)
+        tf.identity(tf.raw_ops.Merge(inputs=[size(low), -size(high)])[0], name="y")
+    run = vizopt.optimize(vizopt.load(graph.as_graph_def(), outputs=["y"]), disable=["inline_call"])
+    assert not any(step.scope for step in run.steps)
+    assert results(v1.GraphDef.FromString(serialize(run.after)), ["y"], X, is_optimized=True) == [-4]
+
+
 def test_two_bitcasts_keep_the_reshape_that_mends_their_shape():
     optimized(lambda x: tf.reshape(tf.bitcast(tf.bitcast(-x, tf.int32), tf.uint8), [2, 2, 2, 4]), X.astype(np.int64))
 

@@ -23,10 +23,11 @@ from vizopt.engine.rewriter import Rewriter, Stop, blamed
 from vizopt.engine.rule import PRUNE, RAISE_OPSET, Propose, Rule
 from vizopt.engine.step import Step, site_name
 from vizopt.engine.value import Value, value_at
+from vizopt.engine.workspace import FLOW
 from vizopt.errors import Decline, FileChanged
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
-from vizopt.ops import If
+from vizopt.ops import Call, If
 
 MAX_AGE = 40
 """How often one site may be rewritten without the graph getting smaller."""
@@ -272,7 +273,10 @@ class _Driver:
         count, workspace = len(self.steps), rewriter.workspace
         # A rewrite inside these would reveal as much as one outside. Only an If's branches see all that it sees.
         frozen = workspace.before_fragile().union(n for n in workspace.fragile if workspace.nodes[n].kind is not If)
-        self.frozen_functions.update(rewriter.functions_behind(map(workspace.nodes.__getitem__, frozen)))
+        # Once TensorFlow has inlined a call, only the edges in the function tie its results to a v1 branch.
+        in_branches = (n for n, level in workspace.upstream.items() if level == FLOW and workspace.is_live(n))
+        callers = [*frozen, *(name for name in in_branches if workspace.nodes[name].kind is Call)]
+        self.frozen_functions.update(rewriter.functions_behind(map(workspace.nodes.__getitem__, callers)))
         for name in [node.name for node in workspace.live() if node.bodies and node.name not in frozen]:
             for key in workspace.nodes[name].bodies:
                 node = workspace.nodes[name]
