@@ -5,6 +5,7 @@ import subprocess
 import sys
 from functools import partial
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -168,3 +169,16 @@ def test_a_mistake_in_a_definition(name, body, options, message):
 def test_a_mistake_in_a_call(call, message):
     with pytest.raises(VizoptError, match=message):
         call()
+
+
+def test_an_op_keeps_the_attributes_that_an_object_had():
+    settings = SimpleNamespace(factor=2.0, terms=[[1.0]])
+    scaled = vizopt.op("Configured", lambda x: x * settings.factor + settings.terms[0][0])
+    graph = vizopt.build(y=scaled(vizopt.placeholder("v", ["n"])))
+    settings.factor = settings.terms[0][0] = 5.0
+    assert graph.evaluate(v=[1, 1, 1])["y"].tolist() == [3, 3, 3]
+
+
+def test_an_open_size_is_no_number():
+    with pytest.raises(VizoptError, match="The size length is open"):
+        vizopt.op("Shrunk", lambda x: x / x.shape[-1])(vizopt.placeholder("v", [2, "length"]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from vizopt.errors import ShapeError, WrongType, brief
 from vizopt.ir import dtypes
+from vizopt.ir.dims import Poly
 
 EQUALITY = "If it comes from `==` or `!=` on terms, use ops.Equal or ops.NotEqual."
 
@@ -25,6 +26,8 @@ class StandIn:
 
 def as_array(value: Any) -> Any:
     """A new array of numbers or strings."""
+    if isinstance(value, Poly):
+        raise ShapeError(f"The size {value} is open, so it is no constant. ops.Shape(x) gives sizes at run time.")
     try:
         array = np.array(value)
     except WrongType:

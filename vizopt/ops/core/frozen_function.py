@@ -9,6 +9,7 @@ from __future__ import annotations
 import marshal
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from dis import get_instructions
 from functools import cached_property
@@ -21,6 +22,7 @@ import numpy as np
 
 from vizopt.ir.frozen import Immutable
 from vizopt.ops.core.kind import Kind
+from vizopt.ops.core.term import Term
 
 
 class _Module(NamedTuple):
@@ -61,16 +63,15 @@ def freeze(function: Callable[..., Any], callers: tuple[object, ...] = ()) -> Ca
             return freeze(value, (*callers, function))
         if isinstance(value, ModuleType):
             return _Module(value.__name__)
-        return value.copy() if isinstance(value, np.ndarray | list | dict) else value
+        return value if callable(value) or isinstance(value, Term) else deepcopy(value)
 
     code, known, enclosed = function.__code__, function.__globals__, {}
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):
         with suppress(ValueError):  # it has no value yet
             enclosed[name] = kept(cell.cell_contents)
     variables = {name: kept(known[name]) for name in _globals_in(code) if name in known}
-    return FrozenFunction(
-        marshal.dumps(code), variables, enclosed, function.__defaults__ or (), function.__kwdefaults__ or {}
-    )
+    defaults = deepcopy((function.__defaults__ or (), function.__kwdefaults__ or {}))
+    return FrozenFunction(marshal.dumps(code), variables, enclosed, *defaults)
 
 
 def fingerprint(value: Any) -> Hashable:
