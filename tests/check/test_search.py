@@ -90,7 +90,7 @@ def test_it_says_when_only_integers_fail():
 
 def test_it_says_when_only_special_values_fail():
     report = rewrite("mine", x - x, 0).check(trials=50)
-    assert "only for special values" in str(report)
+    assert "only where an input or a result is NaN" in str(report)
     assert np.isnan(report.counterexample.before)
 
 
@@ -341,3 +341,8 @@ def test_it_gives_one_verdict(mine, ok, verdict):
     assert report.ok == ok and str(report).startswith(verdict)
     assert verdict in report._repr_mimebundle_()["text/html"]
     assert "passed" not in report.summary or not report.counterexample
+
+
+def test_another_way_of_rounding_halves_is_no_rounding_error():
+    report = rewrite("mine", ops.Round(x), ops.Floor(x + 0.5), when=lambda x: x.is_float).check()
+    assert report.observed == "wrong" and abs(report.counterexample.inputs["x"]) % 1 == 0.5

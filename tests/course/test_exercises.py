@@ -75,7 +75,7 @@ WRONG = [
     ("bad_steps", ["layer3/abs"], "Did you mean 'drop_abs@layer3/abs'"),
     ("fewer_flops", lambda x, w: np.sum(x @ w, -1), "takes 120 FLOPs"),
     ("fewer_flops", lambda x, w: x @ w.mean(1), "the original gives"),
-    ("fewer_flops", lambda x: x, "The function takes x"),
+    ("fewer_flops", lambda x: x, "named as in the task: x, w"),
     ("paper_figure", FIGURE | {"radius": 2}, "`radius`"),
     ("paper_figure", FIGURE | {"theme": "grey"}, "'print'"),
 ]

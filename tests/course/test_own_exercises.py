@@ -39,7 +39,7 @@ def test_it_shows_its_task_its_graph_and_its_words():
         (FACTOR, placeholder("A", [3]) * (b + c), "no input `A`"),
         (FACTOR, placeholder("a", [1]) * (b + c), "yours is f32[1]"),
         (FACTOR, b * (a + c), "the original gives"),
-        (FACTOR, lambda a, b, d: a * (b + d), "The function takes a, b, d"),
+        (FACTOR, lambda a, b, d: a * (b + d), "named as in the task: a, b, c"),
         (FACTOR, x * (y + z), "a formula in the placeholders a, b, c"),
         (BOTH, lambda a, b: {"p": (e := np.exp(a)) + b, "r": e * b}, "outputs p, q, and yours has p, r"),
         (BOTH, lambda a, b: {"q": (e := np.exp(a)) + b, "p": e * b}, "for `p`"),
@@ -173,3 +173,8 @@ def test_each_cost_is_a_limit(cost):
 def test_a_teachers_mistake_is_explained_at_once(arguments, message):
     with pytest.raises(VizoptError, match=message):
         teach.exercise("mine", **{"task": "Do.", **arguments})
+
+
+def test_an_answer_that_differs_only_at_halves_fails():
+    assert not equal(ops.Floor(a + 0.5), ops.Round(a))
+    assert equal(ops.Floor(a + 0.5), -ops.Ceil(-0.5 - a))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from inspect import signature
 from typing import Any
 
 from vizopt import errors, ops
@@ -100,6 +101,10 @@ def _formula(answer: Any, given: Graph) -> Graph:
         return build(answer)
     is_function = callable(answer) and not isinstance(answer, Term)
     expect_form(is_function, f"a formula in the placeholders {', '.join(given.inputs)}, or a function of them", answer)
+    try:
+        signature(answer).bind(**dict.fromkeys(given.inputs))
+    except (TypeError, ValueError):
+        raise Mistake(f"Your function's arguments must be named as in the task: {', '.join(given.inputs)}.") from None
     types = {name: given.type_of(Ref(name)) for name in given.inputs}
     try:
         return trace(answer, **{name: placeholder(name, each.shape, each.dtype) for name, each in types.items()})

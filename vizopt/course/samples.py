@@ -19,6 +19,8 @@ from vizopt.ir.node import Ref
 
 WHOLE = [(1, 4), (0, 4), (0, 4), (-4, 4)]
 """These come first, since they make a counterexample that can be followed by eye."""
+HALVES = [(-4, 4)] * 12
+"""They tell one way of rounding from another."""
 ORDINARY = [(-3, 3)] * 14 + [(0, 1)] * 4
 LARGE = [(-10, 10), (-100, 100), (-1000, 1000)] * 4
 """They tell Relu from a Relu that is capped."""
@@ -70,20 +72,23 @@ def samples(given: Graph, output: str) -> list[Sample]:
 
 def _values(given: Graph, output: str) -> Iterator[tuple[dict[str, Any], Any, bool]]:
     rng = np.random.default_rng(0)
-    for ranges in (WHOLE, ORDINARY, LARGE):
+    for ranges, step in ((WHOLE, 1), (ORDINARY, 0), (LARGE, 0), (HALVES, 0.5)):
         for low, high in ranges:
-            inputs = {name: _random(given, name, low, high, ranges is WHOLE, rng) for name in given.inputs}
+            inputs = {name: _random(given, name, low, high, step, rng) for name in given.inputs}
             with suppress(VizoptError):  # an integer was divided by zero, or an index is out of range
                 if (wanted := _value(given, output, inputs, must_stay_in_range=ranges is LARGE)) is not None:
                     yield inputs, wanted, ranges is LARGE
 
 
-def _random(given: Graph, name: str, low: int, high: int, is_whole: bool, rng: np.random.Generator) -> Any:
+def _random(given: Graph, name: str, low: int, high: int, step: float, rng: np.random.Generator) -> Any:
+    """Floats are multiples of `step`, unless that is 0."""
     declared: Any = given.type_of(Ref(name))
     if declared.dtype == "bool":
         numbers = rng.integers(0, 2, declared.shape)
-    elif is_whole or declared.dtype not in dtypes.FLOATS:
+    elif declared.dtype not in dtypes.FLOATS:
         numbers = rng.integers(low, high + 1, declared.shape)
+    elif step:
+        numbers = step * rng.integers(int(low / step), int(high / step) + 1, declared.shape)
     else:
         numbers = rng.uniform(low, high, declared.shape)
     return np.asarray(numbers).astype(dtypes.to_numpy(declared.dtype))

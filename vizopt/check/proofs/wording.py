@@ -49,7 +49,8 @@ def every_shape(rule: Rule, claims: Sequence[Claim], declined: Sequence[str]) ->
     names = dtype_list(claim.subject for claim in claims)
     yield f"Each element is computed alone, so it holds wherever both sides give the same shape{stars}."
     are_reals = rule.numerics == "rounding" and any(claim.subject in dtypes.FLOATS for claim in claims)
-    yield f"It was proved for {names}{', with the floats taken to be reals' * are_reals}."
+    reals = ", with the floats taken to be reals" * are_reals
+    yield f"It was proved for {names}{reals}. Complex numbers are not covered."
     if declined:
         yield f"It does not cover {dtype_list(declined)}, on which the rule declined when it was tried."
 

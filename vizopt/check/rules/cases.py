@@ -21,6 +21,8 @@ from vizopt.engine.step import Step
 from vizopt.ir import dtypes
 from vizopt.ir.node import Node, Ref
 
+_THRESHOLDS = (*COMPARISONS, ops.Ceil, ops.Floor, ops.Round, ops.Sign)
+
 
 class Domain(Enum):
     """What a rule was tried on. One that is right on paper often fails in just one of the last two."""
@@ -60,11 +62,11 @@ def judged(judge: Judge, feed: Feed) -> Iterator[Case]:
 
 
 def _is_wrong_at_a_threshold(step: Step, feed: Feed) -> bool:
-    """A judge takes any tipped comparison for rounding, which would excuse `x >= 0.5` for `x > 0.5`.
+    """A judge takes any tipped threshold for rounding, which would excuse `x >= 0.5` for `x > 0.5`.
 
     That is no excuse where nothing was rounded, or only the threshold might have been.
     """
-    if step.scope or not any(node.kind in COMPARISONS for node in (*step.before, *step.after)):
+    if step.scope or not any(node.kind in _THRESHOLDS for node in (*step.before, *step.after)):
         return False
     change = change_of(step)
     old, new = change.replaced_nodes(), change.fresh

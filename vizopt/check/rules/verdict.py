@@ -130,7 +130,7 @@ class Evidence:
             why = f"The last time it declined, {self.declined}. " if self.declined else ""
             yield f"{why}Give it a graph on which it fires, with {self.rule.name}.example(...)."
         if self.observed == UNSAFE:
-            yield "It fails only for special values: NaN, infinity, or where a small term is lost."
+            yield "It fails only where an input or a result is NaN or infinite, or where a small term is lost."
         if self.fails_on_integers:
             is_only_fault = self.keeps_promise and self.observed != UNSAFE
             yield f"It {'fails for integers only' if is_only_fault else 'also fails for integers'}. {_FLOATS_ONLY}"

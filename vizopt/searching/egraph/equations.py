@@ -56,7 +56,8 @@ def choose(choices: Iterable[Choice] | Choice) -> tuple[list[Rule], dict[str, st
             raise VizoptError(f"An e-graph cannot take the rule {rule.name!r}: {reason}. vizopt.search takes any rule.")
     taken = [rule for rule, reason in obstacles.items() if not reason]
     if not taken:
-        raise VizoptError("An e-graph needs at least one equation: a rule from vizopt.rewrite, or the name of one.")
+        why = "".join(f" It cannot take {rule.name}: {reason}." for rule, reason in [*obstacles.items()][:1])
+        raise VizoptError(f"An e-graph needs at least one equation from vizopt.rewrite, or the name of one.{why}")
     return taken, {rule.name: reason for rule, reason in obstacles.items() if reason}
 
 
