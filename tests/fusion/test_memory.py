@@ -104,3 +104,17 @@ def test_onnxruntime_stores_the_scores_of_its_attention_but_not_of_its_multi_hea
     assert forms["Attention"].ops == {"Attention": 1}
     held = {name: script["measured"](graph) / scores for name, graph in forms.items()}
     assert 1 < held["Attention"] < held["written out"] < 1.5 and held["MultiHeadAttention"] < 0.5
+
+
+def test_the_plot_counts_every_op_at_the_peak_and_gives_the_other_bars_their_figures():
+    a = vizopt.placeholder("a", [1000, 1000])
+    shown = words(vizopt.plot_memory(ops.Relu(a + ops.Tanh(ops.Exp(-a)))).svg)
+    assert "12 MB at Exp and 2 later ops" in shown and shown.count("8 MB") == 2
+
+
+def test_a_few_bytes_of_weights_make_no_headline():
+    a = vizopt.placeholder("a", [8])
+    run = vizopt.optimize(
+        a * 2, only=[vizopt.rewrite("spelled", (x := vizopt.symbols("x")) * 2, x * ([2.0] * 7 + [3.0]))]
+    )
+    assert run.after.cost.weight_bytes > run.before.cost.weight_bytes and "weights" not in words(run.draw().svg)

@@ -211,3 +211,11 @@ def test_stepping_through_a_module_in_a_notebook(lab):
     cell.locator(".vz-explorer svg").last.get_by_text("permute", exact=True).first.click()
     expect(cell.locator(".vz-source-line")).to_contain_text("a cell, line 4 return x.permute(1, 2, 0)")
     lab.page.evaluate("jupyterapp.shell.collapseLeft()")
+
+
+def test_a_batch_norm_has_a_name_that_can_be_read():
+    layers = torch.nn.Sequential(torch.nn.BatchNorm1d(3), torch.nn.BatchNorm1d(3)).eval()
+    graph = vizopt.load(layers, example_inputs=(torch.ones(2, 3),))
+    shown = words(graph.draw().svg)
+    assert {"batch_norm", "batch_norm_1"} <= graph.nodes.keys() and "BatchNorm" in shown
+    assert "legit" not in shown and "output output" not in shown

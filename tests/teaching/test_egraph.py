@@ -248,7 +248,7 @@ def test_it_admits_to_missing_a_graph_that_shares_more():
     tool = teach.egraph(build(y=p + q, u=ops.Exp(p), v=ops.Exp(q)), [factor])
     assert "so it counts 7 ops" in parts(tool)["explanation"]
     tool.go(-1)
-    assert "6 ops, from 5 ops" in repr(tool) and "that of round 0, with 5 ops" in parts(tool)["explanation"]
+    assert "6 ops, although one of 5 ops" in repr(tool) and "that of round 0" in parts(tool)["explanation"]
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_round_by_round(lab):
 
     onwards.click()
     expect(enodes(cell, ".new")).to_have_text(["a * #4", "2 / 2"])
-    expect(cell.locator(".vz-news")).to_have_text("New equalities: 1 by regroup.")
+    expect(cell.locator(".vz-news")).to_have_text("New equalities: 1 by regroup. They take 2 new e-nodes.")
     lab.page.keyboard.press("ArrowRight")
     expect(enodes(cell, ".new")).to_have_text(["1"])
     lab.page.keyboard.press("End")

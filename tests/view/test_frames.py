@@ -14,6 +14,7 @@ from vizopt.engine.history import History
 from vizopt.view.content.frames import around_frame, graph_frame, step_frame
 from vizopt.view.content.staging import Cast, stage, tell_apart
 from vizopt.view.content.textdiff import text_diff
+from vizopt.view.drawing import operand_numbers
 from vizopt.view.drawing.text import width
 from vizopt.view.drawing.themes import THEMES, stylesheet
 from vizopt.view.options import Style
@@ -263,3 +264,25 @@ def test_a_constant_in_a_box_is_old_or_new_and_has_no_sign():
         ({"c": "removed", "y": "removed"}, "const 2"),
     ]:
         assert stage(side, Cast(["y"]), states, Style(), {}).boxes["node y"].lines[0].text == text
+
+
+def test_a_sum_whose_operands_only_trade_places_shows_their_order():
+    x, y = vizopt.symbols("x y")
+    a, b = (vizopt.placeholder(name, [3]) for name in "ab")
+    with pytest.warns(UserWarning, match="loop"):
+        run = vizopt.optimize(a + b, only=[vizopt.rewrite("swap", x + y, y + x)])
+    numbers = [(edge.data["from"], *edge.texts) for edge in drawn(run.steps[0].draw().svg, "edge")]
+    assert sorted(numbers[:2]) == [("a", "1"), ("b", "2")] and sorted(numbers[2:]) == [("a", "2"), ("b", "1")]
+    assert run.story[0].elsewhere == "and 40 more times here"
+
+
+def test_the_bounds_of_a_slice_stand_in_its_box_and_in_the_caption():
+    step = vizopt.optimize(ops.Relu(vizopt.placeholder("rows", ["batch", 6])[:, :8])).steps[0]
+    assert "rows[:, :8] becomes rows" in step.explanation
+    assert "[:, :8]" in nodes(step.draw().svg)["stridedslice"].texts and "Const" not in words(step.draw().svg)
+
+
+def test_the_numbers_of_edges_that_meet_keep_clear_of_each_other_and_of_the_other_edge():
+    routes = {name: [(x, 0), (x, 20), (x, 40), (x, 54), (x, 60)] for name, x in (("left", 50), ("right", 58))}
+    found = operand_numbers.placed(routes, dict.fromkeys(routes, 6), [(0, 60, 100, 30)])
+    assert found["left"][0] < 47 and found["right"][0] > 61 and max(y for _, y in found.values()) < 55

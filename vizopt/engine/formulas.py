@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 OPEN_END = 2**31 - 1
 """Exporters write "to the end" as the largest int32 or int64."""
 MOST_OPERANDS = 6
+LONGEST_OP = 32
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,12 @@ class Formulas:
             return Symbol(self.letters.of(value) if self.letters else _name_of(value))
         if not depth:
             return Symbol("…" if self.letters else _name_of(value))
-        if self.letters and (index := slice_text(node, types_at(self.side))):
+        if index := slice_text(node, types_at(self.side)):
             return Symbol(formula(self._term(node.args[0], depth - 1), nested=True) + index)
         operands = zip(node.args[:MOST_OPERANDS], chain(_operand_words(node.kind), repeat("")))
         args = tuple(self._term(arg, depth - 1, word) for arg, word in operands if arg.node)
         expr = Expr(node.kind, args, node.params, node.types)
-        return self._as_drawn(expr, node.op) if self.letters else expr.output(value.port)
+        return self._as_drawn(expr, op_text(node)) if self.letters else expr.output(value.port)
 
     def _as_drawn(self, expr: Expr, op: str) -> Term:
         """By the op on its box, unless the kind's name can be read in that, as Conv can in Conv2D."""
@@ -76,6 +77,12 @@ class Formulas:
         if is_long or is_weight or (constant.is_float and node.name in self.step.parts.values()):
             return Symbol(self.letters.of(Ref(node.name), word))
         return constant
+
+
+def op_text(node: Node, limit: int = LONGEST_OP) -> str:
+    """A long op that holds the name of its kind goes by that: BatchNorm for _native_batch_norm_legit_no_training."""
+    is_long = len(node.op) > limit and node.kind.name.lower() in node.op.lower().replace("_", "")
+    return node.kind.name if is_long else node.op
 
 
 def _operand_words(kind: Kind) -> tuple[str, ...]:

@@ -71,7 +71,10 @@ class Chapter:
         if own and (more := sum(block is own for block, _ in copies) - 1):
             in_all = f", {len(self.steps):,} times in all" if len(self.steps) > more + 1 else ""
             return f"and in {counted(more, 'more layer' if 'layer' in own.name.lower() else 'more block')}{in_all}"
-        return f"and in {counted(len(self.steps) - 1, 'more place')}" if len(self.steps) > 1 else ""
+        if not (others := len(self.steps) - 1):
+            return ""
+        is_one_place = len({(step.history, step.root) for step in self.steps}) == 1
+        return f"and {counted(others, 'more time')} here" if is_one_place else f"and in {counted(others, 'more place')}"
 
 
 def chapters(run: Run) -> list[Chapter]:

@@ -49,6 +49,7 @@ class Tree(NamedTuple):
     unit: str
     is_greedy_stuck: bool
     """Otherwise the budget ran out on its way."""
+    is_finished: bool
 
     def text(self, cost: float) -> str:
         return amount(cost, self.unit) if isinstance(cost, int) else f"{cost:.4g}"
@@ -73,8 +74,10 @@ class Search(Run):
         place: dict[State | None, int] = {state: number for number, state in enumerate(tried)}
         visits = [Visit(s.cost, s.depth, place.get(s.parent), s.rule.name if s.rule else "") for s in tried]
         paths = ([place[state] for state in end.path] for end in (greedy, best))
-        tree = Tree(tuple(visits), next(paths), next(paths), measure.label, measure.unit, greedy in exhausted)
         is_finished, stuck = len(exhausted) == len(tried), Run(graph, *_made(graph, greedy, passes))
+        tree = Tree(
+            tuple(visits), next(paths), next(paths), measure.label, measure.unit, greedy in exhausted, is_finished
+        )
         return Search(graph, *_made(graph, best, passes), is_finished=is_finished, greedy=stuck, _tree=tree)
 
     @property

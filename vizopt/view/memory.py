@@ -41,7 +41,7 @@ def plot_memory(subject: Any, sizes: Mapping[str, int] = EMPTY, /, *, theme: str
         "Worked out from shapes, with the ops run from left to right",
     ]
     hedge = " at best" * bool(usages[-1].caveat)
-    title, panels = f"Live memory of {graphs[0].name}: {peaks}{hedge}", [*zip(sides, usages)]
+    title, panels = f"Peak live memory of {graphs[0].name}: {peaks}{hedge}", [*zip(sides, usages)]
     small_print = ". ".join(notes) + "."
     return Plot(partial(memory_plot, title, panels, small_print), (title, *_words(panels), small_print), theme)
 

@@ -18,6 +18,8 @@ from vizopt.ir.dims import Poly
 LARGE = 512
 MOST_VARIED = 8
 NOTICEABLE = 0.005
+FEW_WEIGHTS = 1000
+"""Bytes. Below this, one more constant would make a headline of "weights +700%"."""
 
 
 class Change(NamedTuple):
@@ -100,7 +102,8 @@ def noticeable_changes(before: Cost, after: Cost) -> dict[str, str]:
     for name, each in _changes(before, after).items():
         here = _percent(each.relative) if abs(each.relative) >= NOTICEABLE else ""
         there = each.remark(1)
-        if name != "ops" and each.is_comparable and (here or there):
+        is_trifle = name == "weight_bytes" and max(each.before, each.after) < FEW_WEIGHTS
+        if name != "ops" and each.is_comparable and not is_trifle and (here or there):
             text = f"{here} ({there})" if here and there else here or there
             found[WORDS[name]] = re.sub(r"-(?=[\d.]+%)", "−", text)
     return found

@@ -34,6 +34,7 @@ from vizopt.ir.tensor import Tensor
 _READS_STRIDES = re.compile(r"as_strided.*|sym_st(ride|orage_offset)|view_as_complex|_reshape_alias.*|resize.*|set")
 _ONE_RESULT = ("_native_batch_norm_legit_no_training",)
 """At inference their further results are empty."""
+_LONG_NAME = re.compile(r"_native_batch_norm_legit_no_training")
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n +(.*)')
 _TORCH = str(Path(torch.__file__).parent)
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
@@ -136,7 +137,11 @@ class Calls:
             line=_line(call),
             notes={key: call.meta[key] for key in ("nn_module_stack", "stack_trace") if call.meta.get(key)},
         )
-        return Node(call.name, op, tuple(inputs), attrs=attrs, ports=len(results), source=record)
+        return Node(self._name(call), op, tuple(inputs), attrs=attrs, ports=len(results), source=record)
+
+    def _name(self, call: Any) -> str:
+        """Nodes and weights that replace it are named after it, so it must be short enough to read."""
+        return self.unused(_LONG_NAME.sub("batch_norm", call.name)) if _LONG_NAME.match(call.name) else call.name
 
     def _needs_order(self, call: Any, operand: Any) -> bool:
         """A view keeps its strides by staying as it is, and those of an input are the caller's."""

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from vizopt.engine.caption import Caption
+from vizopt.engine.formulas import slice_text, types_at
 from vizopt.engine.history import History, Snapshot
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, suggest
 from vizopt.ir.graph import Graph
+from vizopt.ir.node import Node
 from vizopt.runs.run import Run
 from vizopt.view.content import focus
 from vizopt.view.content.block_scene import block_scene
@@ -165,6 +167,7 @@ def _overflow(frame: Frame) -> tuple[float, float]:
 def _close_up(step: Step, cast: Cast, states: Mapping[str, str], style: Style) -> Frame:
     """What the step left dead is gone from the second side, and a replacement stands where the replaced node did."""
     old, new, names, cast = step.old, step.new, cast.names, cast._replace(is_close_up=True)
+    cast = cast._replace(reordered=_reordered(old, new, states))
     before = stage(old, cast, states, style, node_values(old, style.values, set(names)))
     alive = cast._replace(gone={name for name in names if states.get(name) == REMOVED})
     after = stage(new, alive, states, style, node_values(new, style.values, set(names)))
@@ -269,6 +272,8 @@ def node_named(name: str, sides: Sequence[Snapshot]) -> str:
 
 
 def _scenes(old: Snapshot, new: Snapshot, cast: Cast, states: Mapping[str, str], style: Style) -> tuple[Scene, Scene]:
+    cast = cast._replace(reordered=_reordered(old, new, states))
+
     def scene(side: Snapshot, absent: str) -> Scene:
         own = {name: state for name, state in states.items() if state != absent}
         return stage(side, cast, own, style, node_values(side, style.values, set(cast.names)))
@@ -278,16 +283,35 @@ def _scenes(old: Snapshot, new: Snapshot, cast: Cast, states: Mapping[str, str],
     return scenes if style.heat is None else heated(scenes, (old.graph(), new.graph()), style.heat)
 
 
+def _reordered(old: Snapshot, new: Snapshot, states: Mapping[str, str]) -> set[str]:
+    """The nodes that go or come, where one of the other side has the same kind and operands in another order."""
+    olds, news = ([node for node in map(side.get, states) if node and node.kind.commutative] for side in (old, new))
+    before = {(node.kind, *sorted(node.args)): node for node in olds if states[node.name] != ADDED}
+    pairs = ((before.get((node.kind, *sorted(node.args))), node) for node in news if states[node.name] != REMOVED)
+    return {node.name for was, now in pairs if was and was.args != now.args for node in (was, now)}
+
+
 def _whole(step: Step) -> list[str] | None:
     """Every node of a small graph, with its constants if it is very small."""
     if len(step.history.base) > 4 * WHOLE_STEP:
         return None
     nodes = {**step.old.graph().nodes, **step.new.graph().nodes}
-    if len(nodes) <= WHOLE_STEP:
-        return list(nodes)
     subjects = {step.root, *(ref.node for pair in step.replaced for ref in pair)}
+    if len(nodes) <= WHOLE_STEP:
+        told = _slice_bounds(nodes.values(), step) - subjects
+        return [name for name in nodes if name not in told or not is_inlined(nodes[name], step.new)]
     names = [name for name, node in nodes.items() if name in subjects or not is_inlined(node, step.new)]
     return names if len(names) <= WHOLE_STEP else None
+
+
+def _slice_bounds(nodes: Iterable[Node], step: Step) -> set[str]:
+    """The nodes that are only read as the bounds of slices, whose captions show them."""
+    bounds, others = set[str](), set[str]()
+    for node in nodes:
+        is_slice = any(side.get(node.name) and slice_text(node, types_at(side)) for side in (step.old, step.new))
+        for index, (name, _) in enumerate(node.edges):
+            (bounds if is_slice and index else others).add(name)
+    return bounds - others
 
 
 def _compare(old: Snapshot, new: Snapshot, names: Iterable[str]) -> dict[str, str]:

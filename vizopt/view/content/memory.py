@@ -51,7 +51,11 @@ class Usage(NamedTuple):
         if not self.ops:
             return "no ops"
         node = self.ops[self.place]
-        return f"peak {amount(self.peak, 'bytes')} at {node.op} {node.name!r}"
+        name = "" if node.name.lower() == node.op.lower() else f" {node.name!r}"
+        ties = self.live.count(self.peak) - 1
+        return f"peak {amount(self.peak, 'bytes')} at {node.op}{name}" + f" and {counted(ties, 'later op')}" * bool(
+            ties
+        )
 
     @property
     def caveat(self) -> str:

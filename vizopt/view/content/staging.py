@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from vizopt import ops
-from vizopt.engine.formulas import slice_text, types_at
+from vizopt.engine.formulas import LONGEST_OP, op_text, slice_text, types_at
 from vizopt.engine.history import Snapshot
 from vizopt.engine.letters import by_node
 from vizopt.ir.frozen import FrozenDict
@@ -50,6 +50,8 @@ class Cast(NamedTuple):
     """Most nodes take a single row."""
     gone: Collection[str] = ()
     """These are not drawn, but the others are still told apart from them, as on the other side."""
+    reordered: Collection[str] = ()
+    """These have the same operands on both sides, but in another order. So that is shown, even for a sum."""
 
 
 def is_inlined(node: Node, side: Snapshot) -> bool:
@@ -107,18 +109,22 @@ class _Stage:
             return False
         return node.name not in self.key_of and node.name not in self.outputs
 
+    def shows_order(self, node: Node) -> bool:
+        return len(node.operands) > 1 and (not node.kind.commutative or node.name in self.cast.reordered)
+
     def node_box(self, node: Node) -> Box:
         name, detail = node.name, self.style.detail
         end = "input" if name in self.inputs else ""
         if name in self.outputs:
-            end = "output" if self.outputs[name] == name else f"output {labels.tail(self.outputs[name], 20)}"
+            own = self.outputs[name]
+            end = "output" if own in (name, "output") else f"output {labels.tail(own, 20)}"
         lines = []
         if detail != "low":
             lines = [Line(labels.caption(node, self.side)), *self.constant_lines(node), *self.output_lines(node)]
             lines += [*self.result_lines(node), Line(node.device if detail == "high" else "", "muted")]
             lines.append(Line(self.value_text(node), "muted"))
         longest = 80 if detail == "high" else 40
-        title, subtitle = clip(node.op, 32), self.names[name]
+        title, subtitle = clip(op_text(node), LONGEST_OP), self.names[name]
         if name == node.op and not end:
             subtitle = ""
         if name in self.inputs:  # known by its name, and tagged as what it is
@@ -194,7 +200,7 @@ class _Stage:
             # Weights that follow the data need no number, but x - 1 and 1 - x do.
             follows = index == node.operands[len(node.operands) - len(inside) + len(lines)]
             is_telling = not follows or (node.kind.elementwise and not what)
-            place = f"operand {index + 1}:" if _is_ordered(node) and is_telling else ""
+            place = f"operand {index + 1}:" if self.shows_order(node) and is_telling else ""
             age = "" if letter or state == self.states.get(node.name) else AGES.get(state, "")
             words = age, place, what or "const" * (not place), labels.constant_text(producer)
             lines.append(Line(" ".join(filter(None, words)), state or "ink"))
@@ -232,7 +238,7 @@ class _Stage:
                 continue
             if ends.port == CONTROL and ends._replace(port=0) in found and not ends.source.startswith(NODE):
                 continue
-            matters = len(places) > 1 or (len(numbered) > 1 and _is_ordered(nodes[0]))
+            matters = len(places) > 1 or (len(numbered) > 1 and self.shows_order(nodes[0]))
             matters = matters and list(found) != [Ends(stub, key)]  # all that it reads is hidden
             text = ",".join(map(str, places)) if matters and len(places) <= 3 else ""
             self.scene.links[ends] = Link(text, DEAD if box.state == DEAD else "")
@@ -248,7 +254,3 @@ class _Stage:
         if hidden:
             self.scene.boxes[stub := f"{BELOW} {key}"] = stub_box(BELOW, self.scene.boxes[key], list(hidden), self.side)
             self.scene.links[Ends(key, stub, 0 if carries_data else CONTROL)] = Link()
-
-
-def _is_ordered(node: Node) -> bool:
-    return len(node.operands) > 1 and not node.kind.commutative

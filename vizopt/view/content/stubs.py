@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from vizopt.engine.formulas import op_text
 from vizopt.engine.history import Snapshot
 from vizopt.errors import counted
 from vizopt.ir.node import Node
@@ -28,5 +29,4 @@ def stub_box(where: str, near: Box, hidden: Sequence[str], side: Snapshot) -> Bo
 def _called(node: Node, side: Snapshot) -> str:
     if node.name in side.shell.inputs:
         return tail(node.name, LONGEST_OP)
-    is_long = len(node.op) > LONGEST_OP and node.kind.name in node.op
-    return clip(node.kind.name if is_long else node.op, LONGEST_OP)
+    return clip(op_text(node, LONGEST_OP), LONGEST_OP)

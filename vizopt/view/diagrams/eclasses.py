@@ -83,10 +83,10 @@ def _width(node: ENode) -> int:
 
 
 def _foot(each: EClass) -> tuple[str, str]:
-    """An input or a constant that is alone has said its name already."""
-    is_leaf = len(each.nodes) == 1 and not each.nodes[0].operands
+    """An input or a constant gives its e-class its name, and has said it already."""
+    has_leaf = any(not node.operands for node in each.nodes)
     outputs = f", output {', '.join(each.outputs)}" * bool(each.outputs)
-    return "" if is_leaf else _short(each.name) + " ", _short(each.type) + _short(outputs)
+    return "" if has_leaf else _short(each.name) + " ", _short(each.type) + _short(outputs)
 
 
 def _size(each: EClass) -> tuple[int, int]:

@@ -36,7 +36,7 @@ def _drawing(tree: Tree, title: str, verdict: str, moves: str = "") -> Drawing:
     land = _Landscape(tree, y + 24)
     marks += [*land.axes(), *land.moves(), *land.states(), *land.paths()]
     y = land.top + HEIGHT + BELOW + 2.7 * LINE
-    marks += _legend(y, has_crowds=max(land.counts.values()) > 1)
+    marks += _legend(y, max(land.counts.values()), is_stuck_at_once=len(tree.greedy) == 1 and tree.is_greedy_stuck)
     y = _paragraph(marks, moves, y + 1.3 * LINE, "ink") if moves else y + LINE
     return Drawing(WIDTH, y, marks)
 
@@ -53,14 +53,16 @@ def _moves_text(tree: Tree) -> str:
     parts = []
     for rule, group in groupby(enumerate(tree.winning[1:], 1), lambda move: tree.visits[move[1]].rule):
         first, *rest = (number for number, _ in group)
-        parts.append(f"{first}{f'–{rest[-1]}' if rest else ''}\xa0{clip(rule, 40)}")
-    return f"The rules of the winning moves: {', '.join(parts)}."
+        moves = f"moves\xa0{first}\xa0to\xa0{rest[-1]}" if rest else f"move\xa0{first}"
+        parts.append(f"{clip(rule, 40)}\xa0({moves})")
+    return f"The winning path: {', '.join(parts)}."
 
 
-def _legend(y: float, *, has_crowds: bool) -> Iterator[Mark]:
+def _legend(y: float, crowd: int, *, is_stuck_at_once: bool) -> Iterator[Mark]:
     x = float(BORDER)
-    others = "other states" + ": the more at one place, the larger the dot" * has_crowds
-    for colour, words in ((WINNING, "winning path"), (GREEDY, "greedy path"), ("line", others)):
+    others = "other states" + f": the largest dot stands for {crowd:,}" * (crowd > 1)
+    greedy = "greedy, which finds no move that saves" if is_stuck_at_once else "greedy path"
+    for colour, words in ((WINNING, "winning path"), (GREEDY, greedy), ("line", others)):
         yield from (
             _line((x, y - 4), (x + 26, y - 4), colour, 1 if colour == "line" else 3),
             _dot((x + 13, y - 4), 4, colour),
@@ -119,11 +121,15 @@ class _Landscape:
         tree = self.tree
         yield from self._path(tree.greedy, GREEDY, 7)
         yield from self._path(tree.winning, WINNING, 3)
+        best = "best" if tree.is_finished else "best found"
+        if summit := max(tree.winning, key=lambda place: tree.visits[place].cost):  # or it is the start, at place 0
+            x, y = self.at(summit)
+            yield centred(x, y + 23, tree.text(tree.visits[summit].cost), NOTE, WINNING)
         if tree.greedy[-1] == tree.winning[-1]:
-            yield self._label(tree.winning[-1], "best, also for greedy:", WINNING)
+            yield self._label(tree.winning[-1], f"{best}, also for greedy:", WINNING)
         else:
             yield self._label(tree.greedy[-1], "greedy:", GREEDY, -1)
-            yield self._label(tree.winning[-1], "best:", WINNING)
+            yield self._label(tree.winning[-1], f"{best}:", WINNING)
 
     def _path(self, places: Sequence[int], colour: str, thickness: float) -> Iterator[Mark]:
         yield from (_line(self.at(a), self.at(b), colour, thickness) for a, b in pairwise(places))
@@ -134,7 +140,7 @@ class _Landscape:
         words = f"{words} {self.tree.text(self.tree.visits[place].cost)}"
         (x, y), room = self.at(place), width(words, LABEL, True)
         left = x - 10 if side > 0 else x + 10 - room
-        return Text(max(min(left, WIDTH - BORDER - room), LEFT), y + 23, words, LABEL, colour, bold=True)
+        return Text(max(min(left, WIDTH - BORDER - room), LEFT - 30), y + 23, words, LABEL, colour, bold=True)
 
 
 def _line(start: Point, end: Point, colour: str, thickness: float) -> Curve:

@@ -30,12 +30,12 @@ def memory_plot(title: str, panels: Sequence[tuple[str, Usage]], notes: str, spe
         heading = f"{word}: {usage.headline}" if word else usage.headline[0].upper() + usage.headline[1:]
         rows.append(_words(spell(heading), HEADING, "ink", bold=True))
         rows += [_words(spell(f"Live there: {usage.held}"), SMALL, "muted")] * bool(usage.held)
-        rows += [_words(spell(f"Dashed: {usage.caveat}"), SMALL, "removed")] * bool(usage.caveat)
+        rows += [_words(spell(f"Dashed bar: {usage.caveat}"), SMALL, "removed")] * bool(usage.caveat)
         if usage.ops:  # few bars are of one width in both panels, and many are stretched so that the layers line up
             pitch = (WIDTH - AXIS) / (most if most <= OPS_WITH_LABELS else len(usage.ops))
             rows.append(_panel(usage, pitch, top, panels[0][1].peak if index else 0, spell))
     if any(any(usage.inside) and not usage.caveat for _, usage in panels):
-        notes = f"Dashed: the largest tensor inside a fused op, which a runtime may store. {notes}"
+        notes = f"Dashed bar: the largest tensor inside a fused op, which a runtime may store. {notes}"
     marks, y = [], float(BORDER)
     for row in (*rows, Drawing(0, 6, []), _words(spell(notes), SMALL, "muted")):
         marks.append(Group(row.marks, BORDER, y))
@@ -71,6 +71,11 @@ def _panel(usage: Usage, pitch: float, top: int, earlier_peak: int, spell: Spell
             marks.append(
                 Text(WIDTH - width("peak before", SMALL), y_of(earlier_peak) - 5, "peak before", SMALL, "muted")
             )
+    for place, live in enumerate(usage.live if len(usage.ops) <= OPS_WITH_LABELS else ()):
+        label, (left, w) = amount(live, "bytes"), _column(place, pitch)
+        if live < usage.peak and width(label, SMALL) < w:
+            y = y_of(live) + (14 if bottom - y_of(live) > 18 else -4)
+            marks.append(Text(left + (w - width(label, SMALL)) / 2, y, label, SMALL, "ink"))
     marks += _peak(usage, pitch, y_of(usage.peak), bottom, spell)
     marks += [Rect(AXIS, bottom, WIDTH - AXIS, 1, fill="line"), *_axis(usage, pitch, bottom, spell)]
     return Drawing(WIDTH, bottom + 20, marks)
@@ -110,11 +115,14 @@ def _polyline(points: Sequence[Point]) -> list[Point]:
 
 
 def _peak(usage: Usage, pitch: float, y: float, bottom: float, spell: Spell) -> Iterator[Mark]:
+    for place, live in enumerate(usage.live):
+        if live == usage.peak:
+            left, w = _column(place, pitch)
+            yield Rect(left, y, w, bottom - y, fill="changed")
     left, w = _column(usage.place, pitch)
     x, label = left + w / 2, spell(f"{amount(usage.peak, 'bytes')} at {clip(usage.ops[usage.place].op, 32)}")
     room = width(label, SMALL, True)
     start = x + 9 if x + 9 + room <= WIDTH else x - 9 - room
-    yield Rect(left, y, w, bottom - y, fill="changed")
     yield Rect(start - 2, y - 17, room + 4, 14, 2, "paper")
     yield Polygon([(x, y - 3), (x - 5, y - 13), (x + 5, y - 13)], "ink")
     yield Text(start, y - 6, label, SMALL, "ink", True)

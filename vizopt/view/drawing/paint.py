@@ -26,7 +26,7 @@ from vizopt.view.content.scene import (
     Link,
     Scene,
 )
-from vizopt.view.drawing import headings
+from vizopt.view.drawing import headings, operand_numbers
 from vizopt.view.drawing.layout import ROOMY, Edge, Enclosure, Layout, Point, Spacing, lay_out, points_along
 from vizopt.view.drawing.marks import Curve, Group, Mark, Polygon, Rect, Text
 from vizopt.view.drawing.text import width
@@ -39,6 +39,8 @@ HEADING_BAND = 20
 ONE_ROW = 175
 """An op and a name that are wider than this take a row each."""
 FADED = 0.3
+_BADGE_AT = {"down": (-1, 12), "right": (12, -2)}
+"""Away from where arrows come in."""
 DASHES, DOTS = (4, 3), (1.5, 2.5)
 _DATA = {NODE: "node", STUB: "near", GROUP: "open"}
 
@@ -76,8 +78,14 @@ class SharedLayout:
         return self.layout.boxes[self._place(key)]
 
     def links(self, scene: Scene) -> dict[Ends, Group]:
+        routes = {ends: self.routes[self._route(ends)] for ends in scene.links}
+        widths = {ends: width(link.operands, SMALL) for ends, link in scene.links.items() if link.operands}
+        marked = (self.box(key) for key, box in scene.boxes.items() if box.state in SIGNS)
+        dx, dy = _BADGE_AT[self.direction]
+        badges = [(x + dx - 8, y + dy - 8, 16, 16) for x, y, _, _ in marked]
+        numbers = operand_numbers.placed(routes, widths, [*map(self.box, scene.boxes), *badges])
         return {
-            ends: link_marks(link, ends.port, self.routes[self._route(ends)])._replace(
+            ends: link_marks(link, ends.port, routes[ends], numbers.get(ends))._replace(
                 data={"from": scene.boxes[ends.source].ident, "to": scene.boxes[ends.target].ident}
             )
             for ends, link in scene.links.items()
@@ -210,8 +218,8 @@ def box_marks(box: Box, x: float, y: float, w: float, h: float, direction: str =
         ]
     else:
         marks = [*_frame(box, w, h), *_words(box, w, h)]
-    if box.state in SIGNS:  # away from where arrows come in
-        marks += badge(box.state, *((-1, 12) if direction == "down" else (12, -2)))
+    if box.state in SIGNS:
+        marks += badge(box.state, *_BADGE_AT[direction])
     classes = [NODE, box.sort, box.state, box.end.partition(" ")[0], "highlight" * box.is_highlighted]
     css = " ".join(dict.fromkeys(filter(None, classes)))
     return Group(marks, x, y, FADED if box.state == DEAD else 1, css, {_DATA[box.sort]: box.ident}, box.tooltip)
@@ -269,7 +277,7 @@ def badge(state: str, x: float, y: float) -> list[Mark]:
     return [disc, Text(x - width(sign, 13, True) / 2, y + 4.4, sign, 13, "paper", True)]
 
 
-def link_marks(link: Link, port: int, route: Sequence[Point]) -> Group:
+def link_marks(link: Link, port: int, route: Sequence[Point], number_at: Point | None = None) -> Group:
     *curve, tip = route
     is_marked = link.state in SIGNS
     colour = link.state if is_marked else "line"
@@ -279,8 +287,9 @@ def link_marks(link: Link, port: int, route: Sequence[Point]) -> Group:
         Curve(curve, colour, thickness, DASHES if port == CONTROL else DOTS if link.role == SIDE else ()),
         Polygon([tip, (x - dy * wing, y + dx * wing), (x + dy * wing, y - dx * wing)], colour),
     ]
-    if link.operands:
-        marks.append(_beside((x - dx * 2, y - dy * 2), (dx, dy), link.operands))
+    if number_at:
+        left = number_at[0] - width(link.operands, SMALL) / 2
+        marks.append(Text(left, number_at[1] + 3.5, link.operands, SMALL, "muted"))
     if link.role in (SKIP, EACH):  # just before it joins, where the box that it passed has ended
         start = curve[-1]
         x, y = next(
@@ -300,11 +309,3 @@ def link_marks(link: Link, port: int, route: Sequence[Point]) -> Group:
 def _heading(start: Point, end: Point) -> Point:
     length = hypot(end[0] - start[0], end[1] - start[1])
     return ((end[0] - start[0]) / length, (end[1] - start[1]) / length) if length else (0, 1)
-
-
-def _beside(point: Point, heading: Point, text: str) -> Text:
-    """On the upper side of an edge, which is away from the box that it enters."""
-    dx, dy = heading
-    nx, ny = (dy, -dx) if dx >= 0 else (-dy, dx)
-    half = width(text, SMALL) / 2
-    return Text(point[0] + nx * (half + 5) - half, point[1] + ny * 8 + 3.5, text, SMALL, "muted")

@@ -106,7 +106,9 @@ class EGraphTool(Tool):
         if not number:
             return "The graph itself, with each value in an e-class of its own."
         uses = self._saturation.rounds[number].uses.most_common()
-        return f"New equalities: {', '.join(f'{count:,} by {rule.name}' for rule, count in uses)}."
+        rules = ", ".join(f"{count:,} by {rule.name}" for rule, count in uses)
+        added = sum(node.is_new for each in eclasses(self._saturation, number) for node in each.nodes)
+        return f"New equalities: {rules}." + f" They take {counted(added, 'new e-node')}." * bool(added)
 
     def _ending(self) -> str:
         if self.is_saturated:
@@ -114,7 +116,11 @@ class EGraphTool(Tool):
         return f"Not saturated: it stopped at the limit of {self._saturation.limit}."
 
     def _result(self, number: int) -> str:
-        return f"Extracted: {self._cost_text(self._graph(number))}, from {self._cost_text(self._saturation.before)}."
+        extracted, given = self._cost_text(self._graph(number)), self._cost_text(self._saturation.before)
+        cheapest = min(map(self._graph, range(number + 1)), key=self._cost)
+        missed = self._cost(cheapest) < self._cost(self._graph(number))
+        aside = f", although one of {self._cost_text(cheapest)} is in the e-graph" * missed
+        return f"Extracted: a graph of {extracted}{aside}. The original has {given}."
 
     def _remarks(self, number: int) -> list[str]:
         """Where the cost that extraction goes by is not the real one."""
@@ -127,9 +133,9 @@ class EGraphTool(Tool):
         elif tree_cost < cost and self._graph(number).ops["Identity"]:
             remarks.append("An output that is only an input under another name still takes an Identity.")
         if self._cost(self._graph(cheapest)) < cost:
-            better = self._cost_text(self._graph(cheapest))
             remarks.append(
-                f"It has missed a cheaper graph, which shares more: that of round {cheapest}, with {better}."
+                f"The cheaper graph is that of round {cheapest}. It uses some values twice, "
+                "and extraction does not see that they are computed only once."
             )
         if saturation.cost == "flops" and (symbols := saturation.before.cost.symbols):
             remarks.append(f"Open sizes count as 1: {', '.join(symbols)}.")

@@ -154,6 +154,7 @@ class Stage {
     if (right - left > 2 * halfWidth || bottom - top > 2 * halfHeight) {
       // Too much to show at once. Start as high as still shows something new, and there with the middle node.
       const height = 2 * halfHeight - 60;
+      if (top < halfHeight) top = 0; // the inputs are near, and a box that is cut off there looks like a fault
       const added = marked.filter((node) => node.matches(".added")).map((node) => this.bounds([node])[3]);
       if (added.length) top = Math.max(top, Math.min(...added) - height);
       bottom = Math.min(bottom, top + height);
