@@ -216,6 +216,12 @@ def test_a_refusal_names_the_newest_opset_that_works(opset, text, reason, best):
     assert len(results(raised(model, best), feeds_for(model), LEVELS[1])) == len(model.graph.output)
 
 
+def test_a_transpose_before_a_product_with_a_vector_stays_at_an_opset_where_onnxruntime_heeds_it():
+    model = model_of(7, "(float[2,2] x, float[2] v) => (float[2] y) { t = Transpose (x) y = MatMul (t, v) }")
+    with pytest.raises(VizoptError, match=r"ignore the Transpose.*Opset 8 would work"):
+        raised(model, 13)
+
+
 def test_an_opset_that_no_onnxruntime_loads_is_refused():
     with pytest.raises(VizoptError, match=f"Opset {NEWEST_OPSET} would work"):
         raised(model_of(18, "(float[2] x) => (float[2] y) { y = Relu (x) }"), NEWEST_OPSET + 1)

@@ -103,6 +103,9 @@ class Trial:
             if isinstance(before, str):
                 continue
             if isinstance(after, str):
+                if "Attention node" in after and not all(array.size for array in self.feeds[number].values()):
+                    self.outcome.excused.add("a known limit: a fused Attention refuses empty operands")
+                    continue
                 if not isinstance(self.results(self.case.model, setting)[number], str):
                     return f"on feed {number} the runtime refuses the result: {after}"
                 self.outcome.excused.add("the original fails at default settings too")

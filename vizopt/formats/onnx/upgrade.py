@@ -15,7 +15,7 @@ from vizopt.formats.onnx.functions import specialized
 from vizopt.formats.onnx.op_changes import CHANGES, Obstacle, Respelling
 from vizopt.formats.onnx.reader import read_model
 from vizopt.formats.onnx.records import domain_of, nested_nodes, op_name, subgraphs, unused
-from vizopt.formats.onnx.runtime import abilities, quantized_moves
+from vizopt.formats.onnx.runtime import abilities, faults, quantized_moves
 from vizopt.formats.onnx.writer import write_model
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
@@ -77,6 +77,9 @@ def _raised(graph: Graph, current: int, opset: int) -> Graph:
     if current < quantized_moves.FAILS_FROM <= opset and (node := quantized_moves.failing_in_graph(raised)):
         reason = f"onnxruntime's own optimizer would fail at node {node.name!r}, a {node.op} of dequantized int8"
         raise _Refusal(reason, quantized_moves.FAILS_FROM)
+    if current < faults.FUSES_TRANSPOSES_FROM <= opset and (node := faults.product_with_ignored_transpose(raised)):
+        reason = f"onnxruntime would ignore the Transpose before node {node.name!r}, a MatMul with a vector"
+        raise _Refusal(reason, faults.FUSES_TRANSPOSES_FROM)
     return raised
 
 
