@@ -266,3 +266,11 @@ def test_a_node_keeps_its_documentation_when_it_absorbs_others():
         node.metadata_props.add(key="namespace", value=f"layer.{node.op_type}")
     (gemm,) = saved(vizopt.optimize(model).after).graph.node
     assert (gemm.doc_string, gemm.metadata_props[0].value) == ("The Gemm.", "layer.Gemm")
+
+
+def test_an_operand_of_unknown_dtype_gets_no_op_that_unsigned_numbers_lack():
+    text = """g (uint8[2] x) => (uint8[2] y) { y = local.opposite (x) }
+    <domain: "local", opset_import: ["" : 18]> opposite (p) => (r) {
+        zero = Constant <value = uint8 {0}> ()  r = Sub (zero, p) }"""
+    model, feeds = parse(text, 18), {"x": np.array([1, 2], np.uint8)}
+    assert_same(run(saved(vizopt.optimize(model, only=["use_negation"]).after, check=False), feeds), run(model, feeds))

@@ -225,8 +225,15 @@ def test_an_output_that_undoes_an_op_across_a_move_keeps_its_value(involution, m
     optimized(lambda x: involution(move(involution(x))))
 
 
-@pytest.mark.parametrize("doubled", [lambda v: tf.minimum(v, v) - (-v), lambda v: (w := -tf.minimum(n := -v, n)) + w])
-def test_a_branch_does_not_come_to_add_its_value_to_itself_by_way_of_negations(doubled):
+@pytest.mark.parametrize(
+    "doubled",
+    [
+        lambda v: tf.minimum(v, v) + tf.broadcast_to(v, [2, 2]),
+        lambda v: tf.minimum(v, v) - (-v),
+        lambda v: (w := -tf.minimum(n := -v, n)) + w,
+    ],
+)
+def test_a_branch_does_not_come_to_add_its_value_to_itself_by_a_detour(doubled):
     def function(x):
         low, high = tf.raw_ops.Switch(data=x, pred=x[0, 0] > 0)
         return tf.raw_ops.Merge(inputs=[-low, doubled(high)])[0]

@@ -230,3 +230,9 @@ def test_a_fused_attention_is_one_block_and_its_picture_shows_it():
     step = next(step for step in run.steps if step.rule.name == "fuse_attention")
     assert "become Attention and" in step.explanation
     assert any("Attention" in box.texts for box in drawn(step_frame(step).after, "added"))
+
+
+def test_an_attention_that_is_known_to_be_empty_is_not_fused():
+    q, k, v = (vizopt.placeholder(name, [1, 2, 0, 4]) for name in "qkv")
+    run = vizopt.optimize(vizopt.build(y=ops.Softmax(q @ k.transpose(0, 1, 3, 2)) @ v), only=["fuse_attention"])
+    assert not run.steps and "it is empty" in str(run.why_not("y"))

@@ -139,6 +139,8 @@ class OnnxDialect(Dialect):
         is_proven = like is not None and like.op == op and like.types[0].dtype == expr.dtype == dtype
         if not (is_proven or abilities.is_runnable(op, self.opset, dtype)):
             raise Unspellable
+        if dtype is None and not is_proven and not schemas.accepts_any_number(op, self.opset, int(op == "Where")):
+            raise Unspellable
         rounded = {name: single(value) for name, value in attrs.items()}
         if dtype == "float64" and rounded != attrs and "epsilon" not in attrs:
             raise Unspellable

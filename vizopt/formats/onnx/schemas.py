@@ -71,6 +71,13 @@ def accepts(op: str, opset: int, dtypes: Sequence[str | None]) -> bool:
     return True
 
 
+def accepts_any_number(op: str, opset: int, position: int) -> bool:
+    """Is an input of unknown dtype safe there? For Neg it is not, since it may be unsigned."""
+    found = signature(op, opset)
+    allowed = found.inputs[position] if found and found.inputs else ()
+    return all(SCHEMA_NAMES[dtype] in allowed for dtype in ("float32", "int64", "int8", "uint8"))
+
+
 def ir_version(opset: int) -> int:
     """The oldest file version that has this opset, and whose initializers need not be inputs."""
     return max(4, helper.find_min_ir_version_for([helper.make_opsetid("", max(opset, 9))], ignore_unknown=True))

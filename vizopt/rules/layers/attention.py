@@ -36,6 +36,7 @@ def fuse_attention(weights: Value, scores: Value, v: Value, guard: Value | None 
     q, k, scale = found.q, found.k, found.scale
     require(q.dtype in q.target.layer_dtypes, f"runtimes do not compute the single op in {q.dtype}")
     require(_are_alike(q, k, v), "the shapes of its queries, keys and values are not known to match")
+    require(0 not in (*(q.shape or ()), *(v.shape or ())), "it is empty, and runtimes refuse an empty Attention")
     is_self_attention = are_projections_of_one_input(q, found.keys, v)
     for masking in found.maskings:
         hides_nan = masking.fill is not None and not is_self_attention

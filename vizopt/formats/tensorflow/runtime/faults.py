@@ -13,7 +13,7 @@ from vizopt.engine.plan import Plan
 from vizopt.ir import dims, dtypes
 from vizopt.ir.graph import Graph
 from vizopt.ir.names import short_name
-from vizopt.ir.node import Node
+from vizopt.ir.node import Node, Ref
 
 _FUSED_AWAY = ("Mul", "Sigmoid", "Softplus", "Tanh")
 """Grappler fuses these with their readers into an activation, even if the caller fetches them."""
@@ -162,24 +162,26 @@ def _repeats_an_argument(plan: Plan, node: Node) -> bool:
     return old is not None and len(set(node.inputs[1:])) < len(set(old.inputs[1:]))
 
 
-def _is_part_of_a_sum(node: Node) -> bool:
-    """Grappler looks through an Identity, and makes sums of differences and negations."""
-    return node.kind in (ops.Add, ops.Sub, ops.Neg) or node.kind.passes_through
+def _terms(plan: Plan, node: Node) -> tuple[Ref, ...]:
+    """Grappler makes sums of differences and negations too, and looks through ops that do nothing."""
+    if node.kind.reshapes or node.kind is ops.BroadcastTo:
+        return node.args[:1] if plan.type_of(node.args[0]).shape == node.types[0].shape else ()
+    return node.args if node.kind in (ops.Add, ops.Sub, ops.Neg) or node.kind.passes_through else ()
 
 
 def _repeats_a_branch_value(plan: Plan, node: Node) -> bool:
     """Grappler joins nested sums, and makes 2 * x of x + x. If x is a Switch's, it ties the 2 to the wrong branch."""
     workspace, wholes = plan.workspace, [node]
     old = workspace.nodes.get(node.name)
-    if not _is_part_of_a_sum(node) or (node.kind.passes_through and old and old.inputs == node.inputs):
+    if not _terms(plan, node) or (node.kind.passes_through and old and old.inputs == node.inputs):
         return False
     for whole in wholes:
         if len(wholes) < _NEARBY:
-            wholes += filter(_is_part_of_a_sum, map(plan.node, workspace.users(whole.name)[:_NEARBY]))
-        terms = list(whole.args)
+            wholes += [user for user in map(plan.node, workspace.users(whole.name)[:_NEARBY]) if _terms(plan, user)]
+        terms = list(_terms(plan, whole))
         for name, _ in terms:
-            if _is_part_of_a_sum(plan.node(name)) and len(terms) < 4 * _NEARBY:
-                terms += plan.node(name).args
+            if len(terms) < 4 * _NEARBY:
+                terms += _terms(plan, plan.node(name))
         repeated = [plan.node(name).kind for (name, _), count in Counter(terms).items() if count > 1]
         if ops.Switch in repeated or (workspace.is_nested and ops.Input in repeated):
             return True
