@@ -81,7 +81,7 @@ def test_each_change_is_whole_and_legible_on_arrival(laptop, model, layer, most_
     for number, (position, rule) in enumerate(stops, 1):
         shown.press("ArrowRight")
         shown.is_at(position)
-        expect(shown(".vz-where")).to_contain_text(f"stop {number} of {len(stops)}")
+        expect(shown(".vz-where")).to_contain_text(f"change {number} of {len(stops)}")
         marked = shown.player.evaluate(MARKED_NODES)
         assert marked, f"{rule} shows no change"
         faults += [(rule, node) for node in marked if node["outside"] > 0 or round(node["text"], 2) < SMALLEST_TEXT]

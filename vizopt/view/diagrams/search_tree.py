@@ -60,7 +60,7 @@ def _moves_text(tree: Tree) -> str:
 
 def _legend(y: float, crowd: int, *, is_stuck_at_once: bool) -> Iterator[Mark]:
     x = float(BORDER)
-    others = "other states" + f": the largest dot stands for {crowd:,}" * (crowd > 1)
+    others = "other states" + f": the largest dot stands for {crowd:,} of them" * (crowd > 1)
     greedy = "greedy, which finds no move that saves" if is_stuck_at_once else "greedy path"
     for colour, words in ((WINNING, "winning path"), (GREEDY, greedy), ("line", others)):
         yield from (

@@ -71,12 +71,8 @@ def _panel(usage: Usage, pitch: float, top: int, earlier_peak: int, spell: Spell
             marks.append(
                 Text(WIDTH - width("peak before", SMALL), y_of(earlier_peak) - 5, "peak before", SMALL, "muted")
             )
-    for place, live in enumerate(usage.live if len(usage.ops) <= OPS_WITH_LABELS else ()):
-        label, (left, w) = amount(live, "bytes"), _column(place, pitch)
-        if live < usage.peak and width(label, SMALL) < w:
-            y = y_of(live) + (14 if bottom - y_of(live) > 18 else -4)
-            marks.append(Text(left + (w - width(label, SMALL)) / 2, y, label, SMALL, "ink"))
     marks += _peak(usage, pitch, y_of(usage.peak), bottom, spell)
+    marks += _figures(usage, pitch, [*map(y_of, usage.live)], bottom) if len(usage.ops) <= OPS_WITH_LABELS else ()
     marks += [Rect(AXIS, bottom, WIDTH - AXIS, 1, fill="line"), *_axis(usage, pitch, bottom, spell)]
     return Drawing(WIDTH, bottom + 20, marks)
 
@@ -108,6 +104,15 @@ def _bars(tops: Sequence[float], bottom: float, pitch: float, *, has_gaps: bool)
         points += [(AXIS + places[0] * pitch, y), (AXIS + (places[-1] + 1) * pitch, y)]
     yield Polygon([(AXIS, bottom), *points, (WIDTH, bottom)], "changed-fill")
     yield Curve(_polyline(points), "changed", 1)
+
+
+def _figures(usage: Usage, pitch: float, tops: Sequence[float], bottom: float) -> Iterator[Mark]:
+    """In each bar that has room for it, or above a low one. The first peak has a label of its own."""
+    for place, (live, y) in enumerate(zip(usage.live, tops)):
+        label, (left, w), is_inside = amount(live, "bytes"), _column(place, pitch), bottom - y > 18
+        if place != usage.place and width(label, SMALL) < w:
+            colour = "paper" if is_inside and live == usage.peak else "ink"
+            yield Text(left + (w - width(label, SMALL)) / 2, y + (14 if is_inside else -4), label, SMALL, colour)
 
 
 def _polyline(points: Sequence[Point]) -> list[Point]:

@@ -133,8 +133,10 @@ class EGraphTool(Tool):
         elif tree_cost < cost and self._graph(number).ops["Identity"]:
             remarks.append("An output that is only an input under another name still takes an Identity.")
         if self._cost(self._graph(cheapest)) < cost:
+            is_merged = not cheapest and self._cost(self._graph(0)) < self._cost(saturation.before)
+            which = f"that of round {cheapest}" + ": the original, with its duplicates merged" * is_merged
             remarks.append(
-                f"The cheaper graph is that of round {cheapest}. It uses some values twice, "
+                f"The cheaper graph is {which}. It uses some values twice, "
                 "and extraction does not see that they are computed only once."
             )
         if saturation.cost == "flops" and (symbols := saturation.before.cost.symbols):

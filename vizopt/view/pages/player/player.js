@@ -321,7 +321,7 @@ class Player {
     const chapter = outline.story[outline.chapters[position - 1]];
     const elsewhere = chapter?.position === position && chapter.elsewhere;
     const stop = outline.stops.change?.indexOf(position) + 1;
-    const place = stop ? `stop ${stop} of ${outline.stops.change.length}` : rule.count > 1 && `site ${nth} of ${rule.count}`;
+    const place = stop ? `change ${stop} of ${outline.stops.change.length}` : rule.count > 1 && `site ${nth} of ${rule.count}`;
     const where = [place, scope.length && `in ${scope.join(" › ")}`];
     const unbroken = explanation.replace(/\[[-\d, ]{1,24}\]/g, (list) => list.replaceAll(" ", "\u00a0"));
     return [
