@@ -105,6 +105,7 @@ def test_predict(lab):
 
     button(cell, "Full screen").click()
     expect(cell.locator(".vz-board:fullscreen")).to_be_visible()
+    expect(answer).to_have_css("font-size", "26px")
     lab.page.keyboard.press("Space")
     expect(cell.locator(".vz-question")).to_contain_text("2.")
     expect(cover).to_be_visible()
