@@ -27,6 +27,10 @@ def test_a_formula_a_graph_and_a_function_are_answers(answer):
     assert FACTOR.check(answer)
 
 
+def test_a_function_may_take_its_arguments_by_position():
+    assert FACTOR.check(lambda a, b, /, c: a * (b + c))
+
+
 def test_it_shows_its_task_its_graph_and_its_words():
     assert "Save a Mul." in FACTOR._repr_html_() and FACTOR.given.ops == {"Mul": 2, "Add": 1}
     assert FACTOR.check(a * b + c * a).text.endswith("it takes 2 Mul ops, where the limit is 1. Look at `a`.")

@@ -32,7 +32,7 @@ def trace(function: Callable[..., Any], /, **arguments: Any) -> Graph:
     expect(function, Callable, "`trace` takes a function first")
     inputs = {name: term for name, given in arguments.items() if (term := _input(name, given)) is not None}
     variables = Variables()
-    args, options = _bound(function, arguments | {name: Traced(term, variables) for name, term in inputs.items()})
+    args, options = bound(function, arguments | {name: Traced(term, variables) for name, term in inputs.items()})
 
     def outputs() -> list[tuple[str, Term]]:
         keeps_float64 = any(term.dtype == "float64" for term in inputs.values())
@@ -57,7 +57,7 @@ def _input(name: str, given: Any) -> Expr | None:
         ) from None
 
 
-def _bound(function: Callable[..., Any], arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+def bound(function: Callable[..., Any], arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """The arguments by position where the function takes them in no other way."""
     try:
         declared = signature(function)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from inspect import signature
 from typing import Any
 
 from vizopt import errors, ops
 from vizopt.builder.building import build, placeholder
-from vizopt.builder.tracing import trace
+from vizopt.builder.tracing import bound, trace
 from vizopt.course.answers import expect_form, expect_same_result, expect_sound_rule
 from vizopt.course.exercise import Exercise, Mistake, expect
 from vizopt.course.samples import samples
@@ -102,8 +101,8 @@ def _formula(answer: Any, given: Graph) -> Graph:
     is_function = callable(answer) and not isinstance(answer, Term)
     expect_form(is_function, f"a formula in the placeholders {', '.join(given.inputs)}, or a function of them", answer)
     try:
-        signature(answer).bind(**dict.fromkeys(given.inputs))
-    except (TypeError, ValueError):
+        bound(answer, dict.fromkeys(given.inputs))
+    except errors.WrongType:
         raise Mistake(f"Your function's arguments must be named as in the task: {', '.join(given.inputs)}.") from None
     types = {name: given.type_of(Ref(name)) for name in given.inputs}
     try:
