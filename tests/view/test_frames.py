@@ -1,6 +1,7 @@
 """What a step and a neighbourhood show."""
 
 import re
+from math import dist
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -286,3 +287,13 @@ def test_the_numbers_of_edges_that_meet_keep_clear_of_each_other_and_of_the_othe
     routes = {name: [(x, 0), (x, 20), (x, 40), (x, 54), (x, 60)] for name, x in (("left", 50), ("right", 58))}
     found = operand_numbers.placed(routes, dict.fromkeys(routes, 6), [(0, 60, 100, 30)])
     assert found["left"][0] < 47 and found["right"][0] > 61 and max(y for _, y in found.values()) < 55
+
+
+def test_where_edges_cross_a_number_is_nearest_to_its_own_arrowhead():
+    ends = {"right": ((0, 0), (24, 26)), "left": ((58, 0), (-8, 28)), "down": ((82, 0), (62, 27))}
+    routes = {
+        name: [start, start, *[tuple(0.8 * t + 0.2 * s for s, t in zip(start, tip))] * 2, tip]
+        for name, (start, tip) in ends.items()
+    }
+    found = operand_numbers.placed(routes, dict.fromkeys(routes, 6), [(-100, -40, 300, 40), (-100, 28, 300, 40)])
+    assert all(min(routes, key=lambda each: dist(at, routes[each][-1])) == name for name, at in found.items())

@@ -36,6 +36,8 @@ def placed(
         (x, y), (column, row), half = middle, _cell(middle), widths[key] / 2
         if any(left - half < x < left + w + half and top - 6 < y < top + h + 6 for left, top, w, h in boxes):
             return -1
+        if min(dist(middle, routes[each][-1]) for each in widths) < dist(middle, routes[key][-1]):
+            return -0.5  # it would be read as the number of that other arrow
         cells = product(range(column - 1, column + 2), range(row - 1, row + 2))
         return min([CLEAR, *(dist(middle, at) for cell in cells for own, at in taken.get(cell, ()) if own != key)])
 
