@@ -59,8 +59,6 @@ class Tree(NamedTuple):
 class Search(Run):
     """The moves to the cheapest graph that a search has found."""
 
-    is_finished: bool = field(kw_only=True)
-    """It has tried every graph that its rules can reach, so none of them is cheaper."""
     greedy: Run = field(kw_only=True)
     """The run that always takes the move that saves most, until none saves anything."""
     _tree: Tree = field(kw_only=True)
@@ -78,7 +76,12 @@ class Search(Run):
         tree = Tree(
             tuple(visits), next(paths), next(paths), measure.label, measure.unit, greedy in exhausted, is_finished
         )
-        return Search(graph, *_made(graph, best, passes), is_finished=is_finished, greedy=stuck, _tree=tree)
+        return Search(graph, *_made(graph, best, passes), greedy=stuck, _tree=tree)
+
+    @property
+    def is_finished(self) -> bool:
+        """It has tried every graph that its rules can reach, so none of them is cheaper."""
+        return self._tree.is_finished
 
     @property
     def tree(self) -> Plot:

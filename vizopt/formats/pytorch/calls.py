@@ -32,9 +32,9 @@ from vizopt.ir.node import Node, Ref
 from vizopt.ir.tensor import Tensor
 
 _READS_STRIDES = re.compile(r"as_strided.*|sym_st(ride|orage_offset)|view_as_complex|_reshape_alias.*|resize.*|set")
-_ONE_RESULT = ("_native_batch_norm_legit_no_training",)
+_BATCH_NORM = "_native_batch_norm_legit_no_training"
+_ONE_RESULT = (_BATCH_NORM,)
 """At inference their further results are empty."""
-_LONG_NAME = re.compile(r"_native_batch_norm_legit_no_training")
 _FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n +(.*)')
 _TORCH = str(Path(torch.__file__).parent)
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
@@ -141,7 +141,7 @@ class Calls:
 
     def _name(self, call: Any) -> str:
         """Nodes and weights that replace it are named after it, so it must be short enough to read."""
-        return self.unused(_LONG_NAME.sub("batch_norm", call.name)) if _LONG_NAME.match(call.name) else call.name
+        return self.unused(call.name.replace(_BATCH_NORM, "batch_norm")) if _BATCH_NORM in call.name else call.name
 
     def _needs_order(self, call: Any, operand: Any) -> bool:
         """A view keeps its strides by staying as it is, and those of an input are the caller's."""

@@ -53,9 +53,8 @@ class Usage(NamedTuple):
         node = self.ops[self.place]
         name = "" if node.name.lower() == node.op.lower() else f" {node.name!r}"
         ties = self.live.count(self.peak) - 1
-        return f"peak {amount(self.peak, 'bytes')} at {node.op}{name}" + f" and {counted(ties, 'later op')}" * bool(
-            ties
-        )
+        later = f" and {counted(ties, 'later op')}" if ties else ""
+        return f"peak {amount(self.peak, 'bytes')} at {node.op}{name}{later}"
 
     @property
     def caveat(self) -> str:

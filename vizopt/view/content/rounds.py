@@ -39,11 +39,15 @@ def cost_text(cost: int, measure: str) -> str:
     return counted(cost, "FLOP") if cost < 10**7 else f"{amount(cost, 'count')}FLOPs"
 
 
+def new_nodes(saturation: Saturation, number: int) -> set[Tree]:
+    now, last = (saturation.rounds[each].classes.nodes.values() for each in (number, max(number - 1, 0)))
+    return set[Tree]().union(*now).difference(*last)
+
+
 def eclasses(saturation: Saturation, number: int) -> list[EClass]:
-    now, last = saturation.rounds[number], saturation.rounds[max(number - 1, 0)]
+    now, new = saturation.rounds[number], new_nodes(saturation, number)
     class_of, names, extracted = now.classes.class_of, _names(saturation.rounds[: number + 1]), _extracted(now)
     places = {eclass: place for place, eclass in enumerate(now.classes.nodes)}
-    old = {node for nodes in last.classes.nodes.values() for node in nodes}
 
     def enode(node: Tree) -> ENode:
         operands = [class_of[arg] for arg in node.args]
@@ -51,7 +55,7 @@ def eclasses(saturation: Saturation, number: int) -> list[EClass]:
         text = repr(node) if is_leaf else formula(_on(node, [Symbol(names[each]) for each in operands]))
         cost = "" if is_leaf else cost_text(now.extraction.costs[node], saturation.cost)
         at = tuple(places[each] for each in operands)
-        return ENode(text, cost, at, is_new=node not in old, is_extracted=node in extracted)
+        return ENode(text, cost, at, is_new=node in new, is_extracted=node in extracted)
 
     return [
         EClass(

@@ -14,7 +14,7 @@ from vizopt.markup import render
 from vizopt.runs.options import Choice
 from vizopt.searching.egraph.explanation import Chain, TooLong
 from vizopt.searching.egraph.saturation import Saturation
-from vizopt.view.content.rounds import changed_part, cost_text, eclasses
+from vizopt.view.content.rounds import changed_part, cost_text, eclasses, new_nodes
 from vizopt.view.diagrams.eclasses import egraph_drawing, is_drawable, with_words
 from vizopt.view.drawing.marks import Drawing
 from vizopt.view.pages.slides import Json
@@ -107,7 +107,7 @@ class EGraphTool(Tool):
             return "The graph itself, with each value in an e-class of its own."
         uses = self._saturation.rounds[number].uses.most_common()
         rules = ", ".join(f"{count:,} by {rule.name}" for rule, count in uses)
-        added = sum(node.is_new for each in eclasses(self._saturation, number) for node in each.nodes)
+        added = len(new_nodes(self._saturation, number))
         return f"New equalities: {rules}." + f" They take {counted(added, 'new e-node')}." * bool(added)
 
     def _ending(self) -> str:
@@ -115,24 +115,27 @@ class EGraphTool(Tool):
             return "Saturated: another round adds nothing."
         return f"Not saturated: it stopped at the limit of {self._saturation.limit}."
 
+    def _cheaper_round(self, number: int) -> int | None:
+        """The earlier round with the cheapest graph, if that is cheaper than this round's."""
+        costs = [self._cost(self._graph(each)) for each in range(number + 1)]
+        return costs.index(min(costs)) if min(costs) < costs[-1] else None
+
     def _result(self, number: int) -> str:
         extracted, given = self._cost_text(self._graph(number)), self._cost_text(self._saturation.before)
-        cheapest = min(map(self._graph, range(number + 1)), key=self._cost)
-        missed = self._cost(cheapest) < self._cost(self._graph(number))
-        aside = f", although one of {self._cost_text(cheapest)} is in the e-graph" * missed
+        missed = self._cheaper_round(number)
+        aside = "" if missed is None else f", although one of {self._cost_text(self._graph(missed))} is in the e-graph"
         return f"Extracted: a graph of {extracted}{aside}. The original has {given}."
 
     def _remarks(self, number: int) -> list[str]:
         """Where the cost that extraction goes by is not the real one."""
         saturation, remarks = self._saturation, []
         cost, tree_cost = self._cost(self._graph(number)), saturation.rounds[number].tree_cost
-        cheapest = min(range(number + 1), key=lambda each: self._cost(self._graph(each)))
         if tree_cost > cost:
             counts = cost_text(tree_cost, saturation.cost) if tree_cost < 10**15 else "far more"
             remarks.append(f"Extraction pays for a shared value at each use, so it counts {counts} here.")
         elif tree_cost < cost and self._graph(number).ops["Identity"]:
             remarks.append("An output that is only an input under another name still takes an Identity.")
-        if self._cost(self._graph(cheapest)) < cost:
+        if (cheapest := self._cheaper_round(number)) is not None:
             is_merged = not cheapest and self._cost(self._graph(0)) < self._cost(saturation.before)
             which = f"that of round {cheapest}" + ": the original, with its duplicates merged" * is_merged
             remarks.append(
