@@ -17,7 +17,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
@@ -176,6 +176,20 @@ def chromium():
 
 
 @contextmanager
+def serving(command, **options):
+    """A server's process. It is asked to stop at the end, and then made to: Jupyter can lose the signal, if it is
+    just starting or a kernel is."""
+    with subprocess.Popen(command, **options) as server:
+        try:
+            yield server
+        finally:
+            server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.communicate(timeout=PATIENCE / 8)
+            server.kill()
+
+
+@contextmanager
 def jupyterlab(browser, scratch, **options):
     """Starts a server that keeps all its files in `scratch`. The options are those of a browser context."""
     scratch, token = Path(scratch), secrets.token_hex(16)
@@ -200,17 +214,15 @@ def jupyterlab(browser, scratch, **options):
         "--LabApp.extension_manager=readonly",
     ]
     log = scratch / "server.log"
-    with log.open("w") as stream:
-        server = subprocess.Popen(command, cwd=folders["notebooks"], env=environment, stdout=stream, stderr=stream)
-    try:
+    with (
+        log.open("w") as stream,
+        serving(command, cwd=folders["notebooks"], env=environment, stdout=stream, stderr=stream) as server,
+    ):
         port = _port(server, folders["JUPYTER_RUNTIME_DIR"], log)
         lab = Lab(browser, f"http://127.0.0.1:{port}/lab?token={token}", folders["notebooks"], **options)
         lab.open("scratch.ipynb")
         yield lab
         lab.close()
-    finally:
-        server.terminate()
-        server.wait(PATIENCE)
 
 
 def _port(server, runtime, log):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 
-from lab import PATIENCE, Tab
+from lab import Tab, serving
 from playwright.sync_api import expect
 
 from vizopt import examples
@@ -29,20 +29,16 @@ def printed_address(folder, *arguments):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "vizopt", "lab", *arguments, "--no-browser", "--allow-root", f"--port={port}"]
-    with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            yield next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+token=\w+", line)))
-        finally:
-            server.terminate()
-            try:
-                server.communicate(timeout=PATIENCE / 4)
-            finally:
-                server.kill()
+    with serving(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as server:
+        yield next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+token=\w+", line)))
 
 
-def test_the_address_names_the_tour(tmp_path):
-    with printed_address(tmp_path) as address:
+def test_the_address_opens_the_tour(browser, tmp_path):
+    with printed_address(tmp_path) as address, closing(Tab(browser)) as tab:
         assert "/lab/tree/1-tour.ipynb?token=" in address
+        tab.page.goto(address)
+        expect(tab.page.locator(".jp-Cell").first).to_contain_text("A tour")
+        expect(tab.page.get_by_text("| Idle")).to_be_visible()
 
 
 def test_the_address_opens_a_model_s_notebook(browser, tmp_path):
@@ -50,4 +46,4 @@ def test_the_address_opens_a_model_s_notebook(browser, tmp_path):
     with printed_address(tmp_path, "my net #1.onnx") as address, closing(Tab(browser)) as tab:
         tab.page.goto(address)
         expect(tab.page.locator(".jp-Cell").first).to_contain_text("my net #1.onnx")
-        expect(tab.page.get_by_text("| Idle")).to_be_visible()  # Jupyter may not exit while a kernel is starting
+        expect(tab.page.get_by_text("| Idle")).to_be_visible()

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from explorers import Shown
-from lab import PATIENCE, Tab
+from lab import Tab, serving
 from playwright.sync_api import expect
 
 NOTEBOOK = """
@@ -35,13 +35,9 @@ def address(tmp_path):
     homes = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME"), str(tmp_path))
     environment = {**os.environ, **homes, "MARIMO_SKIP_UPDATE_CHECK": "1", "PYTHONUNBUFFERED": "1"}
     command = [sys.executable, "-m", "marimo", "run", "notebook.py", "--headless", "--host=127.0.0.1", "--token"]
-    with subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
-            yield url.replace("localhost", "127.0.0.1")
-        finally:
-            server.terminate()
-            server.wait(PATIENCE)
+    with serving(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True) as server:
+        url = next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
+        yield url.replace("localhost", "127.0.0.1")
 
 
 def test_the_explorer_is_a_player_and_a_teaching_tool_a_picture(browser, address):
