@@ -36,7 +36,8 @@ def test_it_names_the_peak_and_what_is_live_there():
     plot = vizopt.plot_memory(vizopt.optimize(ATTENTION), {"length": 100})
     for text in (words(plot.svg), str(plot)):
         assert "166 kB -> 25.6 kB (-85%)" in text and "Before: peak 166 kB at Softmax 'weights'" in text
-        assert "2 × f32[1, 2, 100, 100] = 160 kB" in text and "At length=100" in text
+        assert "2 × f32[1, 2, 100, 100] = 160 kB from MatMul, Softmax" in text and "from input v" in text
+        assert "At length=100" in text
         assert "106 kB if the runtime stores the largest tensor inside the fused Attention" in text
 
 
@@ -52,6 +53,22 @@ def test_a_deep_model_has_its_layers_on_the_axis_and_the_peak_of_its_cost():
     assert all(f"layer{index}" in words(plot.svg) for index in range(1, 6))
     assert f"{graph.cost.at(length=64).peak_bytes / 1000:.3g} kB" in repr(plot)
     assert "Taking length as 1" in str(vizopt.plot_memory(ATTENTION))
+
+
+def test_it_says_that_an_output_is_live_only_since_it_is_one():
+    a = vizopt.placeholder("a", [1000])
+    graph = vizopt.build(early=ops.Exp(a), late=ops.Tanh(ops.Concat(a, a, axis=0)))
+    assert "f32[1000] = 4 kB from Exp (kept for the output)" in str(vizopt.plot_memory(graph))
+
+
+def test_each_layer_stands_under_itself_although_only_one_shrank():
+    graph = vizopt.examples.attention(layers=4)
+    sites = [step.site for step in vizopt.optimize(graph).steps if step.rule.name == "fuse_attention"]
+    run = vizopt.optimize(graph, disable=sites[1:])
+    assert run.after.ops["Attention"] == 1
+    texts = ElementTree.fromstring(vizopt.plot_memory(run, length=64).svg).iter(f"{SVG}text")
+    before, after = (text.get("x") for text in texts if text.text == "layer2")
+    assert before == after
 
 
 @pytest.mark.parametrize(

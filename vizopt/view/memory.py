@@ -49,4 +49,5 @@ def plot_memory(subject: Any, sizes: Mapping[str, int] = EMPTY, /, *, theme: str
 def _words(panels: Sequence[tuple[str, Usage]]) -> Iterator[str]:
     for word, usage in panels:
         yield f"{word}: " * bool(word) + usage.headline
-        yield from (f"  {line}" for line in (usage.held and f"live there: {usage.held}", usage.caveat) if line)
+        lines = usage.held and f"live there: {'; '.join(usage.held)}", usage.caveat
+        yield from (f"  {line}" for line in lines if line)

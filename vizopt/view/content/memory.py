@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from vizopt import ops
 from vizopt.analysis.cost import Cost, amount
 from vizopt.analysis.cost.sizes import evaluated
 from vizopt.errors import counted
 from vizopt.ir import dims, dtypes
 from vizopt.ir.graph import Graph
+from vizopt.ir.names import short_name
 from vizopt.ir.node import Node
 from vizopt.ir.types import Type
 from vizopt.ops.core.body import opened
@@ -28,8 +30,8 @@ class Usage(NamedTuple):
     live: tuple[int, ...]
     inside: tuple[int, ...]
     """The largest tensor inside a fused op. Whether that is ever stored is up to the runtime."""
-    held: str
-    """The tensors that are live at the peak."""
+    held: tuple[str, ...]
+    """The tensors that are live at the peak, and where they come from."""
     stretches: tuple[tuple[int, int, str], ...]
     """The start, the end and the name of each op or block on the axis."""
 
@@ -69,7 +71,7 @@ def usage_of(graph: Graph, cost: Cost) -> Usage:
     memory: Any = cost._memory
     nodes, live = tuple(graph[name] for name in memory.ops), tuple(memory.live.values())
     inside = tuple(_largest_inside(node, graph, cost.sizes) for node in nodes)
-    usage = Usage(nodes, live, inside, "", tuple(_stretches(graph, nodes)))
+    usage = Usage(nodes, live, inside, (), tuple(_stretches(graph, nodes)))
     return usage._replace(held=_held(graph, cost, usage.place)) if nodes else usage
 
 
@@ -90,18 +92,31 @@ def _largest_inside(node: Node, graph: Graph, sizes: Mapping[str, int]) -> int:
     return max(((type.size or 0) * (dtypes.itemsize(type.dtype) or 0) for type in types), default=0)
 
 
-def _held(graph: Graph, cost: Cost, place: int) -> str:
+def _held(graph: Graph, cost: Cost, place: int) -> tuple[str, ...]:
     """Tensors of one type are counted together, and the largest come first."""
-    live = [(value, size) for size, first, last, value in cost._memory.lifetimes if size and first <= place <= last]
-    groups = Counter[tuple[str, Any]](
-        (repr(_at(graph.type_of(value), cost.sizes)) if value else "a subgraph's tensors", size) for value, size in live
-    )
-    ranked = sorted(groups.items(), key=lambda item: -item[0][1] * item[1])
-    parts = [f"{f'{n} × ' * (n > 1)}{what} = {amount(n * size, 'bytes')}" for (what, size), n in ranked[:MOST_HELD]]
-    rest = sum(n for _, n in ranked[MOST_HELD:])
-    outputs = len({*graph.outputs.values()}.intersection(value for value, _ in live))
-    remark = f" ({outputs:,} of all these are outputs)" * (outputs > 1)  # which is why they have not been freed
-    return "; ".join([*parts, *[counted(rest, "other tensor")] * bool(rest)]) + remark
+    groups = defaultdict[tuple[str, Any], list[str]](list)
+    outputs = set(graph.outputs.values())
+    for size, first, last, value in cost._memory.lifetimes:
+        if size and first <= place <= last:
+            what = repr(_at(graph.type_of(value), cost.sizes)) if value else "a subgraph's tensors"
+            is_kept = value in outputs and first < place
+            groups[what, size].append(_source(graph[value.node if value else cost._memory.ops[place]], is_kept))
+    ranked = sorted(groups.items(), key=lambda item: -item[0][1] * len(item[1]))
+    parts = [_group(what, size, sources) for (what, size), sources in ranked[:MOST_HELD]]
+    rest = sum(len(sources) for _, sources in ranked[MOST_HELD:])
+    return (*parts, counted(rest, "other tensor")) if rest else tuple(parts)
+
+
+def _source(node: Node, is_kept: bool) -> str:
+    if node.kind is ops.Input:
+        return f"input {short_name(node.name)}"
+    return f"{node.op} (kept for the output)" if is_kept else node.op
+
+
+def _group(what: str, size: int, sources: Sequence[str]) -> str:
+    n, named = len(sources), [*dict.fromkeys(sources)]
+    origins = ", ".join([*named[:MOST_HELD], *["…"] * bool(named[MOST_HELD:])])
+    return f"{f'{n} × ' * (n > 1)}{what} = {amount(n * size, 'bytes')} from {origins}"
 
 
 def _stretches(graph: Graph, nodes: tuple[Node, ...]) -> Iterator[tuple[int, int, str]]:
