@@ -352,3 +352,15 @@ def test_a_module_s_name_stays_text(lab):
     expect(shown(".vz-crumbs option").last).to_have_text(f"{MARKUP[0]}.8")
     expect(shown(".vz-explorer :is(img, script)")).to_have_count(0)
     assert lab.page.evaluate("window.broken") is None
+
+
+def test_the_hint_speaks_of_blocks_only_where_there_are_some(lab):
+    expect(explore(lab, "vizopt.examples.attention(layers=6)")(".vz-hint")).to_contain_text("Click a block to open it")
+    lab.do("chain = vizopt.placeholder('x', [2])\nfor _ in range(20): chain = vizopt.ops.Identity(chain)")
+    expect(explore(lab, "vizopt.build(y=chain)")(".vz-hint")).to_contain_text("Click a change to see it")
+
+
+def test_a_step_s_badge_says_what_it_means(lab):
+    shown = explore(lab, "small()")
+    shown.press("ArrowRight")
+    expect(shown.title.locator(".vz-badge").first).to_have_attribute("title", re.compile("^Equal "))

@@ -19,6 +19,7 @@ from vizopt.markup import render
 from vizopt.runs.run import Run
 from vizopt.runs.story import SHORT, effect
 from vizopt.view.content.frames import Frame, overview_frame, step_frame
+from vizopt.view.content.scene import GROUP
 from vizopt.view.content.textdiff import text_diff, whole_diff
 from vizopt.view.drawing.themes import stylesheet
 from vizopt.view.options import Style
@@ -73,7 +74,7 @@ def outline(run: Run) -> Json:
             "colour": colour[run.category(step)],
             "count": counts[rule, pass_name],
             "explanation": rule.shown_explanation if step.title == rule.name else "",
-            "badges": [rule.numerics, *(["aggressive"] if rule.aggressive else [])] if run.toggles else [],
+            "badges": render("controls.rule_badges", rule) if run.toggles else "",
             "switchable": rule in switchable,
             "source": rule.source if rule in switchable and rule is not PRUNE else "",
         }
@@ -176,6 +177,7 @@ def overview_slide(
     """The whole run. The groups and nodes that the step at position `at` touches are marked."""
     frame = overview_frame(run if run.steps else run.before, path, style)
     slide = frame_slide(frame, *(captions if run.steps and not frame.is_body else [""]))
+    slide["has_blocks"] = any(box.sort == GROUP for box in frame.new.boxes.values())
     slide["crumbs"] = [crumb.title for crumb in frame.crumbs]
     slide["copies"] = [{"key": key, "title": title} for key, title in frame.copies]
     slide["firsts"] = {key: min(indices) + 1 for key, indices in frame.steps.items() if indices}

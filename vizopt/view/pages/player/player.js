@@ -5,7 +5,6 @@
 // Position 0 is the summary, and position n is run.steps[n - 1].
 
 const [AHEAD, BEHIND, BATCH, KEPT] = [30, 6, 3, 400];
-const HINT = "Click a block to open it, or a change to see it. The arrow keys go through the changes.";
 const VIEWS = { side: "side by side", overlay: "overlay", text: "text" };
 const NEEDS_KERNEL = true;
 const KEYS = [
@@ -292,7 +291,7 @@ class Player {
   drawCaption(slide, verdict) {
     const { outline, position } = this;
     const isAside = slide.detour && !(position && slide.detour === "overview"); // only an overview is about the step
-    fill(this.caption, isAside ? [] : position ? this.stepCaption(slide, verdict) : this.summary());
+    fill(this.caption, isAside ? [] : position ? this.stepCaption(slide, verdict) : this.summary(slide));
     const crumbs = slide.crumbs ?? [];
     const up = (title, depth) => [button(title, undefined, () => this.act({ do: "ascend", depth })), " › "];
     const back = position ? `back to ${outline.rules[outline.steps[position - 1]].name}` : "back to the summary";
@@ -328,7 +327,7 @@ class Player {
       h("div", { class: "vz-title" },
         h("b", { class: `vz-dot vz-c${rule.colour}`, title: `pass ${rule.pass}` }, rule.name),
         equation && h("code", { class: "vz-equation" }, equation),
-        rule.badges.map((badge) => h("span", { class: `vz-badge vz-${badge}` }, badge)),
+        rule.badges && Object.assign(h("span"), { innerHTML: rule.badges }),
         elsewhere && h("span", { class: "vz-elsewhere" }, elsewhere)),
       h("p", { class: "vz-explanation" }, unbroken, " ", h("span", {}, rule.explanation), " ", !recheck && off,
         h("span", { class: "vz-where" }, [...where, `run.steps[${number}]`].filter(Boolean).join(" · "))),
@@ -336,9 +335,10 @@ class Player {
     ];
   }
 
-  summary() {
+  summary({ has_blocks }) {
     const { groups, story, offers = [], findings = [] } = this.outline;
-    const advice = this.outline.advice || (story.length && this.host.act && HINT);
+    const hint = `Click ${has_blocks ? "a block to open it, or " : ""}a change to see it. The arrow keys go through the changes.`;
+    const advice = this.outline.advice || (story.length && this.host.act && hint);
     const chips = groups.map(({ title, count, position, colour }) =>
       button([title, count > 1 && h("b", {}, ` ×${count.toLocaleString("en")}`)], "Go to the first",
         () => this.go(position), { class: `vz-chip vz-dot vz-c${colour}` }));
@@ -347,7 +347,7 @@ class Player {
         () => this.act({ do: "toggle", name, on: true }), { class: "vz-chip vz-offer" }));
     const found = findings.map(({ text, change }) =>
       button(text, `Run with ${change}`, () => this.act({ do: "apply", change }), { class: "vz-chip vz-offer vz-finding" }));
-    const css = advice === HINT ? "vz-advice vz-hint" : "vz-advice";
+    const css = advice === hint ? "vz-advice vz-hint" : "vz-advice";
     return [advice && h("p", { class: css }, advice), h("div", { class: "vz-chips" }, chips, offered, found)];
   }
 }
