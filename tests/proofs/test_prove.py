@@ -281,3 +281,27 @@ def test_a_proof_for_the_reals_does_not_read_as_one_for_floats():
     for numerics in ("exact", "rounding"):
         proof = vizopt.rewrite("twice_negated", -(-u) + v, u + v, numerics=numerics).prove()
         assert proof and ("taken to be reals" in str(proof)) == (numerics == "rounding")
+
+
+def test_numbers_that_fit_any_dtype_are_not_proved_for_every_one():
+    rule = exact(Where(x, 100, 7) - 50 < 0, ~x)  # 7 - 50 wraps around in uint8
+    assert rule.prove(seconds=PATIENT).standing.startswith("proved only on samples")
+    rule.example(Where(x, *map(vizopt.constant, np.uint8([100, 7]))) - 50 < 0, inputs="bool")
+    assert rule.prove(seconds=PATIENT).status == "refuted"
+
+
+@pytest.mark.parametrize(("low", "high"), [(-1, 1), (0, 255)])
+def test_a_bound_that_some_integer_dtypes_cannot_hold(low, high):
+    rule = exact(ops.Clip(Relu(x), low=low, high=high), ops.Clip(x, low=0, high=high))
+    assert rule.prove(seconds=PATIENT).standing == "proved for every shape, for IEEE floats and integers"
+
+
+def test_a_dtype_that_cannot_be_stated_hides_nothing_about_the_others():
+    proof = rounding(x**-1, 1 / x).prove(seconds=PATIENT)
+    assert proof.status == "unknown" and proof.notes[-1].startswith("No doubt is left for float32")
+    assert solved(rounding(x**-1, 2 / x), PATIENT).status == "refuted"
+
+
+def test_log_sum_exp_has_its_formula_over_the_reals():
+    assert rounding(ops.ReduceLogSumExp(x), Log(ops.ReduceSum(Exp(x))), FLOATS).prove(seconds=PATIENT)
+    assert not rounding(ops.ReduceLogSumExp(x), ops.ReduceSum(x), FLOATS).prove(seconds=PATIENT)

@@ -94,10 +94,15 @@ def _with_parameters(formula: Formula, **traits: Any) -> Any:
     return kind("activation", activation=True, elementwise=True, run=rounded(formula), **traits)
 
 
+def bounds_in(dtype: Any, *bounds: float | None) -> list[float | None]:
+    """Those of a Clip, as numbers that an integer dtype can hold."""
+    limits = np.iinfo(dtype)
+    return [None if n is None else int(min(max(n, limits.min), limits.max)) for n in bounds]
+
+
 def _clip(x: Array, *, low: float | None, high: float | None) -> Array:
-    if x.dtype.kind in "iu":  # a bound beyond the dtype's range has no effect
-        limits = np.iinfo(x.dtype)
-        low, high = (None if n is None else int(min(max(n, limits.min), limits.max)) for n in (low, high))
+    if x.dtype.kind in "iu":
+        low, high = bounds_in(x.dtype, low, high)
     x = x if low is None else np.maximum(x, low)
     return x if high is None else np.minimum(x, high)
 

@@ -25,6 +25,7 @@ from vizopt.check.proofs.scalars import (
 from vizopt.ir import dtypes
 from vizopt.ops.core.elementwise import folded
 from vizopt.ops.core.kind import Kind
+from vizopt.ops.functions import bounds_in
 
 Meaning = Callable[..., Scalar]
 DIVISIONS = (ops.Div, ops.TruncateDiv, ops.FloorDiv, ops.Mod, ops.FMod)
@@ -83,6 +84,8 @@ def _sign(x: Scalar) -> Scalar:
 
 
 def _clip(x: Scalar, *, low: float | None, high: float | None) -> Scalar:
+    if x.dtype in dtypes.INTEGERS:
+        low, high = bounds_in(x.dtype, low, high)
     x = x if low is None else maximum(x, low)
     return x if high is None else minimum(x, high)
 

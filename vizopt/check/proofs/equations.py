@@ -27,7 +27,7 @@ from vizopt.engine.step import Step
 from vizopt.errors import VizoptError
 from vizopt.ir import dtypes
 from vizopt.ir.types import Type
-from vizopt.ops import Add
+from vizopt.ops import Add, Where
 from vizopt.ops.core.kind import Kind
 from vizopt.ops.core.term import Expr, Starred, Symbol, Term, constant
 from vizopt.runs.examples import run_alone
@@ -74,7 +74,16 @@ def _is_elementwise(case: Case) -> bool:
         return False
     ops = [part for part in walk((case.before, case.after)) if is_op(part)]
     leaves = [leaf for leaf in (case.after, *(arg for op in ops for arg in op.args)) if not is_op(leaf)]
-    return all(map(_is_fixed_elementwise, ops)) and all(map(_is_symbol_or_number, leaves))
+    is_typed = not any(_has_any_dtype(op, case) for op in walk(case.before) if is_op(op))
+    return is_typed and all(map(_is_fixed_elementwise, ops)) and all(map(_is_symbol_or_number, leaves))
+
+
+def _has_any_dtype(op: Expr, case: Case) -> bool:
+    """Numbers match by value, so `Where(x, 100, 7)` fits every dtype, whichever its symbols have."""
+    typed = op.args[1:] if Where in kinds_of(op) else op.args
+    if op is case.before and all(isinstance(arg, bool) for arg in typed):
+        return False  # the right side is then a boolean, and the engine lets no rewrite change a dtype
+    return not any(is_op(arg) or isinstance(arg, Symbol) for arg in typed)
 
 
 def _is_fixed_elementwise(op: Expr) -> bool:

@@ -74,7 +74,7 @@ def solved(rule: Rule, seconds: float) -> Proof:
 
 
 def _for_every_shape(rule: Rule, deadline: float) -> Proof:
-    found, declined = _equations(rule, deadline)
+    found, declined, unstated = _equations(rule, deadline)
     attempt = Attempt(deadline)
     attempt.settle(found)
     if attempt.counterexample:
@@ -82,24 +82,24 @@ def _for_every_shape(rule: Rule, deadline: float) -> Proof:
     # It must fire somewhere, and the engine must build what the equation says.
     on_graphs = _on_graphs(rule, deadline)
     is_only_doubt = on_graphs.status == UNKNOWN and not attempt.doubts
-    if on_graphs.status == REFUTED or is_only_doubt or not found:
+    if on_graphs.status == REFUTED or (not unstated and (is_only_doubt or not found)):
         return on_graphs
     if equations.may_refuse_shapes(rule):
         return _unknown(rule, "Its right side has an Add that may not broadcast, and so may fail for some shapes.")
-    if not attempt.doubts:
+    if not attempt.doubts and not unstated:
         standing = f"proved for every shape, for {wording.listed(wording.theories(found))}"
         notes = (*wording.every_shape(rule, found, declined), *wording.terms(found, attempt))
         return Proof(rule, PROVED, standing, notes)
-    if rule.reasons and set(attempt.doubts.values()) == {UNCONFIRMED}:
+    if rule.reasons and not unstated and set(attempt.doubts.values()) == {UNCONFIRMED}:
         note = "The equation could not be proved without its conditions, which are Python that no solver reads."
         return replace(on_graphs, notes=(*on_graphs.notes, note))
-    settled = {claim.subject for claim in found} - {claim.subject for claim in attempt.doubts}
+    settled = {claim.subject for claim in found} - {claim.subject for claim in attempt.doubts} - {*unstated}
     rest = [f"No doubt is left for {wording.dtype_list(settled)}."] if settled else []
-    return _unknown(rule, *wording.doubts(attempt), *rest)
+    return _unknown(rule, *wording.unstated(unstated), *wording.doubts(attempt), *rest)
 
 
-def _equations(rule: Rule, deadline: float) -> tuple[list[Claim], list[str]]:
-    """The claims, and the dtypes that the rule's conditions keep out.
+def _equations(rule: Rule, deadline: float) -> tuple[list[Claim], list[str], dict[str, str]]:
+    """The claims, the dtypes that the rule's conditions keep out, and why there is no claim for some others.
 
     Conditions are only ever used to leave a dtype out. If they let none in, they ask for something else, and all count.
     """
@@ -111,8 +111,13 @@ def _equations(rule: Rule, deadline: float) -> tuple[list[Claim], list[str]]:
             instances.setdefault(dtype, []).append(instance)
     admitted = [dtype for dtype, own in instances.items() if not rule.reasons or any(each.fires for each in own)]
     admitted = admitted or list(instances)
-    found = [instance.claim(deadline) for dtype in admitted for instance in instances[dtype]]
-    return found, [dtype for dtype in instances if dtype not in admitted]
+    found, unstated = [], {}
+    for dtype in admitted:
+        try:
+            found += [instance.claim(deadline) for instance in instances[dtype]]
+        except Unsupported as problem:  # another dtype may still refute it
+            unstated[dtype] = str(problem)
+    return found, [dtype for dtype in instances if dtype not in admitted], unstated
 
 
 def _on_graphs(rule: Rule, deadline: float) -> Proof:

@@ -73,6 +73,8 @@ def results(kind: Kind, operands: Sequence[Any], params: Mapping[str, Any], *, o
     meaning = _MEANINGS.get(kind)
     if kind in (ops.Softmax, ops.LogSoftmax):
         meaning = partial(_softmax, is_log=kind is ops.LogSoftmax, over_reals=over_reals)
+    elif kind is ops.ReduceLogSumExp and over_reals and dtype in dtypes.FLOATS:
+        meaning = partial(_by_rows, lambda row: call("Log", _total([call("Exp", x) for x in row])))
     elif (kind in _SUMS and dtype != "bool") or (kind in _FLOAT_SUMS and dtype in dtypes.FLOATS):
         meaning = kind.run
     if meaning is None or (kind in _MEANS and dtype not in dtypes.FLOATS):

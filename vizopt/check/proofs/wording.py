@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -72,6 +72,13 @@ def terms(claims: Sequence[Claim], attempt: Attempt) -> Iterator[str]:
         yield f"It assumes that {listed(conditions)}."
     if functions := sorted(attempt.uninterpreted):
         yield f"Left uninterpreted, so that only what is said here is assumed of them: {listed(functions)}."
+
+
+def unstated(reasons: Mapping[str, str]) -> Iterator[str]:
+    """`reasons` is by dtype."""
+    for reason in dict.fromkeys(reasons.values()):
+        alike = [dtype for dtype, why in reasons.items() if why == reason]
+        yield f"For {dtype_list(alike)}, the prover could not state it: {reason}."
 
 
 def doubts(attempt: Attempt) -> Iterator[str]:

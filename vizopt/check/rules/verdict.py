@@ -111,7 +111,9 @@ class Evidence:
         if Stop.LOOP in self.stops:
             return f"can loop for ever, though each of its steps kept its promise in {trials}."
         if Stop.ERROR_ON_INTEGERS in self.stops:
-            return f"kept its promise on floats, but stops the run with an error on integers. {_FLOATS_ONLY}"
+            return (
+                f"kept its promise on floats, but stops the run with an error on integers or booleans. {_FLOATS_ONLY}"
+            )
         if self.false_examples:
             return f"does not do what its examples say, though it kept its promise in {trials}."
         results = "were exact" if self.observed == EXACT else "differed only by rounding"
@@ -123,7 +125,7 @@ class Evidence:
             if stop != Stop.ERROR_ON_INTEGERS:
                 yield message
             elif Stop.ERROR not in self.stops:
-                yield f"On integers: {message}"
+                yield f"On integers or booleans: {message}"
         if self.stretching:
             yield f"It can change the dtype or shape, and vizopt declines it there. {self.stretching}"
         if not self.main and not self.stops:
