@@ -146,3 +146,16 @@ def test_the_run_is_an_ordinary_one(tmp_path):
 def test_a_mistake_is_named(arguments, message):
     with pytest.raises(VizoptError, match=message):
         search(chain(("batch", 3, 4, 5)), **{"rules": [ASSOCIATE], **arguments})
+
+
+def test_a_function_that_nothing_calls_any_more_costs_nothing(tmp_path):
+    swish = vizopt.op("Swish", lambda x: ops.Neg(-x) * ops.Sigmoid(x))
+    vizopt.build(y=swish(vizopt.placeholder("a", [4]))).save(tmp_path / "swish.onnx")
+    run = vizopt.search(tmp_path / "swish.onnx", ["inline_call", rewrite("twice", ops.Neg(-a), a)])
+    assert run.verdict.startswith("Ops: 5 -> 2.") and run.after.ops == {"Sigmoid": 1, "Mul": 1}
+
+
+def test_the_order_of_the_ops_makes_another_state_for_the_peak():
+    m, n, column = placeholder("m", [4, 4]), placeholder("n", [4, 4]), placeholder("column", [4, 1])
+    runs = [search(total * (m @ n), LAWS[:1], cost="peak_bytes") for total in (m + column, column + m)]
+    assert [(run.is_finished, run.after.cost.peak_bytes) for run in runs] == [(True, 208)] * 2

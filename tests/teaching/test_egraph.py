@@ -338,3 +338,10 @@ def test_an_onnx_model_comes_out_as_one_that_onnxruntime_agrees_with():
     assert str(tool.explanation["y"][-1].after) == "((x @ down) @ up) + [1, 2, 3, 4]"
     feeds = {"x": onnx_models.floats(5, 4), "down": onnx_models.floats(4, 1), "up": onnx_models.floats(1, 4)}
     onnx_models.assert_same(onnx_models.run(tool.graph.to_model(), feeds), onnx_models.run(model, feeds))
+
+
+def test_a_condition_may_ask_for_the_name_of_an_input_only():
+    rule = rewrite("twice", ops.Neg(-x), x, when=lambda x: x.name != "b")
+    assert not teach.egraph(build(y=ops.Neg(-a)), [rule], rounds=1).graph.ops["Neg"]
+    with pytest.raises(VizoptError, match="only an input has a name"):
+        teach.egraph(build(y=ops.Neg(-(a + b))), [rule])

@@ -19,7 +19,7 @@ from vizopt.engine.pipeline import Admits, Pass, Pipeline
 from vizopt.engine.plan import Plan
 from vizopt.engine.precedent import Precedent, Record
 from vizopt.engine.restraints import restrain
-from vizopt.engine.rewriter import Rewriter, Stop, blamed
+from vizopt.engine.rewriter import Rewriter, Stop, blamed, functions_behind
 from vizopt.engine.rule import PRUNE, RAISE_OPSET, Propose, Rule
 from vizopt.engine.step import Step, site_name
 from vizopt.engine.value import Value, value_at
@@ -276,7 +276,7 @@ class _Driver:
         # Once TensorFlow has inlined a call, only the edges in the function tie its results to a v1 branch.
         in_branches = (n for n, level in workspace.upstream.items() if level == FLOW and workspace.is_live(n))
         callers = [*frozen, *(name for name in in_branches if workspace.nodes[name].kind is Call)]
-        self.frozen_functions.update(rewriter.functions_behind(map(workspace.nodes.__getitem__, callers)))
+        self.frozen_functions.update(functions_behind(workspace.functions, map(workspace.nodes.__getitem__, callers)))
         for name in [node.name for node in workspace.live() if node.bodies and node.name not in frozen]:
             for key in workspace.nodes[name].bodies:
                 node = workspace.nodes[name]

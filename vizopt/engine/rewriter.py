@@ -128,19 +128,7 @@ class Rewriter:
         shell = self.history.now.shell
         if not shell.functions:
             return []
-        return self.functions_behind(self.workspace.live(), sorted(shell.keep))
-
-    def functions_behind(self, nodes: Iterable[Node], others: Iterable[str] = ()) -> list[str]:
-        """The `others`, those that these nodes call, and all that they call in turn."""
-        functions = self.workspace.functions
-        names = dict.fromkeys([*others, *_calls(nodes)])
-        queue = [name for name in names if name in functions]
-        for name in queue:
-            for callee in _calls(functions[name]):
-                if callee in functions and callee not in names:
-                    names[callee] = None
-                    queue.append(callee)
-        return queue
+        return functions_behind(self.workspace.functions, self.workspace.live(), sorted(shell.keep))
 
     def prune(self, pass_name: str) -> Step | None:
         """Deletes all that no output needs, in one step."""
@@ -163,6 +151,18 @@ class Rewriter:
         step = Step(len(self.steps), rule, pass_name, root, self.history, len(self.history.entries), *details)
         self.steps.append(step)
         return step
+
+
+def functions_behind(functions: Mapping[str, Graph], nodes: Iterable[Node], others: Iterable[str] = ()) -> list[str]:
+    """The `others`, those that these nodes call, and all that they call in turn."""
+    names = dict.fromkeys([*others, *_calls(nodes)])
+    queue = [name for name in names if name in functions]
+    for name in queue:
+        for callee in _calls(functions[name]):
+            if callee in functions and callee not in names:
+                names[callee] = None
+                queue.append(callee)
+    return queue
 
 
 def _calls(nodes: Iterable[Node]) -> Iterator[str]:

@@ -53,16 +53,17 @@ def search(
             raise VizoptError(f"`{name}` is a number above 0, not {limit!r}.")
     start, measure = as_graph(graph), _measure(cost)
     moves, deadline = Moves(start, _both_ways(rules)), monotonic() + seconds
+    keys = Keys(ordered=measure is MEASURES["peak_bytes"])
     with progress("Searching", "states") as advance, paused_gc():
-        tried, exhausted = _best_first(moves, partial(_cost, measure), states, deadline, advance)
+        tried, exhausted = _best_first(moves, keys, partial(_cost, measure), states, deadline, advance)
     return Search.of(start, tried, exhausted, moves.passes, measure)
 
 
 def _best_first(
-    moves: Moves, cost: Callable[[Graph], float], most: int, deadline: float, advance: Callable[[], None]
+    moves: Moves, keys: Keys, cost: Callable[[Graph], float], most: int, deadline: float, advance: Callable[[], None]
 ) -> tuple[list[State], set[State]]:
     """The states that it has seen, and those of them whose every move it has tried."""
-    keys, first = Keys(), moves.after(moves.start)
+    first = moves.after(moves.start)
     tried, seen, exhausted = [State(first, cost(first))], {keys.of(first)}, set[State]()
     waiting = [(tried[0].cost, 0, 0)]
     while waiting:

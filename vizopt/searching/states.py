@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from vizopt.engine.index import index_of
 from vizopt.engine.plan import Plan
-from vizopt.engine.rewriter import Rewriter
+from vizopt.engine.rewriter import Rewriter, functions_behind
 from vizopt.engine.rule import Rule
 from vizopt.engine.value import value_at
 from vizopt.ir.graph import Graph
@@ -56,19 +56,25 @@ class Moves:
                     yield rule, plan
 
     def after(self, graph: Graph, plan: Plan | None = None) -> Graph:
-        """The graph with the plan carried out, and without dead nodes."""
+        """The graph with the plan carried out, and without the nodes and functions that nothing needs."""
         nodes = {**graph.nodes, **plan.changes} if plan else graph.nodes
         if plan and plan.outputs:
             graph = replace(graph, outputs={name: plan.outputs.get(ref, ref) for name, ref in graph.outputs.items()})
         live = reachable(nodes, graph.roots)
         ordered, _ = topological({name: node for name, node in nodes.items() if name in live}, self._back_edges)
-        return replace(graph, nodes={node.name: node for node in ordered})
+        called = functions_behind(graph.functions, ordered, graph.keep) if graph.functions else ()
+        functions = {name: function for name, function in graph.functions.items() if name in called}
+        return replace(graph, nodes={node.name: node for node in ordered}, functions=functions)
 
 
 class Keys:
-    """Equal for two graphs that differ only in their inner names, and in the order of commutative operands."""
+    """Equal for two graphs that differ only in their inner names, and in the order of commutative operands.
 
-    def __init__(self) -> None:
+    If they are `ordered`, the ops must also run in the same order.
+    """
+
+    def __init__(self, *, ordered: bool) -> None:
+        self._ordered = ordered
         self._prints = Fingerprints()
         self._formulas: dict[Hashable, int] = {}
 
@@ -84,6 +90,8 @@ class Keys:
             for name, _ in node.edges:
                 readers[name].append(formulas[node.name])
         uses = sorted((formulas[name], *sorted(users)) for name, users in readers.items())
+        if self._ordered:
+            uses.append(tuple(formulas[node.name] for node in graph if not node.kind.is_source))
         return tuple((formulas[name], port) for name, port in graph.outputs.values()), tuple(uses)
 
     def _number(self, formula: Hashable) -> int:

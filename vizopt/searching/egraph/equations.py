@@ -19,7 +19,7 @@ from vizopt.runs.options import Choice, Options, pipeline_of
 from vizopt.searching.egraph.egraph import ByRule
 from vizopt.searching.egraph.terms import Terms, Tree
 
-_OF_A_NODE = {name for name in dir(Value) if not hasattr(Tree, name)} - {"name"}
+_OF_A_NODE = {name for name in dir(Value) if not hasattr(Tree, name)}
 """What a condition can ask of a node in a graph, but not of a term: `is_shared`, `users` and the like."""
 
 

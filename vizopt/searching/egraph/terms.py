@@ -39,6 +39,12 @@ class Tree(Expr):
     port = 0
 
     @property
+    def name(self) -> str:
+        if self.kind is not Input:
+            raise AttributeError("in an e-graph only an input has a name")
+        return str(self.label)
+
+    @property
     def commutes(self) -> bool:
         return _commutes(self.kind, self.args)
 
