@@ -96,7 +96,7 @@ def test_only_what_is_read_is_moved():
 
     assert moved(applied("same", "Identity", "x"), applied("y", "Flatten", "same")) == 0
     assert moved(applied("y", "Shape", "x")) == 16
-    assert moved(stored("rows", [1, 2]), applied("y", "Gather", "x", "rows")) == 2 * 64
+    assert moved(stored("rows", [1, 2]), applied("y", "Gather", "x", "rows")) == 2 * 64 + 16
     assert moved(applied("parts", "SplitToSequence", "x"), applied("y", "SequenceAt", "parts", index=0)) == 64_000
 
 
@@ -292,3 +292,23 @@ def test_a_comparison_says_where_a_large_size_changes_it():
     assert notes_on(before, after) == ["taking past as 1"]
     assert formula_changes(before, after)["moved"] == ["267 kB + 3.08 kB·past", "267 kB + 1.03 kB·past"]
     assert changes(before.at(past=512), after.at(past=512))["moved"] == "1.84 MB -> 794 kB (-57%)"
+
+
+@pytest.mark.parametrize(
+    ("make", "read"),
+    [
+        (lambda x: ops.BroadcastTo(x, [100, 10]), 4 * 10 + 8 * 2),
+        (lambda x: ops.Tile(x, [100]), 4 * 10 + 8),
+        (lambda x: ops.Pad(x, pads=[(0, 990)]), 4 * 10),
+        (lambda x: ops.Gather(x, vizopt.placeholder("i", [1000], "int64")), 4 * 1000 + 8 * 1000),
+    ],
+    ids=["BroadcastTo", "Tile", "Pad", "Gather"],
+)
+def test_an_op_that_enlarges_reads_its_operands_or_what_it_picks(make, read):
+    assert vizopt.build(y=make(vizopt.placeholder("x", [10]))).cost.bytes_moved == read + 4 * 1000
+
+
+def test_an_einsum_of_three_costs_what_its_two_products_do():
+    a, b, c = (vizopt.placeholder(name, shape) for name, shape in zip("abc", ([2, 3], [3, 5], [5, "n"])))
+    whole = vizopt.build(y=ops.Einsum(a, b, c, equation="ij,jk,kl->il"))
+    assert whole.cost.flops == vizopt.build(y=a @ b @ c).cost.flops

@@ -25,7 +25,7 @@ from vizopt.ops.inference.operands import axis_in
 __all__ = ["Gather", "GatherElements", "GatherND", "NonZero", "OneHot", "ScatterND", "TopK"]
 
 
-@kind("layout", moves_data=True)
+@kind("layout", moves_data=True, picks=True)
 def Gather(x: Type, indices: Type, *, axis: int = 0, batch_dims: int = 0) -> Type:
     """Picks slices along `axis`. The first `batch_dims` axes of both operands are walked together."""
     check_indices(indices)
@@ -62,7 +62,7 @@ def _positions(sizes: tuple[int, ...], rank: int) -> list[Array]:
     return [along(np.arange(size), axis, rank) for axis, size in enumerate(sizes)]
 
 
-@kind("layout", moves_data=True, normalize=canonical_axis)
+@kind("layout", moves_data=True, picks=True, normalize=canonical_axis)
 def GatherElements(x: Type, indices: Type, *, axis: int = 0) -> Type:
     """Picks one element per index: the index gives its place on `axis`, and its own position the rest."""
     check_indices(indices)
@@ -77,7 +77,7 @@ def _(x: Array, indices: Array, *, axis: int) -> Array:
     return x[tuple(places)]
 
 
-@kind("layout", moves_data=True)
+@kind("layout", moves_data=True, picks=True)
 def GatherND(x: Type, indices: Type, *, batch_dims: int = 0) -> Type:
     """Picks slices. The last axis of `indices` holds the leading coordinates of each."""
     check_indices(indices)

@@ -159,6 +159,12 @@ def _(*xs: Array, equation: str) -> Array:
 def _(result: Type, *xs: Type, equation: str) -> Dim | None:
     inputs, output = _subscripts(equation)
     sizes = _label_sizes(xs, inputs)
-    loops = [size for shape in sizes.values() for size in shape or ()]
-    sums = bool(sizes.keys() - {*output, "."})
-    return None if None in loops else dims.product(loops) * (len(xs) - 1 + sums)
+    if any(None in (shape or ()) for shape in sizes.values()):
+        return None
+    total: Dim = 0
+    held = set(inputs[0])
+    for place in range(min(1, len(xs) - 1), len(xs)):  # two operands at a time, from the left
+        loops = held | set(inputs[place])
+        held = loops & {*output, *"".join(inputs[place + 1 :]), "."}
+        total += dims.product([size for label in loops for size in sizes[label] or ()]) * ((place > 0) + (held < loops))
+    return total

@@ -27,7 +27,7 @@ def _bounds(operand: Type, role: str, count: int) -> Sequence[Dim | None]:
     return (None,) * count if elements is None else elements
 
 
-@kind("layout", moves_data=True)
+@kind("layout", moves_data=True, picks=True)
 def Slice(x: Type, starts: Type, ends: Type, *, axes: Ints | None = None, steps: Ints | None = None) -> Type:
     """`starts[i]:ends[i]:steps[i]` along `axes[i]`, as in ONNX. The axes default to the first ones."""
     if x.shape is None:
@@ -74,7 +74,7 @@ def _(*, axes: Ints | None, steps: Ints | None) -> str:
     return ", ".join(parts + ([f"steps={list(steps)}"] if steps and set(steps) != {1} else []))
 
 
-@kind("layout", moves_data=True)
+@kind("layout", moves_data=True, picks=True)
 def Crop(x: Type, begin: Type, size: Type) -> Type:
     """`size[i]` elements from `begin[i]` on, along every axis. A size of -1 takes all that remain."""
     shape = x.shape
@@ -105,7 +105,7 @@ def _(x: Array, begin: Array, size: Array) -> Array:
     return x[(*index, ...)]
 
 
-@kind("layout", moves_data=True)
+@kind("layout", moves_data=True, picks=True)
 def StridedSlice(
     x: Type,
     begin: Type,

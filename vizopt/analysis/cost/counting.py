@@ -146,8 +146,9 @@ class _Counting:
         if kind is ops.Opaque:
             return self.opaque(node, operands)
         read = [type for i, type in enumerate(operands) if i not in kind.typed_operands]
-        # A Gather reads the rows that it picks, and not the whole table.
-        moved = 0 if kind.aliases else self.bytes_of(*(node.types if kind.moves_data else read), *node.types)
+        if kind.picks:
+            read[:1] = node.types
+        moved = 0 if kind.aliases else self.bytes_of(*read, *node.types)
         reason = "" if kind.has_cost else f"no cost is known for {node.op}"
         return _costing(
             self.known(kind.flops_of(node.types[0], operands, node.params) if node.types else 0), moved, reason

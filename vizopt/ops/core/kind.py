@@ -69,6 +69,8 @@ class Kind:
     """The output has each element of the first operand once, in another order."""
     aliases: bool = False
     """The output can share the operands' memory, as that of an op which passes through or reshapes does."""
+    picks: bool = False
+    """Of its first operand, it reads only the elements that it hands on."""
     typed_operands: tuple[int, ...] = ()
     """The operands of which it only looks at the dtype and the shape."""
 
