@@ -124,6 +124,8 @@ def run_node(node: Node, arrays: Sequence[Any], within: Evaluation) -> list[Any]
         return args or [default.array]  # type: ignore[union-attr]
     if kind is If or kind is Call:
         key = node.params["function"] if kind is Call else node.params["branches"][not args.pop(0).all()]
+        if key not in node.bodies and key not in model.functions:
+            raise CannotEvaluate(f"{node.name!r} calls {key!r}, which is no function of the model.")
         body = node.bodies[key] if key in node.bodies else model.dialect.called(node, model.functions[key])
         captured = zip(node.captures, arrays[len(arrays) - len(node.captures) :])
         return outputs_of(body, dict([*zip(body.inputs, args), *captured]), within)
