@@ -12,6 +12,8 @@ from vizopt import VizoptError, build, constant, diff, ops, optimize, placeholde
 from vizopt.check import inputs
 from vizopt.check.graphs import Graphs
 from vizopt.cli import main
+from vizopt.rules.cleanup.branches import inline_call
+from vizopt.runs.examples import graph_of
 
 x = placeholder("x", [4, 8])
 
@@ -239,3 +241,28 @@ def test_the_summary_is_printed_before_the_check_starts(files, capsys, monkeypat
 def test_work_that_is_not_counted_is_no_saving(files, capsys):
     assert main(["diff", "plain.onnx", "private.onnx"]) == 0
     assert "128 -> at least 0 (not comparable)" in capsys.readouterr().out
+
+
+def by_distance(farthest):
+    tokens = placeholder("tokens", ["batch", "length"], "int64")
+    places = ops.Range(np.int64(0), ops.Shape(tokens)[1], np.int64(1))
+    return build(y=ops.Gather(np.float32([1, 2, 3]), tokens) * ops.Minimum(places, farthest).astype("float32"))
+
+
+def test_a_model_of_tokens_is_tried_on_a_longer_text_too():
+    assert diff(by_distance(16), by_distance(17)).check().status == "wrong"
+    assert diff(by_distance(16), by_distance(17)).check({"length": 8}).status == "passed"
+
+
+def test_outputs_that_differ_only_where_a_whole_row_is_masked():
+    mask = placeholder("mask", [4, 8], "bool")
+    added, replaced = (
+        build(y=ops.Softmax(each)) for each in (x + ops.Where(mask, 0.0, -200.0), ops.Where(mask, x, -200.0))
+    )
+    assert_inconclusive(diff(added, replaced).check(), "Where a mask hides a whole row")
+    given = {"x": np.ones((4, 8), "float32"), "mask": np.tri(4, 8, dtype=bool)}
+    assert diff(added, replaced).check(given).status == "passed"
+
+
+def test_a_call_of_a_missing_function_is_inconclusive():
+    assert_inconclusive(optimize(graph_of(inline_call.examples[-1])).check(), "which is no function of the model")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from vizopt.check.graphs import Graphs, succeeded
-from vizopt.check.inputs import GIVEN, Feed
+from vizopt.check.inputs import GIVEN, Feed, with_masked_row
 from vizopt.check.numerics import is_float, unequal
 from vizopt.check.places.distance import distance, is_numeric
 from vizopt.check.places.judging import FLIPPED, Places, is_quantizing, judge_places
@@ -66,6 +66,8 @@ class Drift:
         found = replace(
             found, feeds=[*found.feeds, *(f for f in feeds if f is not found.feeds[0])], doubts=self._blank()
         )
+        if found.verdict.status not in (WRONG, NOT_CHECKED):
+            found.doubts += self._fully_masked()
         if not found.fault and graphs.have_optimizer:
             verdict, fault = self._at_defaults()
             if fault:
@@ -140,6 +142,21 @@ class Drift:
         return [
             f"The output {n!r} is empty or all NaN on these inputs, so it shows nothing. {SUPPLY_INPUTS}" for n in blank
         ]
+
+    def _fully_masked(self) -> list[str]:
+        """Each way to spell a mask gives something else there, so that only the user can tell whether it matters."""
+        graphs, feed = self.graphs, self.feeds[0]
+        if feed.style == GIVEN or not (arrays := with_masked_row(feed.arrays)):
+            return []
+        try:
+            before = succeeded(*graphs.run(graphs.old, [arrays]))
+            after = succeeded(*graphs.run(graphs.new, [graphs.for_new(arrays)]))
+        except Failure:
+            return []
+        faults = (self.tolerance.judge(name, before[name], after[name])[1] for name in before)
+        apart = [f for f in faults if f and not _is_near(before[f.tensor], after[f.tensor], self._limit)]
+        advice = "If your masks never do that, give real inputs."
+        return [f"Where a mask hides a whole row, the outputs differ: {fault}. {advice}" for fault in apart[:1]]
 
     # With the runtime's own optimizations on, as users run it
 

@@ -39,6 +39,9 @@ HEAVY_INPUTS = 1 << 17
 MAIN_EFFORT, OTHER_EFFORT = 1 << 28, 1 << 23
 """In a large model, the main set is to reach every step, and the others reach only the first."""
 
+LONG = 64
+"""Tokens. Relative positions and windows only come into play in a longer text."""
+
 MAX_GENERATED = 1 << 26
 """Elements of one input. A tiny file can declare any size."""
 
@@ -67,6 +70,8 @@ class Generated(Sequence[Feed]):
         if larger != smaller or _elements(larger) <= LARGE_INPUTS:
             self._plans.append((smaller, ORDINARY))
             self._main = int(_elements(larger) > HEAVY_INPUTS)
+        if (long := _long_text(graph, sizes)) and long not in choices:
+            self._plans.append((long, ORDINARY))
         is_small = _elements(larger) <= SMALL_INPUTS
         styles = [ZEROS, ROWS, *([ONES, WHOLE] if is_small else [])]
         if any(graph.type_of(Ref(name)).dtype in dtypes.FLOATS for name in graph.inputs):
@@ -150,6 +155,16 @@ def fitting_shapes(graph: Graph, given: Sizes = EMPTY) -> list[Shapes]:
     if given and not found:
         raise VizoptError(f"{graph.name} cannot run at {sizes_text(given)}. {misfit(graph, tried[0])}")
     return sorted(found, key=_elements, reverse=True) or tried[:1]
+
+
+def _long_text(graph: Graph, given: Sizes) -> Shapes | None:
+    """For a model of tokens, whose length is open. One with example inputs may have been exported for no more."""
+    types = [graph.type_of(Ref(name)) for name in graph.inputs]
+    lengths = [type.shape[1] for type in types if type.dtype in dtypes.INTEGERS and type.shape and type.rank == 2]
+    if not any(dims.symbols_in(length) - {*given} for length in lengths) or graph.dialect.example_sizes(graph):
+        return None
+    shapes = sized(graph, [1, LONG], known=decoder_lengths(graph, given, LONG, LONG) or given)
+    return None if _elements(shapes) > LARGE_INPUTS or misfit(graph, shapes) else shapes
 
 
 def _candidate_shapes(graph: Graph, given: Sizes) -> Iterator[Shapes]:
@@ -237,6 +252,15 @@ def generate(graph: Graph, shapes: Shapes, style: str, rng: np.random.Generator)
         with np.errstate(over="ignore"):
             arrays[name] = np.asarray(values).astype(dtypes.to_numpy(dtype))
     return Feed(style, arrays)
+
+
+def with_masked_row(arrays: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The same inputs, but each mask hides all of its first row. None if there is no mask."""
+    masks = {name: np.array(each) for name, each in arrays.items() if "mask" in name.lower() and np.ndim(each) > 1}
+    masks = {name: mask for name, mask in masks.items() if mask.dtype.kind in "biu"}
+    for mask in masks.values():
+        mask[:1] = 0
+    return {**arrays, **masks} if masks else None
 
 
 def _is_generated(node: Node, shape: tuple[int, ...], style: str) -> bool:

@@ -102,7 +102,7 @@ class Values:
 
     def expect_effort(self) -> None:
         if self.effort < 0:
-            raise CannotEvaluate("On generated inputs, it takes too much work to get this far. Give small inputs.")
+            raise CannotEvaluate("On generated inputs, it takes too much work to get this far. Give real inputs.")
 
     def _make_up(self, name: str, port: int, type: Type) -> Any:
         shape: list[Any] = [dims.substitute(dim, self.sizes) for dim in type.shape or ()]
