@@ -248,3 +248,12 @@ def test_a_block_costs_what_its_copies_and_their_weights_do():
     assert layer.cost.at(sizes).flops == 4 * layer.typical.cost.at(sizes).flops
     assert sum(block.cost.ops for block in graph.blocks) == graph.cost.ops
     assert sum(block.cost.at(sizes).flops for block in graph.blocks) == graph.cost.at(sizes).flops
+
+
+@pytest.mark.parametrize(
+    "halves", [lambda x: ops.Split(x, axis=2, count=2).outputs, lambda x: (x[..., :4], x[..., 4:])]
+)
+@pytest.mark.parametrize("activation", [ops.Tanh, ops.Identity])
+def test_a_gate_is_no_silu(halves, activation):
+    a, b = halves(vizopt.placeholder("x", [2, 4, 8]))
+    assert "SiLU" not in names(vizopt.build(y=activation(a) * ops.Sigmoid(b)).blocks)

@@ -126,6 +126,8 @@ def _formula(end: Part, wiring: Wiring) -> Idiom | None:
         members += [start] * all(user in members for user in wiring.users[start])
     if not (name := _formula_name(_kinds(members))):
         return None
+    if name == "SiLU" and _is_gate(members, start):
+        return None
     if name in NORMS.values() and isinstance(start, Part) and _is_op(start, ops.Sub):
         centring, _ = _branches(start, wiring, lambda part: part.is_light or _is_op(part, ops.ReduceMean))
         name, members = ("layer norm", [*members, *centring]) if len(centring) > 1 else (name, members)
@@ -135,6 +137,13 @@ def _formula(end: Part, wiring: Wiring) -> Idiom | None:
     if name in NORMS.values() and isinstance(start, Part) and _is_op(start, ops.Cast):
         members += [start] * all(user in members for user in wiring.users[start])
     return Idiom(name, members, end)
+
+
+def _is_gate(members: Sequence[Part], start: Part | str) -> bool:
+    """Does one part of a tensor scale another, as in `a * Sigmoid(b)`? Then it is no function of each element."""
+    origin = start.lead.name if isinstance(start, Part) else start
+    read = {ref for part in members for ref in part.lead.inputs if ref.node == origin}
+    return len(read) > 1 or any(part.lead.kind.picks or _is_op(part, ops.Split) for part in members)
 
 
 def _formula_name(kinds: Counter[str]) -> str:
