@@ -4,6 +4,7 @@ import random
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from explorers import MARKUP, oddly_scoped
 from networks import RUNS, attention_run, llama, llama_run, resnet_run
@@ -274,3 +275,20 @@ def test_a_single_op_with_new_parameters_is_marked():
     before, after = (vizopt.build(y=ops.Sin(ops.ReduceSum(x, axes=[axis]))) for axis in (2, 3))
     boxes = overview_frame(vizopt.diff(before, after)).new.boxes.values()
     assert {box.title for box in boxes if box.state} == {"ReduceSum"}
+
+
+def test_what_the_first_copy_computes_for_all_is_drawn_from_its_source():
+    def dense(x, name, width=8):
+        return (x @ np.ones((8, width), "float32")).named(name)
+
+    h, memory = (vizopt.placeholder(name, [4, 8]) for name in ("h", "memory"))
+    h, memory = ops.Exp(h).named("decoder"), ops.Cos(memory).named("encoder")
+    keys = ops.Split(dense(memory, "layers.0/all", 64), axis=1, count=8).named("layers.0/keys")
+    for i, key in enumerate(keys.outputs):
+        for part in range(6):
+            h = ops.Relu(dense(h, f"layers.{i}/dense{part}")).named(f"layers.{i}/relu{part}")
+        h = (h * key).named(f"layers.{i}/mix")
+    scene = overview_frame(vizopt.build(y=ops.Sin(h).named("last"))).old
+    links = {(scene.boxes[ends.source].title, scene.boxes[ends.target].title) for ends in scene.links}
+    assert "shows layers.1" in scene.note
+    assert {link for link in links if link[0] in ("memory", "Exp")} == {("memory", "Mul"), ("Exp", "linear")}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vizopt.analysis.blocks.block import Block
 from vizopt.analysis.blocks.parts import REPEAT
+from vizopt.analysis.blocks.roles import Roles
 from vizopt.view.content.outline import Outline, aligned, numbered
 
 
@@ -17,6 +18,8 @@ class _Entrance(NamedTuple):
     hidden: set[str]
     sources: dict[bool, str]
     """What the first copy reads, by whether that is on the main path."""
+    sides: dict[str, str]
+    """An op that a hidden copy computes for all, such as the keys from an encoder -> what it computes that from."""
 
 
 class HiddenCopies:
@@ -35,9 +38,9 @@ class HiddenCopies:
 
     def source(self, producer: str, reader: str) -> str:
         """The op to draw an edge from, if any. The copy that is drawn reads what the first one does."""
-        for shown, hidden, sources in self._entrances:
+        for shown, hidden, sources, sides in self._entrances:
             if reader in shown and producer in hidden:
-                producer = sources.get(producer in self.outline.roles.main, "")
+                producer = sides.get(producer) or sources.get(producer in self.outline.roles.main, "")
         return self.drawn_for(producer)
 
     def boxes_by_op(self) -> dict[str, str]:
@@ -74,8 +77,22 @@ def _surplus(copy: Block, shown: Block) -> dict[str, str]:
 
 
 def _entrance(block: Block, shown: Block) -> _Entrance:
-    roles = block.roles
+    roles, hidden = block.roles, set(block.ops) - set(shown.ops)
     read = {name for op in block.repeats[0].ops for name in roles.producers[op]} - block.copies[0]
     read = {name for name in read if roles.role[name] == roles.top or not roles.is_plumbing(name)}
-    sources = {roles.role[name] == roles.top: name for name in sorted(read, key=roles.position.__getitem__)}
-    return _Entrance(frozenset(shown.ops), set(block.ops) - set(shown.ops), sources)
+    handed = {name for op in shown.ops for name in roles.producers[op] if roles.role[name] == roles.top}
+    origins = {name: _origins(name, hidden, roles) for name in handed & hidden}
+    sides = {name: min(own) for name, own in origins.items() if any(set() < own < each for each in origins.values())}
+    ranked = sorted(read, key=lambda name: (name not in handed and name not in sides.values(), roles.position[name]))
+    sources = {roles.role[name] == roles.top: name for name in ranked}
+    return _Entrance(frozenset(shown.ops), hidden, sources, sides)
+
+
+def _origins(name: str, inside: set[str], roles: Roles) -> set[str]:
+    """The ops of the main path, outside these, from which it is computed."""
+    seen, stack = {name}, [name]
+    while stack:
+        above = {each for each in roles.producers[stack.pop()] if roles.role[each] == roles.top} - seen
+        seen |= above
+        stack += above & inside
+    return seen - inside
