@@ -312,3 +312,8 @@ def test_an_einsum_of_three_costs_what_its_two_products_do():
     a, b, c = (vizopt.placeholder(name, shape) for name, shape in zip("abc", ([2, 3], [3, 5], [5, "n"])))
     whole = vizopt.build(y=ops.Einsum(a, b, c, equation="ij,jk,kl->il"))
     assert whole.cost.flops == vizopt.build(y=a @ b @ c).cost.flops
+
+
+def test_notes_that_differ_say_which_side_they_are_about():
+    costs = [layer(symbol(name)).cost for name in ("batch", "rows")]
+    assert notes_on(*costs) == ["before: taking batch as 1", "after: taking rows as 1"]

@@ -111,8 +111,13 @@ def noticeable_changes(before: Cost, after: Cost) -> dict[str, str]:
 
 def notes_on(before: Cost, after: Cost) -> list[str]:
     """What a reader of `changes` should know."""
-    sides = (replace(cost, assumed=cost.symbols or cost.assumed) for cost in (before, after))
-    return list(dict.fromkeys(note for cost in sides for note in cost.notes))
+    old, new = (replace(cost, assumed=cost.symbols or cost.assumed).notes for cost in (before, after))
+    if set(old) - set(new) and set(new) - set(old):  # or they would seem to contradict each other
+        old, new = (
+            [note if note in other else f"{side}: {note}" for note in own]
+            for side, own, other in (("before", old, new), ("after", new, old))
+        )
+    return list(dict.fromkeys([*old, *new]))
 
 
 def formula_changes(before: Cost, after: Cost) -> dict[str, list[str]]:
