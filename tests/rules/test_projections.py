@@ -61,3 +61,38 @@ def test_the_scale_goes_to_the_keys_when_the_queries_are_needed_elsewhere():
     x = input_of("x", f32(4, 4))
     queries = x @ weights(4, 4)
     assert ops_left(vizopt.build(queries @ (x @ weights(4, 4, seed=1)) * 0.5, queries)) == {"MatMul": 3}
+
+
+def test_each_layer_merges_its_own_keys_and_values_of_a_shared_input():
+    memory, h = input_of("memory", f32(1, 5, 4)), input_of("h", f32(1, 2, 3, 2))
+    for layer in range(3):
+        k, v = ((memory @ weights(4, 4, seed=2 * layer + n)).reshape(1, 5, 2, 2) for n in range(2))
+        h = ops.Softmax(h @ k.transpose(0, 2, 3, 1)) @ v.transpose(0, 2, 1, 3)
+        h = h @ weights(2, 2, seed=layer)
+    run = vizopt.optimize(in_onnx(h), aggressive=True)
+    assert [node.types[0].shape for node in run.after if "memory" in {name for name, _ in node.inputs}] == [
+        (1, 5, 8)
+    ] * 3
+
+
+def test_a_part_without_a_bias_may_meet_the_others_in_one_op():
+    a, b, c = ops.Split(input_of("x", f32(3, 4)) @ weights(4, 6), axis=1, count=3).outputs
+    graph = vizopt.build(y=-ops.Concat(a + weights(2, seed=1), b, c + weights(2, seed=2), axis=0))
+    run = vizopt.optimize(graph, only=["hoist_bias_above_split", "prune"])
+    assert run.after.ops == {"MatMul": 1, "Add": 1, "Split": 1, "Concat": 1, "Neg": 1}
+    assert run.check().status == "passed"
+
+
+def test_measuring_the_length_for_a_mask_keeps_no_projection_apart():
+    x, extra = input_of("x", f32(1, "length", 4)), input_of("extra", f32(1, 1, 4))
+    h = ops.Concat(extra, x, axis=1)  # so that no input has its length
+    mask = ops.Unsqueeze(ops.ReduceMax(ops.Tanh(h), axes=[2], keepdims=True), axes=[1])
+    for layer in range(3):
+        q, k, v = (
+            ops.Reshape(h @ weights(4, 4, seed=3 * layer + n), [0, 0, 2, 2], zero_copies=True).transpose(0, 2, 1, 3)
+            for n in range(3)
+        )
+        mixed = (ops.Softmax(q @ k.transpose(0, 1, 3, 2) + mask) @ v).transpose(0, 2, 1, 3)
+        h = ops.Reshape(mixed, [0, 0, 4], zero_copies=True) @ weights(4, 4, seed=layer)
+    after = vizopt.optimize(in_onnx(h), aggressive=True, opset=23).after
+    assert (after.ops["Attention"], after.ops["MatMul"]) == (3, 6)

@@ -88,7 +88,7 @@ def read_scores(end: Value) -> Scores:
     while len(maskings) < MAX_MASKS and (masking := _masking(value)):
         maskings.insert(0, masking)
         value = masking.scores
-    product, scale = _unscaled(value)
+    product, scale = unscaled(value)
     is_product = product.kind is ops.MatMul and not product.transpose_a and product.rank == 4
     require(is_product, f"{value} is no product of queries and keys in heads", value)
     for each in (product, value, *(masking.op for masking in maskings)):
@@ -98,10 +98,10 @@ def read_scores(end: Value) -> Scores:
         is_low = masking.fill is None or np.all(masking.fill.value <= _VANISHING)  # type: ignore[operator]
         require(is_low, "a mask is added to the scores, and they would show through this one's fill", masking.op)
 
-    (q, of_q), (keys, of_keys) = map(_unscaled, product.args)
+    (q, of_q), (keys, of_keys) = map(unscaled, product.args)
     is_turned = not product.transpose_b
     if is_turned and (upright := _before_turning(keys)):
-        (keys, factor), is_turned = _unscaled(upright), False
+        (keys, factor), is_turned = unscaled(upright), False
         of_keys *= factor
     return Scores(q, keys, is_turned, scale * of_q * of_keys, tuple(maskings))
 
@@ -131,13 +131,13 @@ def _masking(op: Value) -> Masking | None:
 
 
 def _leads_to_product(value: Value, depth: int = MAX_MASKS) -> bool:
-    value, _ = _unscaled(value)
+    value, _ = unscaled(value)
     if value.kind in (ops.Add, ops.Where) and depth:
         return any(_leads_to_product(arg, depth - 1) for arg in value.args[-2:])
     return value.kind is ops.MatMul
 
 
-def _unscaled(value: Value) -> tuple[Value, float]:
+def unscaled(value: Value) -> tuple[Value, float]:
     """x and c, for x * c with a positive number c."""
     scale = 1.0
     while value.kind in (ops.Mul, ops.Div) and (parts := with_constant(value)):

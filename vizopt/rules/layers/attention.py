@@ -18,7 +18,14 @@ from vizopt.ops.core.term import Term, constant
 from vizopt.ops.inference.broadcast import broadcast_dims
 from vizopt.rules.helpers.facts import Operands, require_unshared
 from vizopt.rules.helpers.masks import Extremes
-from vizopt.rules.helpers.scores import SWAP_LAST, Scores, are_projections_of_one_input, read_scores, ungrouped
+from vizopt.rules.helpers.scores import (
+    SWAP_LAST,
+    Scores,
+    are_projections_of_one_input,
+    read_scores,
+    ungrouped,
+    unscaled,
+)
 from vizopt.rules.helpers.sizes import size_of
 
 q, k, v, y, scores, mask, past_k, past_v = symbols("q k v y scores mask past_k past_v")
@@ -210,6 +217,21 @@ absorb_heads.example(
 )
 absorb_heads.example(Attention(q, k, v), declines="not a transpose", inputs=_HEADS)
 
+
+@rule(Attention(q, k, v, *others, ...), summary="scale taken in by Attention")
+def absorb_scale(root: Value, q: Value, k: Value, v: Value, others: Operands) -> Proposal:
+    """If a positive number scales the queries, it can join the scale of the scores."""
+    queries, factor = unscaled(q)
+    require(queries != q and root.scale, "no positive number scales its queries, or it has no scale of its own")
+    require(q.dtype not in dtypes.HALVES, "in 16 bits, the unscaled queries could make the scores overflow")
+    scale = root.scale * factor
+    return root(queries, k, v, *others, scale=scale)
+
+
+absorb_scale.example(Attention(q / 4.0, k, v, scale=0.5), becomes=Attention(q, k, v, scale=0.125), inputs=_HEADS)
+absorb_scale.example(Attention(q * -2.0, k, v, scale=0.5), declines="no positive number", inputs=_HEADS)
+absorb_scale.example(Attention(q / 4.0, k, v, scale=0.5), declines="in 16 bits", inputs=f16(1, 2, 3, 4))
+
 _heads = Transpose(Reshape(y, target, ...).named("cut"), perm=SWAP_HEADS).named("heads")
 
 
@@ -232,4 +254,4 @@ hoist_nan_guard.example(
 )
 hoist_nan_guard.example(_guard(_cut([y], 2, 4)[0], nans), declines="not one row", inputs=_rows | {"nans": _HEADS})
 
-RULES = (fuse_attention, group_queries, absorb_cache, absorb_heads, hoist_nan_guard)
+RULES = (fuse_attention, group_queries, absorb_cache, absorb_heads, absorb_scale, hoist_nan_guard)

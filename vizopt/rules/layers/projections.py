@@ -12,7 +12,19 @@ from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.tensor import Array
 from vizopt.ir.types import f32
-from vizopt.ops import Add, Attention, Div, Einsum, MatMul, Mul, Reshape, RotaryEmbedding, Softmax, Split, Transpose
+from vizopt.ops import (
+    Add,
+    Attention,
+    Div,
+    Einsum,
+    MatMul,
+    Mul,
+    Reshape,
+    RotaryEmbedding,
+    Softmax,
+    Split,
+    Transpose,
+)
 from vizopt.ops.core.term import Term
 from vizopt.ops.transpose import compose, inverse
 from vizopt.rules.helpers import linear
@@ -21,6 +33,9 @@ from vizopt.rules.helpers.linear import PRODUCTS, Layer, array_of, before_reshap
 from vizopt.rules.helpers.simplest_reshape import simplest_reshape
 
 x = symbols("x")
+
+REACH = 64
+"""How many ops after a projection are searched for its attention."""
 
 
 def _head_size(reshape: Value | None) -> int | None:
@@ -48,15 +63,31 @@ def _projection(product: Value) -> tuple[Layer, Any] | None:
     return (layer, (layer.x, product.kind, dict(product.params), size)) if layer and size else None
 
 
+def _attention_behind(layer: Layer) -> set[Value]:
+    """The products of two computed tensors that its result reaches before any other weights."""
+    reached, found = [layer.end], set()
+    for value in reached:
+        for user in (user for output in value.outputs for user in output.users if user not in reached):
+            is_product = user.kind in (*PRODUCTS, Einsum, Attention)
+            has_weights = is_product and any(arg.is_constant for arg in user.args[:2])
+            if user.is_float and not has_weights and len(reached) < REACH:
+                reached.append(user)
+                found.update([user] * is_product)
+    return found
+
+
 @rule(*PRODUCTS, aggressive=True, summary="projections merged")
 def merge_projections(product: Value) -> Proposal:
     """x @ q, x @ k, x @ v -> Split(x @ [q k v]): with the weights side by side, one product computes the queries,
     the keys and the values."""
     if not product.args[0].is_shared or not (own := _projection(product)):
         return None
-    siblings = [other[0] for other in map(_projection, own[0].x.users) if other and other[1] == own[1]]
-    if len(siblings) < 2:
+    alike = [other[0] for other in map(_projection, own[0].x.users) if other and other[1] == own[1]]
+    if len(alike) < 2:
         return None
+    served = _attention_behind(own[0])
+    siblings = [layer for layer in alike if (other := _attention_behind(layer)) == served or other & served]
+    require(len(siblings) > 1, "the other products serve other attentions, and would be held in memory until then")
     for layer in siblings:
         linear.require_replaceable(layer.weights)
     axis = 0 if product.transpose_b else 1
@@ -87,6 +118,8 @@ def _heads(*terms: Term) -> tuple[Term, ...]:
 
 _q, _k, _qk = floats([1, 2]), floats([3, 4]), floats([1, 2, 3, 4])
 merge_projections.example(_heads(x @ _q, x @ _k), becomes=_heads(*_halves(x @ _qk, 1)), inputs=f32(3, 1))
+_apart = tuple(head @ head.transpose(0, 2, 1) for head in _heads(x @ _q, x @ _k))
+merge_projections.example(_apart, declines="other attentions", inputs=f32(3, 1))
 
 
 def _sole_users(split: Value) -> list[Value]:
@@ -111,12 +144,10 @@ def hoist_bias_above_split(split: Value) -> Proposal:
     require(split.axis >= max(1, (source.rank or 0) - 2), "it does not split the columns or the heads")
     require(sum(bias is not None for bias in biases) > 1, "fewer than two parts get a bias, so no op would be saved")
     merged = split.op(source + _joined(biases, tails).astype(source.dtype))
-    return Edit(
-        replace={
-            user: user.reading({old: new}) if bias is None else new
-            for user, bias, old, new in zip(users, biases, split.outputs, merged.outputs)
-        }
-    )
+    news = {
+        old if bias is None else user: new for user, bias, old, new in zip(users, biases, split.outputs, merged.outputs)
+    }
+    return Edit(replace={user: news[user] if user in news else user.reading(news) for user in users})
 
 
 _first, _second = _halves(x @ _qk, 1)
