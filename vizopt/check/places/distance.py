@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vizopt.check.numerics import as_numbers, is_float, unequal
+from vizopt.ir import dtypes
 from vizopt.ir.tensor import Array
 
 
@@ -58,3 +59,12 @@ def as_held(original: Any, like: Any) -> Any:
         return original
     with np.errstate(over="ignore"):
         return np.where(np.isinf(narrow := original.astype(like.dtype)), narrow.astype(original.dtype), original)
+
+
+def saturated(original: Any, result: Any) -> tuple[Any, Any]:
+    """Both within the range of the result's dtype, if that is a narrower float. At its brink, rounding decides
+    whether an element overflows."""
+    if not (is_float(original) and is_float(result)) or result.dtype.itemsize >= original.dtype.itemsize:
+        return original, result
+    lowest = float(dtypes.lowest(result.dtype.name))
+    return original.clip(lowest, -lowest), result.astype(original.dtype).clip(lowest, -lowest)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vizopt.check.numerics import is_float
-from vizopt.check.places.distance import as_held, distance, is_numeric
+from vizopt.check.places.distance import distance, is_numeric, saturated
 from vizopt.check.places.layouts import Layout, layouts
 from vizopt.check.places.probes import Probed, Tensors
 from vizopt.ir.node import Ref
@@ -37,7 +37,7 @@ class Match(NamedTuple):
 
     def distance(self, olds: Tensors, news: Tensors) -> float:
         """An overflow that the result's dtype forces on it does not count."""
-        return distance(as_held(self.wanted(olds), news[self.new]), news[self.new])
+        return distance(*saturated(self.wanted(olds), news[self.new]))
 
 
 def hints(old: Probed, new: Probed) -> dict[Ref, list[Ref]]:
