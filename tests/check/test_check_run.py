@@ -206,11 +206,11 @@ def test_raising_the_opset_is_checked():
     assert statuses(run.check()) == ["identical"]
 
 
-def test_generated_inputs_are_seeded_valid_and_of_two_sizes():
+def test_generated_inputs_are_seeded_valid_and_of_several_sizes():
     ids, mask = placeholder("ids", ["B", "S"], "int64"), placeholder("attention_mask", ["B", "S"], "int64")
     graph = build(ops.Gather(constant(np.zeros(5, np.float32)), ids) * mask.astype("float32"))
     feeds = feeds_for(graph, None, 0)
-    assert {feed.arrays["ids"].shape for feed in feeds} == {(2, 3), (1, 1)}
+    assert {feed.arrays["ids"].shape for feed in feeds} == {(2, 3), (1, 1), (1, 64)}
     assert all(set(feed.arrays["ids"].flat) <= set(range(5)) for feed in feeds)
     assert all(set(feed.arrays["attention_mask"].flat) <= {0, 1} for feed in feeds)
     assert np.array_equal(feeds[0].arrays["ids"], feeds_for(graph, None, 0)[0].arrays["ids"])
