@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+from layertools import in_onnx
 from onnx_models import floats, parse
 
 import vizopt
@@ -256,12 +257,27 @@ def test_a_model_of_tokens_is_tried_on_a_longer_text_too():
 
 def test_outputs_that_differ_only_where_a_whole_row_is_masked():
     mask = placeholder("mask", [4, 8], "bool")
-    added, replaced = (
-        build(y=ops.Softmax(each)) for each in (x + ops.Where(mask, 0.0, -200.0), ops.Where(mask, x, -200.0))
-    )
-    assert_inconclusive(diff(added, replaced).check(), "Where a mask hides a whole row")
-    given = {"x": np.ones((4, 8), "float32"), "mask": np.tri(4, 8, dtype=bool)}
-    assert diff(added, replaced).check(given).status == "passed"
+    added, replaced = x + ops.Where(mask, 0.0, -200.0), ops.Where(mask, x, -200.0)
+    report = diff(build(y=ops.Softmax(added)), build(y=ops.Softmax(replaced))).check()
+    assert report.status == "passed" and "Where a mask hides a whole row, the outputs differ: y[0, " in str(report)
+
+
+def test_a_run_promises_what_a_fully_masked_row_gives():
+    """The step holds in numpy. Only onnxruntime takes the lowest float for -inf."""
+    q, mask = placeholder("q", [1, 2, 4, 8]), placeholder("mask", [1, 1, 4, 4], "bool")
+    bias = ops.Where(mask, 0.0, np.finfo("float32").min)
+    a, b = symbols("a b")
+    spelled = ops.Softmax(a @ a.transpose(0, 1, 3, 2) + b) @ a
+    careless = rewrite("careless", spelled, ops.Attention(a, a, a, b, scale=1.0))
+    graph = in_onnx(ops.Softmax(q @ q.transpose(0, 1, 3, 2) + bias) @ q)
+    assert_inconclusive(optimize(graph, only=[careless], opset=23).check(), "Where a mask hides a whole row")
+    assert optimize(graph, opset=23).check().status == "passed"
+
+
+def test_a_long_mask_is_padded_at_its_end():
+    graph = build(y=-placeholder("attention_mask", ["batch", "length"], "int64"))
+    (row,) = inputs.feeds_for(graph, None, 0)[2].arrays["attention_mask"].tolist()
+    assert row == sorted(row, reverse=True) and row[32] and not row[-1]
 
 
 def test_a_call_of_a_missing_function_is_inconclusive():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from vizopt.check import coverage
 from vizopt.check.drift import Comparison
@@ -26,7 +27,9 @@ def check_diff(diff: Diff, inputs: Given = None, *, seed: int = 0, rtol: Limit =
         doubts += [place.reason for place in comparison.places if place.reason and not place.tensor.is_wrong]
         doubts += coverage.unread_rows(comparison)
         doubts += coverage.untaken_branches(comparison)
-    return Report(_verdicts(diff.steps, comparison), comparison.verdict, comparison.fault, tuple(doubts), comparison)
+    # Other tools do not promise what a row of nothing but padding gives, so that is told, and is no doubt.
+    outputs = replace(comparison.verdict, reason=f"{comparison.verdict.reason} {comparison.fully_masked}".rstrip())
+    return Report(_verdicts(diff.steps, comparison), outputs, comparison.fault, tuple(doubts), comparison)
 
 
 def _verdicts(steps: Sequence[Step], comparison: Comparison) -> tuple[Verdict, ...]:

@@ -36,6 +36,8 @@ class Comparison:
     """Those on which both ran, the most telling first."""
     doubts: list[str] = field(default_factory=list)
     known_places: Places | None = None
+    fully_masked: str = ""
+    """How the outputs differ where a mask hides a whole row, if they do."""
 
     @property
     def places(self) -> Places:
@@ -67,7 +69,7 @@ class Drift:
             found, feeds=[*found.feeds, *(f for f in feeds if f is not found.feeds[0])], doubts=self._blank()
         )
         if found.verdict.status not in (WRONG, NOT_CHECKED):
-            found.doubts += self._fully_masked()
+            found.fully_masked = self._fully_masked()
         if not found.fault and graphs.have_optimizer:
             verdict, fault = self._at_defaults()
             if fault:
@@ -143,20 +145,18 @@ class Drift:
             f"The output {n!r} is empty or all NaN on these inputs, so it shows nothing. {SUPPLY_INPUTS}" for n in blank
         ]
 
-    def _fully_masked(self) -> list[str]:
-        """Each way to spell a mask gives something else there, so that only the user can tell whether it matters."""
+    def _fully_masked(self) -> str:
         graphs, feed = self.graphs, self.feeds[0]
         if feed.style == GIVEN or not (arrays := with_masked_row(feed.arrays)):
-            return []
+            return ""
         try:
             before = succeeded(*graphs.run(graphs.old, [arrays]))
             after = succeeded(*graphs.run(graphs.new, [graphs.for_new(arrays)]))
         except Failure:
-            return []
+            return ""
         faults = (self.tolerance.judge(name, before[name], after[name])[1] for name in before)
         apart = [f for f in faults if f and not _is_near(before[f.tensor], after[f.tensor], self._limit)]
-        advice = "If your masks never do that, give real inputs."
-        return [f"Where a mask hides a whole row, the outputs differ: {fault}. {advice}" for fault in apart[:1]]
+        return f"Where a mask hides a whole row, the outputs differ: {apart[0]}." if apart else ""
 
     # With the runtime's own optimizations on, as users run it
 

@@ -303,6 +303,8 @@ def _integers(graph: Graph, name: str, shape: tuple[int, ...], style: str, rng: 
         values = np.array(rng.integers(max(limit, 1), size=drawn))
         if "mask" in name.lower() and shape and style == ORDINARY:
             values[..., :1] = 1  # attention needs something to attend to
+            if shape[-1] >= LONG:  # padded at the end, as a tokenizer does, and as some fused kernels assume
+                values = np.sort(values | rng.integers(2, size=drawn))[..., ::-1]
     elif dtype in ("uint8", "int8"):  # likely pixels, or quantized
         values = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, drawn)
     else:  # never zero, since it may be a divisor

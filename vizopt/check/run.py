@@ -30,7 +30,7 @@ def check_run(run: Run, inputs: Given = None, *, seed: int = 0, rtol: Limit = No
     bad = next((pair for pair in zip(run.steps, findings) if is_wrong(*pair)), None)
     comparison = compare_outputs(graphs, feeds, bounds, steps_hold=bad is None)
     verdicts = tuple(map(_verdict, run.steps, findings))
-    doubts = (*comparison.doubts, *_unreached(run, verdicts))
+    doubts = (*comparison.doubts, *filter(None, [comparison.fully_masked]), *_unreached(run, verdicts))
     return Report(verdicts, comparison.verdict, with_reproducer(*bad) if bad else comparison.fault, doubts, comparison)
 
 
