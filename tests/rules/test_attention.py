@@ -236,3 +236,11 @@ def test_an_attention_that_is_known_to_be_empty_is_not_fused():
     q, k, v = (vizopt.placeholder(name, [1, 2, 0, 4]) for name in "qkv")
     run = vizopt.optimize(vizopt.build(y=ops.Softmax(q @ k.transpose(0, 1, 3, 2)) @ v), only=["fuse_attention"])
     assert not run.steps and "it is empty" in str(run.why_not("y"))
+
+
+@pytest.mark.parametrize(("fill", "is_fused"), [(-1e4, False), (-np.inf, True)])
+def test_in_16_bits_a_finite_fill_rounds_the_scores_away_and_so_stays(fill, is_fused):
+    q, k, v = (vizopt.placeholder(name, [1, 2, 3, 4], "float16") for name in "qkv")
+    bias = Where(input_of("keep", boolean(1, 1, 3, 3)), np.float16(0), np.float16(fill))
+    run = vizopt.optimize(in_onnx(Softmax(q @ k.transpose(0, 1, 3, 2) + bias) @ v), opset=23)
+    assert (run.after.ops["Attention"], run.check().status) == (is_fused, "passed")

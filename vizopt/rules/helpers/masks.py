@@ -15,6 +15,7 @@ from vizopt.ir.tensor import Array
 
 DEPTH = 12
 """How many ops in a row are looked through."""
+_HALF_FILL = -100
 
 
 class Extremes(Flag):
@@ -22,7 +23,7 @@ class Extremes(Flag):
 
     NONE = 0
     LOWEST = auto()
-    """The lowest finite float, which exporters use for "masked"."""
+    """The lowest finite float, which exporters use for "masked". In 16 bits, any fill that rounds the scores away."""
     MINUS_INFINITY = auto()
     NAN = auto()
     """NaN or +inf. Either makes a row of a softmax NaN."""
@@ -34,8 +35,9 @@ _KEEP_FINITE = (ops.Add, ops.Sub, ops.Mul, ops.Neg, ops.Minimum, ops.Maximum, op
 
 
 def _of_numbers(numbers: Array) -> Extremes:
+    low = _HALF_FILL if numbers.dtype.name in dtypes.HALVES else dtypes.lowest(numbers.dtype.name)
     found = {
-        Extremes.LOWEST: numbers == dtypes.lowest(numbers.dtype.name),
+        Extremes.LOWEST: (numbers <= low) & (numbers > -np.inf),
         Extremes.MINUS_INFINITY: numbers == -np.inf,
         Extremes.NAN: ~(numbers < np.inf),
     }
