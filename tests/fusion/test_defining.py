@@ -182,3 +182,11 @@ def test_an_op_keeps_the_attributes_that_an_object_had():
 def test_an_open_size_is_no_number():
     with pytest.raises(VizoptError, match="The size length is open"):
         vizopt.op("Shrunk", lambda x: x / x.shape[-1])(vizopt.placeholder("v", [2, "length"]))
+
+
+def test_a_helper_in_a_table_is_kept_as_it_was_too():
+    gain = 2
+    table = {"scale": [lambda x: x * gain], "library": np}
+    Scale = vizopt.op("Scale", lambda x: table["library"].negative(table["scale"][0](x)))
+    gain = 3
+    assert vizopt.build(y=Scale(vizopt.placeholder("a", [1]))).evaluate({"a": [1]})["y"] == -2

@@ -24,6 +24,9 @@ from vizopt.ir.frozen import Immutable
 from vizopt.ops.core.kind import Kind
 from vizopt.ops.core.term import Term
 
+_CONTAINERS = (list, tuple, dict)
+"""They may hold helpers, which `deepcopy` would not freeze."""
+
 
 class _Module(NamedTuple):
     name: str
@@ -63,6 +66,8 @@ def freeze(function: Callable[..., Any], callers: tuple[object, ...] = ()) -> Ca
             return freeze(value, (*callers, function))
         if isinstance(value, ModuleType):
             return _Module(value.__name__)
+        if type(value) in _CONTAINERS:
+            return _mapped(kept, value)
         return value if callable(value) or isinstance(value, Term) else deepcopy(value)
 
     code, known, enclosed = function.__code__, function.__globals__, {}
@@ -95,5 +100,13 @@ def _globals_in(code: CodeType) -> Iterator[str]:
             yield from _globals_in(inner)
 
 
-def _with_modules(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: import_module(value.name) if isinstance(value, _Module) else value for name, value in values.items()}
+def _mapped(function: Callable[[Any], Any], items: Any) -> Any:
+    if isinstance(items, dict):
+        return {key: function(item) for key, item in items.items()}
+    return type(items)(map(function, items))
+
+
+def _with_modules(value: Any) -> Any:
+    if isinstance(value, _Module):
+        return import_module(value.name)
+    return _mapped(_with_modules, value) if type(value) in _CONTAINERS else value
