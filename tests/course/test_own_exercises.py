@@ -182,3 +182,26 @@ def test_a_teachers_mistake_is_explained_at_once(arguments, message):
 def test_an_answer_that_differs_only_at_halves_fails():
     assert not equal(ops.Floor(a + 0.5), ops.Round(a))
     assert equal(ops.Floor(a + 0.5), -ops.Ceil(-0.5 - a))
+
+
+@pytest.mark.parametrize(
+    ("formula", "answer"),
+    [
+        ((a + b) * (a + b) - a * a - 2 * a * b - b * b, a * 0),
+        (ops.Sin(a) * ops.Sin(a) + ops.Cos(a) * ops.Cos(a) - 1, a * 0),
+        ((a - a.mean()).sum(), a.sum() * 0),
+        (ops.Atanh(ops.Tanh(a)), a * 1),
+    ],
+)
+def test_the_rounding_of_the_task_is_not_held_against_an_answer(formula, answer):
+    assert equal(formula, answer)
+    assert not equal(formula, answer + 0.001)
+
+
+@pytest.mark.parametrize("size", [8, 64])
+def test_booleans_are_tried_all_true_and_all_false_too(size):
+    p, q = (placeholder(name, [size], "bool") for name in "pq")
+    assert equal(~ops.ReduceAny(~p), ops.ReduceAll(p))
+    assert not equal(~ops.ReduceAny(~p), ops.ReduceAll(~p))
+    assert not equal(ops.ReduceAny(p) | ops.ReduceAny(q), ops.ReduceAny(p))
+    assert not equal(ops.ReduceAll(p) & ops.ReduceAll(q), ops.ReduceAll(p))

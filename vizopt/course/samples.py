@@ -61,6 +61,7 @@ def samples(given: Graph, output: str) -> list[Sample]:
     for inputs, wanted, is_large in found:
         with np.errstate(all="ignore"):
             slack = closeness * (abs(wanted.astype(float)) + usual)
+            slack = slack + 2 * _own_error(given, output, inputs, wanted)
             if is_large:  # a result is no more certain than a change in its inputs' last digits leaves it
                 for _ in range(3):
                     nudged = {name: _nudged(array, closeness / 10, rng) for name, array in inputs.items()}
@@ -68,6 +69,18 @@ def samples(given: Graph, output: str) -> list[Sample]:
                     slack = slack + np.nan_to_num(moved, nan=np.inf)
         made.append(Sample(inputs, wanted, slack, is_large))
     return made
+
+
+def _own_error(given: Graph, output: str, inputs: Mapping[str, Any], wanted: Any) -> Any:
+    """How far rounding has taken the formula itself. Where its terms cancel, that is all of its result."""
+    wide: dict[str, Any] = {}
+    name, port = given.outputs[output]
+    try:
+        for node, results in trace(given, inputs):  # the nodes after it read this very list
+            wide[node.name] = results[:] = [each.astype(float) if _is_float(each) else each for each in results]
+        return np.nan_to_num(abs(wide[name][port] - wanted.astype(float)), posinf=0)
+    except (VizoptError, ValueError):  # such as a Bitcast, whose shape goes by the dtype
+        return 0
 
 
 def _values(given: Graph, output: str) -> Iterator[tuple[dict[str, Any], Any, bool]]:
@@ -83,8 +96,9 @@ def _values(given: Graph, output: str) -> Iterator[tuple[dict[str, Any], Any, bo
 def _random(given: Graph, name: str, low: int, high: int, step: float, rng: np.random.Generator) -> Any:
     """Floats are multiples of `step`, unless that is 0."""
     declared: Any = given.type_of(Ref(name))
-    if declared.dtype == "bool":
-        numbers = rng.integers(0, 2, declared.shape)
+    if declared.dtype == "bool":  # a fair coin would hardly ever make ReduceAll true
+        few = 1 / max(declared.size, 2)
+        numbers = rng.random(declared.shape) < rng.choice([0, few, 0.5, 0.5, 1 - few, 1])
     elif declared.dtype not in dtypes.FLOATS:
         numbers = rng.integers(low, high + 1, declared.shape)
     elif step:
