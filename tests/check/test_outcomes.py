@@ -282,3 +282,18 @@ def test_a_long_mask_is_padded_at_its_end():
 
 def test_a_call_of_a_missing_function_is_inconclusive():
     assert_inconclusive(optimize(graph_of(inline_call.examples[-1])).check(), "which is no function of the model")
+
+
+@pytest.mark.parametrize(("length", "pad"), [(6, 1), ("length", 0)])
+def test_generated_tokens_end_with_the_one_that_pads(length, pad):
+    ids = placeholder("ids", [2, length], "int32")
+    found = ops.Gather(np.linspace(1, 2, 10_000, dtype="float32"), ids)
+    masked, careless = build(y=found * ops.NotEqual(ids, pad).astype("float32")), build(y=found)
+    assert diff(masked, careless).check().status == "wrong"
+    assert diff(careless, masked).check().status == ("wrong" if length == "length" else "passed")
+
+
+def test_a_changed_weight_that_the_outputs_hardly_feel_is_a_doubt():
+    weights = np.random.default_rng(0).normal(size=(8, 8)).astype("float32")
+    a, b = (build(y=ops.Tanh(x @ constant(w, name="w")) * 1e-4 + 1) for w in (weights, -weights))
+    assert_inconclusive(diff(a, b).check(), "The outputs do not show it")

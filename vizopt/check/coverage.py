@@ -34,6 +34,12 @@ def hidden_overflow(comparison: Comparison) -> Iterator[str]:
         )
 
 
+def unfelt_constants(comparison: Comparison) -> Iterator[str]:
+    """The outputs of an untrained or saturated model may hardly depend on a weight."""
+    if place := next((place for place in comparison.places if place.fault and place.fault.constants), None):
+        yield f"{place.reason} The outputs do not show it on these inputs. Compare an earlier tensor with `outputs`."
+
+
 def unread_rows(comparison: Comparison) -> Iterator[str]:
     """A lookup reads only some rows of its table, so the tables themselves are compared."""
     old, new = comparison.graphs.old, comparison.graphs.new

@@ -301,6 +301,14 @@ def _integers(graph: Graph, name: str, shape: tuple[int, ...], style: str, rng: 
     drawn = (*shape[:-1], 1)[: len(shape)] if style == ROWS else shape
     if limit is not None:
         values = np.array(rng.integers(max(limit, 1), size=drawn))
+        if (
+            not is_mask
+            and shape
+            and shape[-1] > 2
+            and style == ORDINARY
+            and (pad := _pad(graph, name, shape)) is not None
+        ):
+            values[(-1,) * (len(shape) - 1)][-max(shape[-1] // 4, 1) :] = min(pad, max(limit, 1) - 1)
         if "mask" in name.lower() and shape and style == ORDINARY:
             values[..., :1] = 1  # attention needs something to attend to
             if shape[-1] >= LONG:  # padded at the end, as a tokenizer does, and as some fused kernels assume
@@ -310,6 +318,21 @@ def _integers(graph: Graph, name: str, shape: tuple[int, ...], style: str, rng: 
     else:  # never zero, since it may be a divisor
         values = rng.integers(1, 10, drawn) * rng.choice([1, -1 if dtype in dtypes.SIGNED else 1], drawn)
     return np.broadcast_to(values, shape)
+
+
+def _pad(graph: Graph, name: str, shape: tuple[int, ...]) -> int | None:
+    """The token that pads a text: the one that the model looks for, or else 0 in a long text."""
+    same = {name}
+    for node in graph:
+        if same.isdisjoint(ref.node for ref in node.args):
+            continue
+        if node.kind.passes_through or node.kind.reshapes or node.kind is ops.Cast:
+            same.add(node.name)
+        elif node.kind in (ops.Equal, ops.NotEqual):
+            for tensor in (graph.type_of(ref).value for ref in node.args):
+                if tensor and tensor.size == 1 and 0 <= tensor.array.item() < inf:
+                    return int(tensor.array.item())
+    return 0 if shape[-1] >= LONG else None
 
 
 def _index_limit(graph: Graph, name: str) -> int | None:

@@ -254,6 +254,7 @@ class _Site:
     def _finding(self, node: Node, says_where: bool) -> str:
         tensor, original = self.tensor, self.alignment.old.graph
         first = next((n.name for n in self.old if n.inputs and n.name in self.alignment.old.activations), "")
+        first = node.name if any(each.name == node.name for each in self.old) else first
         where = original.blocks.place_of(first) if first and says_where and len(original) > SMALL_GRAPH else ""
         subject = f"{node.op} {node.name!r}" + f" ({where[:1].lower()}{where[1:]})" * bool(where)
         if tensor.overflows:
