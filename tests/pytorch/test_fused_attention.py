@@ -32,3 +32,12 @@ def test_grouped_heads_are_not_copied():
 
     run = optimized(module_of(forward, kv=torch.nn.Linear(16, 8)), *CALLS, dynamic_shapes=LENGTH, rtol=1e-4, atol=1e-5)
     assert only_attention(run).attrs["enable_gqa"] and not run.after.ops["expand"]
+
+
+def test_a_softmax_may_name_the_dtype_that_it_has_anyway():
+    def forward(self, x):
+        q = x.view(2, -1, 4, 4).transpose(1, 2)
+        return (q @ q.transpose(2, 3)).softmax(-1, dtype=torch.float32) @ q
+
+    run = optimized(module_of(forward), *CALLS, dynamic_shapes=LENGTH, rtol=1e-4, atol=1e-5)
+    assert run.after.ops["scaled_dot_product_attention"] == 1

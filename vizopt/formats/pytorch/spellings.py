@@ -160,7 +160,10 @@ def _along_axis(op: str, kind: Kind, takes: frozenset[str]) -> Aten:
         is_plain = not expr.params.get("exclusive") and not expr.params.get("reverse")
         return provided(expr.args[0].rank and is_plain, dim=expr.axis)
 
-    return Aten(op, kind, takes=takes, read=lambda _, dim: {"axis": dim}, write=write)
+    def read(types: Sequence[Type], dim: int, dtype: Any = None) -> Params:
+        return provided(dtype is None or dtype.name == types[0].dtype, axis=dim)
+
+    return Aten(op, kind, takes=takes, read=read, write=write)
 
 
 def _search(kind: Kind) -> Aten:
