@@ -257,3 +257,22 @@ def test_a_block_costs_what_its_copies_and_their_weights_do():
 def test_a_gate_is_no_silu(halves, activation):
     a, b = halves(vizopt.placeholder("x", [2, 4, 8]))
     assert "SiLU" not in names(vizopt.build(y=activation(a) * ops.Sigmoid(b)).blocks)
+
+
+def test_a_cross_attention_is_no_copy_of_a_self_attention():
+    def layer(x, memory):
+        weights = ops.Softmax((x @ weight(8, 8)) @ (memory @ weight(8, 8)).transpose(0, 2, 1))
+        x = x + weights @ (memory @ weight(8, 8)) @ weight(8, 8)
+        return x + ops.Relu(x @ weight(8, 32)) @ weight(32, 8)
+
+    source, target = (ops.Sin(vizopt.placeholder(name, [2, 4, 8])) for name in ("source", "target"))
+    for _ in range(4):
+        source = layer(source, source)
+    graph = vizopt.build(first=target, y=layer(target, source))
+    assert max(len(block.copies) for block in graph.blocks) == 4
+
+
+def test_a_block_has_no_share_in_the_weights_that_it_only_waits_for():
+    read = ops.Identity(weight(8, 8))
+    graph = vizopt.build(y=(vizopt.placeholder("x", [2, 8]) @ weight(8, 3)).after(read))
+    assert [block.cost.parameters for block in graph.blocks] == [24]

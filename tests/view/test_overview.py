@@ -14,6 +14,7 @@ from random_graphs import random_graph
 import vizopt
 from vizopt import VizoptError, examples, ops
 from vizopt.view.content.frames import overview_frame
+from vizopt.view.content.outline import aligned
 from vizopt.view.options import Style
 
 
@@ -292,3 +293,11 @@ def test_what_the_first_copy_computes_for_all_is_drawn_from_its_source():
     links = {(scene.boxes[ends.source].title, scene.boxes[ends.target].title) for ends in scene.links}
     assert "shows layers.1" in scene.note
     assert {link for link in links if link[0] in ("memory", "Exp")} == {("memory", "Mul"), ("Exp", "linear")}
+
+
+def test_blocks_of_one_name_are_no_counterparts_if_they_hold_other_ops():
+    x = vizopt.placeholder("x", [2, 2])
+    first = ops.Relu(x).named("first")
+    before = vizopt.build(y=ops.Relu(ops.Exp(first).named("exp")).named("second") + 1).blocks
+    after = vizopt.build(y=ops.Exp(ops.Relu(x).named("second")).named("exp") + 1).blocks
+    assert aligned(after, before)[:2] == ["new Relu 1", "Exp 1"]

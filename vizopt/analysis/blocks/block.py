@@ -81,9 +81,10 @@ class Block(Shown):
 
     @property
     def weights(self) -> list[Node]:
-        """The constants that its ops read."""
-        nodes, producers = self.roles.graph.nodes, self.roles.producers
-        read = dict.fromkeys(producer for name in self.ops for producer in producers[name])
+        """The constants that its ops read, other than those ops that are only waited for."""
+        roles, nodes = self.roles, self.roles.graph.nodes
+        working = (name for name in self.ops if not roles.is_only_awaited(name))
+        read = dict.fromkeys(producer for name in working for producer in roles.producers[name])
         return [nodes[name] for name in read if nodes[name].kind is Const]
 
     @cached_property

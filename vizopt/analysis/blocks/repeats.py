@@ -113,8 +113,8 @@ class _Search:
         return [name for form in window for name in self.contents[form] if name in (ATTENTION, FEED_FORWARD)]
 
     def _cuts_a_layer(self, window: Sequence[int]) -> bool:
-        """A transformer's layer ends with its one feed-forward network."""
-        return ATTENTION in (order := self._sublayers(window)) and FEED_FORWARD in order[:-1] and len(window) > 1
+        """A layer has one feed-forward network, after its attention if it has that."""
+        return FEED_FORWARD in self._sublayers(window)[:-1] and len(window) > 1
 
     def _spared(self, window: tuple[int, ...]) -> float:
         return sum(weight * (1 - 1 / len(row)) for row, weight in self._rows(window, min(SAMPLE, len(self.forms))))
@@ -126,7 +126,7 @@ class _Search:
             row: list[Span] = []
             weight, at = 0.0, start
             while at < stop and (fit := self._fit(window, at))[0] >= self.alike:
-                if not (self._reads(row[-1], at, at + fit[1]) if row else self._begins_here(window, at)):
+                if not (self._follows(row[-1], (at, at + fit[1])) if row else self._begins_here(window, at)):
                     break
                 row.append((at, at + fit[1]))
                 weight += fit[0] * (self.ends[at + fit[1]] - self.ends[at])
@@ -171,12 +171,18 @@ class _Search:
     def _is_heavy(self, form: int) -> bool:
         return any(name in self.contents[form] for name in (*LAYERS, ATTENTION, FEED_FORWARD))
 
-    def _reads(self, before: Span, start: int, end: int) -> bool:
-        first, last = self.wiring.index[self.cut[before[0]][0]], self.wiring.index[self.cut[start][0]]
-        sources = (
-            source for segment in self.cut[start:end] for part in segment for source in self.wiring.sources[part]
-        )
-        return any(isinstance(source, Part) and first <= self.wiring.index[source] < last for source in sources)
+    def _follows(self, before: Span, span: Span) -> bool:
+        """Does it read the copy before, and no more values than that does? A cross-attention reads one more."""
+        read, earlier = self._read(span), self._read(before)
+        return not read.isdisjoint(self._ops(before)) and len(read) <= max(len(earlier), 1)
+
+    def _ops(self, span: Span) -> set[str]:
+        return {name for segment in self.cut[span[0] : span[1]] for part in segment for name in part.ops}
+
+    def _read(self, span: Span) -> set[str]:
+        """The ops of the main path that it reads from outside itself."""
+        roles, own = self.wiring.roles, self._ops(span)
+        return {name for op in own for name in roles.producers[op] if name in roles.main} - own
 
     def _is_worth(self, window: tuple[int, ...], copies: int) -> bool:
         size = sum(self.sizes[form] for form in window)

@@ -80,6 +80,11 @@ class Roles:
                 return ref
         return None
 
+    def is_only_awaited(self, name: str) -> bool:
+        """Is it a helper whose value nothing reads? Freezing leaves such ops where variables were read."""
+        readers = (self.graph.nodes[reader] for reader in self.readers[name])
+        return name not in self.main and all(name in reader.controls for reader in readers)
+
     def is_plumbing(self, name: str) -> bool:
         """Is it a helper that only prepares weights, or computes a few sizes?"""
         role, types = self.role[name], self.graph.nodes[name].types

@@ -18,6 +18,8 @@ OPEN_BY_DEFAULT = 32
 """Large blocks are drawn open for as long as there are no more boxes than this."""
 SHARES = {REPEAT: 0.1, MODULE: 0.4}
 """With more than this share of the ops, a block would say too little as one box."""
+SAME_BLOCK = 0.6
+"""After a run, at least this share of the ops that a block has kept were in its counterpart."""
 
 
 class Entry(NamedTuple):
@@ -45,13 +47,20 @@ def numbered(blocks: Sequence[Block]) -> list[str]:
 
 
 def aligned(blocks: Sequence[Block], others: Sequence[Block]) -> list[str]:
-    """Each takes the key of its counterpart among the others, if it has one. A repeat is known by its count."""
+    """Each takes the key of its counterpart among the others, if it has one. A repeat is known by its count.
+
+    Two are no counterparts if much of the one lay in other blocks than the other.
+    """
     keys, known = [f"new {key}" for key in numbered(blocks)], numbered(others)
     old, new = (
         [f"×{len(block.inside)}" if block.sort == REPEAT else block.name for block in each] for each in (others, blocks)
     )
+    owner = {name: place for place, block in enumerate(others) for name in block.ops if name in block.roles.main}
     for theirs, own, count in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
-        keys[own : own + count] = known[theirs : theirs + count]
+        for place, other in zip(range(own, own + count), range(theirs, theirs + count)):
+            origins = [owner[name] for name in blocks[place].ops if name in owner]
+            if origins.count(other) >= SAME_BLOCK * len(origins):
+                keys[place] = known[other]
     return keys
 
 
