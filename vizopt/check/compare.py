@@ -25,7 +25,7 @@ def check_diff(diff: Diff, inputs: Given = None, *, seed: int = 0, rtol: Limit =
     if comparison.feeds and not comparison.fault:
         doubts += coverage.hidden_overflow(comparison)
         doubts += [place.reason for place in comparison.places if place.reason and not place.tensor.is_wrong]
-        doubts += coverage.unfelt_constants(comparison)
+        doubts += [] if bounds else coverage.unfelt_constants(comparison)
         doubts += coverage.unread_rows(comparison)
         doubts += coverage.untaken_branches(comparison)
     # Other tools do not promise what a row of nothing but padding gives, so that is told, and is no doubt.

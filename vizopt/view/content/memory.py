@@ -20,7 +20,7 @@ from vizopt.ops.core.body import opened
 
 OPS_WITH_LABELS = 16
 """The axis of a longer graph names its blocks."""
-MOST_HELD = 3
+MOST_HELD, MOST_SOURCES = 3, 4
 
 
 class Usage(NamedTuple):
@@ -115,7 +115,7 @@ def _source(node: Node, is_kept: bool) -> str:
 
 def _group(what: str, size: int, sources: Sequence[str]) -> str:
     n, named = len(sources), [*dict.fromkeys(sources)]
-    origins = ", ".join([*named[:MOST_HELD], *["…"] * bool(named[MOST_HELD:])])
+    origins = ", ".join([*named[:MOST_SOURCES], *["…"] * bool(named[MOST_SOURCES:])])
     return f"{f'{n} × ' * (n > 1)}{what} = {amount(n * size, 'bytes')} from {origins}"
 
 
