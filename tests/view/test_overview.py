@@ -283,7 +283,7 @@ def test_what_the_first_copy_computes_for_all_is_drawn_from_its_source():
         return (x @ np.ones((8, width), "float32")).named(name)
 
     h, memory = (vizopt.placeholder(name, [4, 8]) for name in ("h", "memory"))
-    h, memory = ops.Exp(h).named("decoder"), ops.Cos(memory).named("encoder")
+    h, memory = ops.Exp(h).named("decoder/in"), ops.Cos(memory).named("encoder/out")
     keys = ops.Split(dense(memory, "layers.0/all", 64), axis=1, count=8).named("layers.0/keys")
     for i, key in enumerate(keys.outputs):
         for part in range(6):
@@ -292,7 +292,7 @@ def test_what_the_first_copy_computes_for_all_is_drawn_from_its_source():
     scene = overview_frame(vizopt.build(y=ops.Sin(h).named("last"))).old
     links = {(scene.boxes[ends.source].title, scene.boxes[ends.target].title) for ends in scene.links}
     assert "shows layers.1" in scene.note
-    assert {link for link in links if link[0] in ("memory", "Exp")} == {("memory", "Mul"), ("Exp", "linear")}
+    assert {link for link in links if link[0] in ("Cos", "Exp")} == {("Cos", "Mul"), ("Exp", "linear")}
 
 
 def test_blocks_of_one_name_are_no_counterparts_if_they_hold_other_ops():

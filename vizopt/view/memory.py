@@ -38,7 +38,7 @@ def plot_memory(subject: Any, sizes: Mapping[str, int] = EMPTY, /, *, theme: str
     notes = [
         *(note[0].upper() + note[1:] for note in dict.fromkeys(note for cost in costs for note in cost.notes)),
         *[f"Weights are not included: {weights}"] * any(cost.parameters for cost in costs),
-        "Worked out from shapes, with the ops run from left to right",
+        "Worked out from shapes, with the ops run from left to right. Dark bars are at the peak",
     ]
     hedge = " at best" * bool(usages[-1].caveat)
     title, panels = f"Peak live memory of {graphs[0].name}: {peaks}{hedge}", [*zip(sides, usages)]
