@@ -107,3 +107,10 @@ def test_a_large_weight_is_rewritten_once_for_a_scale_and_two_shifts():
     run = vizopt.optimize(vizopt.build(y * weights(8, 1, 1, seed=1) + weights(8, 1, 1, seed=2)))
     tensors = {node.types[0].value for step in run.steps for node in step.after if node.kind is ops.Const}
     assert sum(tensor.shape == (8, 4, 2, 2) for tensor in tensors) == 2
+
+
+def test_a_pad_that_is_the_weights_too_stays():
+    """Folded into the image alone, it would trip onnxruntime's own fusion."""
+    padded = ops.Pad(vizopt.placeholder("x", [1, 1, 1, 1]), pads=[[0, 0], [0, 0], [1, 1], [1, 1]])
+    run = vizopt.optimize(vizopt.build(y=ops.Conv(padded, padded)))
+    assert not run.steps and "is its weights too" in str(run.why_not("y"))

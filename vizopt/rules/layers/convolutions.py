@@ -35,6 +35,7 @@ def _widened(op: Value, pad: Value) -> Pads:
 def fold_pad_into_conv(root: Value, pad: Value, x: Value, rest: Operands) -> Proposal:
     """If the border is of zeros, the convolution can add it by itself, with no copy of the image."""
     require(root.rank, "the rank is not known")
+    require(pad not in rest, f"{pad} is its weights too, so it would stay", pad)
     wider = _widened(root, pad)
     require(pad.fill == 0, f"{pad} fills with {pad.fill}, and a convolution only pads with zeros", pad)
     return root(x, *rest, pads=wider)
