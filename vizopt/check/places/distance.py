@@ -53,18 +53,22 @@ def cosine(a: Array, b: Array) -> float:
         return float(np.clip(np.vdot(u / norm(u), v / norm(v)).real, -1, 1))
 
 
-def as_held(original: Any, like: Any) -> Any:
-    """The original as a float of the other's width would hold it: infinite where it overflows."""
-    if not (is_float(original) and is_float(like)) or like.dtype.itemsize >= original.dtype.itemsize:
-        return original
+def _is_narrower(result: Any, original: Any) -> bool:
+    return is_float(original) and is_float(result) and result.dtype.itemsize < original.dtype.itemsize
+
+
+def overflows(original: Any, result: Any) -> bool:
+    """Has the original a finite element that the result's dtype cannot hold?"""
     with np.errstate(over="ignore"):
-        return np.where(np.isinf(narrow := original.astype(like.dtype)), narrow.astype(original.dtype), original)
+        return _is_narrower(result, original) and bool(
+            (np.isinf(original.astype(result.dtype)) & ~np.isinf(original)).any()
+        )
 
 
 def saturated(original: Any, result: Any) -> tuple[Any, Any]:
     """Both within the range of the result's dtype, if that is a narrower float. At its brink, rounding decides
     whether an element overflows."""
-    if not (is_float(original) and is_float(result)) or result.dtype.itemsize >= original.dtype.itemsize:
+    if not _is_narrower(result, original):
         return original, result
     lowest = float(dtypes.lowest(result.dtype.name))
     return original.clip(lowest, -lowest), result.astype(original.dtype).clip(lowest, -lowest)

@@ -18,7 +18,7 @@ from vizopt.check.graphs import Graphs
 from vizopt.check.numerics import EPSILON, as_numbers, is_float, unequal, worst
 from vizopt.check.places import blame
 from vizopt.check.places.aligning import Alignment, above, align
-from vizopt.check.places.distance import as_held, cosine, distance, is_numeric, norm
+from vizopt.check.places.distance import cosine, distance, is_numeric, norm, overflows
 from vizopt.check.places.matching import FEWEST_ELEMENTS, Match
 from vizopt.check.places.probes import Tensors as Arrays
 from vizopt.check.places.tensors import MatchedTensor, Tensors, error_text
@@ -101,12 +101,7 @@ class _Judge:
     def overflowing(self) -> set[Ref]:
         """The tensors of the result whose dtype cannot hold the original's value."""
         olds, free = self.alignment.olds, self.alignment.free
-        held = (
-            (match.new, olds[match.old], as_held(olds[match.old], free[match.new])) for match in self.alignment.matches
-        )
-        return {
-            ref for ref, value, narrow in held if narrow is not value and (np.isinf(narrow) & ~np.isinf(value)).any()
-        }
+        return {match.new for match in self.alignment.matches if overflows(olds[match.old], free[match.new])}
 
     @cached_property
     def nudged(self) -> Arrays:
