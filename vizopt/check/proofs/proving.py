@@ -93,7 +93,7 @@ def _for_every_shape(rule: Rule, deadline: float) -> Proof:
     if rule.reasons and not unstated and set(attempt.doubts.values()) == {UNCONFIRMED}:
         note = "The equation could not be proved without its conditions, which are Python that no solver reads."
         return replace(on_graphs, notes=(*on_graphs.notes, note))
-    settled = {claim.subject for claim in found} - {claim.subject for claim in attempt.doubts} - {*unstated}
+    settled = {claim.subject for claim in found} - {claim.subject for claim in attempt.doubts}
     rest = [f"No doubt is left for {wording.dtype_list(settled)}."] if settled else []
     return _unknown(rule, *wording.unstated(unstated), *wording.doubts(attempt), *rest)
 
