@@ -19,6 +19,7 @@ from vizopt.errors import VizoptError, as_path, expect_count
 from vizopt.ir import dims, dtypes
 from vizopt.ir.frozen import EMPTY
 from vizopt.ir.graph import Graph
+from vizopt.ir.names import is_mask_name
 from vizopt.ir.node import Node, Ref
 from vizopt.ir.order import reachable
 from vizopt.ir.tensor import Array
@@ -256,7 +257,7 @@ def generate(graph: Graph, shapes: Shapes, style: str, rng: np.random.Generator)
 
 def with_masked_row(arrays: Mapping[str, Any]) -> dict[str, Any] | None:
     """The same inputs, but each mask hides all of its first row. None if there is no mask."""
-    masks = {name: np.array(each) for name, each in arrays.items() if "mask" in name.lower() and np.ndim(each) > 1}
+    masks = {name: np.array(each) for name, each in arrays.items() if is_mask_name(name) and np.ndim(each) > 1}
     masks = {name: mask for name, mask in masks.items() if mask.dtype.kind in "biu"}
     for mask in masks.values():
         mask[:1] = 0
@@ -294,22 +295,18 @@ def floats(shape: tuple[int, ...], style: str, rng: np.random.Generator) -> Arra
 
 def _integers(graph: Graph, name: str, shape: tuple[int, ...], style: str, rng: np.random.Generator) -> Array:
     dtype = graph.type_of(Ref(name)).dtype
-    is_mask = dtype == "bool" or "mask" in name.lower()
+    is_mask = dtype == "bool" or is_mask_name(name)
     limit = 2 if is_mask else _index_limit(graph, name)
     if style in (ZEROS, ONES):
         return np.full(shape, style == ONES and limit != 1)
     drawn = (*shape[:-1], 1)[: len(shape)] if style == ROWS else shape
     if limit is not None:
         values = np.array(rng.integers(max(limit, 1), size=drawn))
-        if (
-            not is_mask
-            and shape
-            and shape[-1] > 2
-            and style == ORDINARY
-            and (pad := _pad(graph, name, shape)) is not None
-        ):
-            values[(-1,) * (len(shape) - 1)][-max(shape[-1] // 4, 1) :] = min(pad, max(limit, 1) - 1)
-        if "mask" in name.lower() and shape and style == ORDINARY:
+        is_text = not is_mask and shape and shape[-1] > 2 and style == ORDINARY
+        if is_text and (pad := _pad(graph, name, shape)) is not None:
+            last_row = values[(-1,) * (len(shape) - 1)]
+            last_row[-max(shape[-1] // 4, 1) :] = min(pad, max(limit, 1) - 1)
+        if is_mask_name(name) and shape and style == ORDINARY:
             values[..., :1] = 1  # attention needs something to attend to
             if shape[-1] >= LONG:  # padded at the end, as a tokenizer does, and as some fused kernels assume
                 values = np.sort(values | rng.integers(2, size=drawn))[..., ::-1]

@@ -12,6 +12,7 @@ import numpy as np
 from vizopt.errors import VizoptError, brief, printable, suggest
 from vizopt.ir import dims
 from vizopt.ir.graph import Graph
+from vizopt.ir.names import is_mask_name
 from vizopt.ir.node import Ref
 
 Sizes: TypeAlias = Mapping[str, int]
@@ -81,7 +82,7 @@ def decoder_lengths(graph: Graph, given: Sizes, new: int | None = None, past: in
     masks, tokens, caches = set[str](), set[str](), set[str]()
     for name in graph.inputs:
         shape = graph.type_of(Ref(name)).shape or ()
-        lengths = masks if "mask" in name.lower() else caches if len(shape) == 4 else tokens
+        lengths = masks if is_mask_name(name) else caches if len(shape) == 4 else tokens
         lengths.update(map(str, set[str]().union(*map(dims.symbols_in, shape[1:]))))
     if not (tokens and caches and (masks := masks - tokens - caches)):
         return {}

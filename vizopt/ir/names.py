@@ -63,3 +63,8 @@ def module_text(modules: Sequence[Module], most: int = 2) -> str:
     """The last few, which are enough to find it. "layer1/layer1.0" says no more than its end."""
     names = [module.name for module in modules]
     return "/".join([name for name, after in zip(names, [*names[1:], ""]) if not after.startswith(f"{name}.")][-most:])
+
+
+def is_mask_name(name: str) -> bool:
+    """Only its name tells an integer input that is a mask from one that holds tokens."""
+    return "mask" in name.lower()

@@ -30,6 +30,7 @@ from vizopt.errors import CannotEvaluate
 from vizopt.formats.recognition import format_of_graph
 from vizopt.formats.runtime import Arrays
 from vizopt.ir.graph import Graph
+from vizopt.ir.names import is_mask_name
 from vizopt.ir.node import Ref
 from vizopt.progress import waiting
 from vizopt.worker import Failure
@@ -125,7 +126,7 @@ def _made_up(graph: Graph, shapes: Shapes) -> Arrays:
     """With nothing masked, since a runtime may skip what is."""
     shapes = {name: shape for name, shape in shapes.items() if not has_default(graph[name])}
     expect_small(shapes)
-    masks = {name: s for name, s in shapes.items() if "mask" in name.lower() and graph[name].types[0].dtype in _WHOLE}
+    masks = {name: s for name, s in shapes.items() if is_mask_name(name) and graph[name].types[0].dtype in _WHOLE}
     rng = np.random.default_rng(0)
     return {**generate(graph, shapes, ORDINARY, rng).arrays, **generate(graph, masks, ONES, rng).arrays}
 

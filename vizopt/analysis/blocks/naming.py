@@ -11,7 +11,7 @@ from vizopt import ops
 from vizopt.analysis.blocks.idioms import ATTENTION, CONVOLUTION, DEPTHWISE, FEED_FORWARD, LAYERS, LINEAR
 from vizopt.analysis.blocks.parts import MODULE, OP, REPEAT, Part, Wiring
 from vizopt.analysis.blocks.roles import Role, Roles
-from vizopt.ir.names import Module
+from vizopt.ir.names import Module, is_mask_name
 from vizopt.ir.node import Node
 
 TRANSFORMER_LAYER = "transformer layer"
@@ -66,7 +66,7 @@ def _aside_name(names: Sequence[str], roles: Roles) -> str:
     has_truths = any(type.dtype == "bool" and not type.is_small for node in nodes for type in node.types)
     has_table = any(node.kind is ops.Gather and roles.weights_of(node) for node in nodes)
     found = {
-        "mask": has_truths or ops.Where in kinds or any("mask" in n.lower() for n in read & {*roles.graph.inputs}),
+        "mask": has_truths or ops.Where in kinds or any(is_mask_name(n) for n in read & {*roles.graph.inputs}),
         "rotary angles": ops.Sin in kinds or ops.Cos in kinds,
         "position table": has_table,
     }
