@@ -262,6 +262,14 @@ def test_outputs_that_differ_only_where_a_whole_row_is_masked():
     assert report.status == "passed" and "Where a mask hides a whole row, the outputs differ: y[0, " in str(report)
 
 
+def test_a_result_that_fails_only_where_a_whole_row_is_masked():
+    mask, table = placeholder("mask", [4, 8], "bool"), np.float32([0, 1])
+    count = ops.ReduceSum(mask.astype("int64"), axes=[1])
+    is_seen, beyond = ops.Minimum(count, 1), ops.Where(count > 0, np.int64(1), np.int64(2))
+    report = diff(*(in_onnx(ops.Gather(table, each).named("y")) for each in (is_seen, beyond))).check()
+    assert "Where a mask hides a whole row, the original runs, but not the result" in str(report)
+
+
 def test_a_run_promises_what_a_fully_masked_row_gives():
     """The step holds in numpy. Only onnxruntime takes the lowest float for -inf."""
     q, mask = placeholder("q", [1, 2, 4, 8]), placeholder("mask", [1, 1, 4, 4], "bool")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from vizopt.check.graphs import Graphs, succeeded
-from vizopt.check.inputs import GIVEN, Feed, with_masked_row
+from vizopt.check.graphs import Graphs, Results, succeeded
+from vizopt.check.inputs import GIVEN, Feed
 from vizopt.check.numerics import is_float, unequal
 from vizopt.check.places.distance import distance, is_numeric
 from vizopt.check.places.judging import FLIPPED, Places, is_quantizing, judge_places
@@ -59,6 +59,8 @@ class Drift:
     afters: Sequence[Outputs]
     steps_hold: bool
     """Each step between the graphs was judged already, and none is wrong."""
+    masked: Sequence[Results] = ()
+    """Of both graphs, where a mask hides a whole row. Empty if that was not tried."""
 
     def comparison(self) -> Comparison:
         graphs, feeds, found = self.graphs, self.feeds, self._worst()
@@ -146,14 +148,10 @@ class Drift:
         ]
 
     def _fully_masked(self) -> str:
-        graphs, feed = self.graphs, self.feeds[0]
-        if feed.style == GIVEN or not (arrays := with_masked_row(feed.arrays)):
+        if not self.masked or isinstance(before := self.masked[0], Failure):
             return ""
-        try:
-            before = succeeded(*graphs.run(graphs.old, [arrays]))
-            after = succeeded(*graphs.run(graphs.new, [graphs.for_new(arrays)]))
-        except Failure:
-            return ""
+        if isinstance(after := self.masked[1], Failure):
+            return f"Where a mask hides a whole row, the original runs, but not the result: {after}"
         faults = (self.tolerance.judge(name, before[name], after[name])[1] for name in before)
         apart = [f for f in faults if f and not _is_near(before[f.tensor], after[f.tensor], self._limit)]
         return f"Where a mask hides a whole row, the outputs differ: {apart[0]}." if apart else ""

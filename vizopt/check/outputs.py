@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
@@ -11,13 +11,14 @@ import numpy as np
 
 from vizopt import ops
 from vizopt.check.drift import Comparison, Drift, broken
-from vizopt.check.graphs import Graphs, succeeded
-from vizopt.check.inputs import GIVEN, ORDINARY, Feed, has_default
+from vizopt.check.graphs import Graphs, Results, succeeded
+from vizopt.check.inputs import GIVEN, ORDINARY, Feed, has_default, with_masked_row
 from vizopt.check.report import NOT_CHECKED, SUPPLY_INPUTS, WRONG, Fault, Verdict
 from vizopt.check.steps import is_random
 from vizopt.check.tolerance import Bound, Tolerance
 from vizopt.errors import CannotEvaluate, VizoptError
-from vizopt.formats.runtime import Refusal
+from vizopt.formats.runtime import Arrays, Refusal
+from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node
 from vizopt.ops.core.budget import SAMPLING
 from vizopt.progress import waiting
@@ -89,8 +90,16 @@ def _refused_result(graphs: Graphs) -> Comparison | None:
 def _compared(graphs: Graphs, feeds: Sequence[Feed], bounds: Mapping[str, Bound], steps_hold: bool) -> Comparison:
     """Raises VizoptError if the original runs on none of the feeds."""
     name = graphs.runtime
+    masked = [arrays for feed in feeds[:1] if feed.style != GIVEN and (arrays := with_masked_row(feed.arrays))]
+    results_if_masked = []
+
+    def run(graph: Graph, inputs: Callable[[Arrays], Arrays]) -> list[Results]:
+        results = graphs.run(graph, [*map(inputs, [*(feed.arrays for feed in feeds), *masked])])
+        results_if_masked.extend(results[len(feeds) :])
+        return results[: len(feeds)]
+
     try:
-        outcomes = graphs.run(graphs.old, [feed.arrays for feed in feeds])
+        outcomes = run(graphs.old, dict)
     except Failure as failure:
         raise CannotEvaluate(f"{name} cannot run the original: {failure}") from failure
     feeds = [feed for feed, outcome in zip(feeds, outcomes) if not isinstance(outcome, Failure)]
@@ -98,10 +107,10 @@ def _compared(graphs: Graphs, feeds: Sequence[Feed], bounds: Mapping[str, Bound]
     if not feeds:
         raise CannotEvaluate(f"{name} cannot run the original on these inputs: {outcomes[-1]}")
     try:
-        afters = [*map(succeeded, graphs.run(graphs.new, [graphs.for_new(feed.arrays) for feed in feeds]))]
+        afters = [*map(succeeded, run(graphs.new, graphs.for_new))]
     except Failure as failure:
         if graphs.is_translated and not graphs.is_in_numpy:
             raise CannotEvaluate(str(failure)) from failure
         return Comparison(graphs, *broken(graphs, f"{name} runs the original, but not the result: {failure}", feeds[0]))
     tolerance = Tolerance.of((graphs.old, graphs.new), bounds)
-    return Drift(graphs, tolerance, feeds, befores, afters, steps_hold).comparison()
+    return Drift(graphs, tolerance, feeds, befores, afters, steps_hold, results_if_masked).comparison()
