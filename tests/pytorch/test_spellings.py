@@ -40,7 +40,8 @@ EXCEPTIONS = [
     (IDLE, "ATen lacks the op that the rule makes.",
         "merge_slices-0 merge_sums-0 fuse_squared_difference-0 fuse_rotary_embedding-0 fuse_rotary_embedding-1"),
     (IDLE, "ATen's attention takes no cache, and does not cut its operands into heads.",
-        "absorb_cache-0 absorb_heads-0 hoist_nan_guard-0"),
+        "absorb_cache-0 absorb_heads-0 hoist_nan_guard-0 fold_attention_scale-0"),
+    (IDLE, "ATen's linear takes a whole batch and a bias.", "flatten_tokens-0"),
     (IDLE, "The example computes its sizes as tensors, and a size of Python's cannot stand for one.",
         "reuse_sizes-1 measure_inputs-1 gather_sizes-0 gather_sizes-1"),
 ]  # fmt: skip

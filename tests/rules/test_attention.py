@@ -174,6 +174,22 @@ def test_a_decoder_gets_one_attention_and_two_rotations_a_layer():
     assert run.check().status == "passed"
 
 
+@pytest.mark.parametrize("aggressive", [False, True])
+def test_a_decoders_weights_carry_the_scale_through_the_rotation(aggressive):
+    run = vizopt.optimize(networks.llama(layers=2), opset=23, aggressive=aggressive)
+    assert [node.params["scale"] for node in run.after if node.kind is Attention] == [1, 1]
+    step = next(step for step in run.steps if step.rule.name == "fold_attention_scale")
+    assert (
+        "the weights that make the queries are multiplied by" in step.explanation and "become" not in step.explanation
+    )
+    assert run.check().status == "passed"
+
+
+def test_queries_that_are_also_the_keys_keep_their_scale():
+    q = input_of("x", f32(2, 1, 8)) @ weights(8, 8)
+    assert not vizopt.optimize(vizopt.build(Attention(q, q, q, heads=2)), only=["fold_attention_scale"]).steps
+
+
 def test_below_opset_23_the_reason_is_given():
     run = vizopt.optimize(networks.llama(layers=1))
     softmax = next(node.name for node in run.after if node.kind is Softmax)

@@ -49,7 +49,9 @@ EXCEPTIONS = [
         "fuse_layer_norm-0 fuse_rms_norm-0 fuse_gelu-0 fuse_gelu-1 fuse_hard_sigmoid-0 fuse_hard_sigmoid-1 "
         "fuse_hard_swish-0 fuse_mish-0 fuse_gemm-0 fuse_attention-0 fuse_attention-1 fuse_rotary_embedding-0 "
         "fuse_rotary_embedding-1"),
-    (".pb", IDLE, "TensorFlow has no Attention.", "group_queries-0 absorb_cache-0 absorb_heads-0 absorb_scale-0"),
+    (".pb", IDLE, "TensorFlow has no Attention.",
+        "group_queries-0 absorb_cache-0 absorb_heads-0 absorb_scale-0 fold_attention_scale-0"),
+    (".pb", IDLE, "TensorFlow has no LayerNorm.", "flatten_tokens-0"),
     (".pb", IDLE, "TensorFlow wants the axis last, so a Transpose comes between the ops.",
         "pool_before_monotone-0 sink_transpose_past_reduction-1 fold_batch_norm_into_conv-0 fold_scale_into_conv-0 "
         "fold_input_scale_into_conv-0 fold_pad_into_conv-0 fold_pad_into_pool-0 fold_pad_into_pool-1"),

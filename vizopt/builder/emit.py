@@ -13,6 +13,9 @@ from vizopt.ops import Const, Forward, Opaque
 from vizopt.ops.core.dialect import FRAMEWORK_NEUTRAL, Dialect, Written
 from vizopt.ops.core.term import Expr, Placed, Port, Term, constant
 
+Emitted = dict[Expr, tuple[Ref, ...] | str]
+"""Terms, each with the name of its node, or with its results if it was decomposed."""
+
 
 class Emitter:
     """Collects new nodes, producers first. Raises Decline for a term that the dialect cannot spell."""
@@ -33,22 +36,22 @@ class Emitter:
         """The node that is being replaced. New nodes get its device."""
         self.reuse: Callable[[Node], str | None] = lambda constant: None
         """Finds an existing node for a constant that only holds a parameter."""
+        self.done: Emitted = {}
         self._existing = existing
-        self._done: dict[Expr, tuple[Ref, ...] | str] = {}
 
     def emit(self, term: Term) -> Ref:
         stack = [term]
         while stack:  # a graph built in a loop is too deep for recursion
             expr = _expr_of(stack[-1])
-            if expr is None or expr in self._done:
+            if expr is None or expr in self.done:
                 stack.pop()
                 continue
             needs = [_expr_of(arg) for arg in (*expr.args, *expr.awaits) if arg is not None]
-            waiting = [arg for arg in reversed(needs) if arg is not None and arg not in self._done]
+            waiting = [arg for arg in reversed(needs) if arg is not None and arg not in self.done]
             if waiting:
                 stack += waiting
             else:
-                self._done[expr] = self._emit_one(expr)
+                self.done[expr] = self._emit_one(expr)
                 stack.pop()
         return self._ref(term)
 
@@ -61,7 +64,7 @@ class Emitter:
             return ref
         expr = _expr_of(term)
         assert expr is not None
-        port, done = term.port if isinstance(term, Port) else 0, self._done[expr]
+        port, done = term.port if isinstance(term, Port) else 0, self.done[expr]
         return Ref(done, port) if isinstance(done, str) else done[port]
 
     def _emit_one(self, expr: Expr) -> tuple[Ref, ...] | str:

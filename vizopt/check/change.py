@@ -81,6 +81,8 @@ def _is_only_rewired(was: Node, now: Node, moved: Mapping[Ref, Ref]) -> bool:
     """Does it do the same as before, to values that the step claims to be the same?"""
     if (was.op, len(was.inputs)) != (now.op, len(now.inputs)) or was.attrs is not now.attrs:
         return False
+    if any(None not in (old.rank, new.rank) and old.rank != new.rank for old, new in zip(was.types, now.types)):
+        return False
     return all(b in (a, moved.get(a)) for a, b in zip(was.inputs, now.inputs))
 
 

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from vizopt.engine.formulas import Formulas, with_brief_sizes
 from vizopt.engine.history import History, Snapshot
-from vizopt.engine.letters import Letters, by_node, shapes_of, version_of
+from vizopt.engine.letters import Letters, by_node, needed_until, reshaped_by, version_of
 from vizopt.errors import counted, printable
 from vizopt.ir.names import short_name
 from vizopt.ir.node import CONTROL, Ref
@@ -27,6 +27,8 @@ PLACED_GRAPH = 20_000
 """Finding the blocks of a larger one would keep a single caption waiting for seconds."""
 SHORT_NAME = 16
 LONGEST_FORMULA = 70
+REGION = 7
+"""A step that changes the shapes of more nodes than this has no one place or formula."""
 
 _CAPTIONS: WeakKeyDictionary[History, dict[int, Caption]] = WeakKeyDictionary()
 """By the step's position."""
@@ -62,9 +64,8 @@ class _Change:
     """What all the wordings of one step go by."""
 
     def __init__(self, step: Step) -> None:
-        self.step, self.added, self.removed = step, step.added, step.removed
-        changed = step.changed[:SMALL_GRAPH]
-        self.reshaped = {name for name in changed if shapes_of(step.old.get(name)) != shapes_of(step.new.get(name))}
+        self.step, self.added, self.removed = step, step.added, needed_until(step)
+        self.reshaped = set(reshaped_by(step))
         """These do not hold the values that their names stood for, so they are spelled out too."""
         pair = [ref.node for old, new in step.replaced[:1] for ref in (new, old)]
         subjects = [*pair, step.root, *step.parts.values(), *self.removed[:SMALL_GRAPH], *self.added[:SMALL_GRAPH]]
@@ -81,7 +82,7 @@ class _Change:
     def place(self) -> str:
         """Where in a large model it happened, as in "In layer.0 › attention"."""
         history, root = self.step.history, self.step.root
-        is_placed = self.is_large and root and len(history.base) <= PLACED_GRAPH
+        is_placed = self.is_large and root and len(history.base) <= PLACED_GRAPH and len(self.reshaped) <= REGION
         return history.base.blocks.place_of(history.origin_of(root)) if is_placed else ""
 
     @property
@@ -147,7 +148,7 @@ class _Wording:
 
     def _sentence(self, is_full: bool) -> str:
         step, change = self.step, self.change
-        if not step.replaced:
+        if not step.replaced or (step.note and len(change.reshaped) > REGION):
             return ""
         old, new = step.replaced[0]
         was, now = self._formulas(old, new, is_full)
@@ -156,7 +157,9 @@ class _Wording:
             name = self._called(old)
             return f"{name}{f' = {was}' if was else ''} becomes {now}{likewise}." if (was or name) != now else ""
         if not was:
-            gone = sum(map(change.is_op, change.removed))
+            if not (gone := sum(map(change.is_op, change.removed))) and step.note:
+                self.letters = Letters(step)  # the formula's are not used after all
+                return ""
             return f"{counted(gone, 'op')} become{'s' * (gone == 1)} {now or change.outcome}."
         if was == now:
             return "" if old == new else f"The constant {self._called(old)} = {was} is replaced by {self._called(new)}."

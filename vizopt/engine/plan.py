@@ -13,7 +13,7 @@ from typing import Any
 
 from vizopt.analysis.infer import resolve
 from vizopt.builder.bodies import require_savable
-from vizopt.builder.emit import Emitter, leaves_of
+from vizopt.builder.emit import Emitted, Emitter, leaves_of
 from vizopt.engine import ordering
 from vizopt.engine.proposal import SEVERAL, Edit, Proposal, require
 from vizopt.engine.value import Value
@@ -48,6 +48,8 @@ class Plan:
         self.parts: Mapping[str, str] = {}
         self._stale: list[str] = []
         self._leaves: dict[Ref, None] = {}
+        self._emitted: Emitted = {}
+        self._remade: set[str] = set()
 
     @staticmethod
     def of(workspace: Workspace, root: Value, proposal: Proposal, prefix: str) -> Plan:
@@ -162,6 +164,8 @@ class Plan:
         known = ChainMap(self.changes, workspace.nodes) if self.changes else workspace.nodes
         emitter = Emitter(workspace.dialect, name_for, known)
         emitter.site = site
+        if site.name not in workspace.upstream:  # then it waits for nothing, and can share nodes with other sites
+            emitter.done = self._emitted
         if workspace.upstream.get(site.name) != FLOW:
             emitter.reuse = workspace.twin
         return emitter
@@ -180,6 +184,7 @@ class Plan:
             self._require_rewritable(value)
         emitter = self._emitter(value.node, {term: value.name})
         ref = emitter.emit(term)
+        self._remade.add(value.name)
         self._leaves.update(emitter.leaves)
         self._adopt(emitter, value.node, ordering.inherited(self.workspace, value.node, emitter.leaves), [ref])
         if self.changes[value.name].types != value.node.types:
@@ -213,7 +218,10 @@ class Plan:
             if value.is_output and isinstance(term, Expr) and len(term.types or ()) == 1
         }
         emitter = self._emitter(first, in_place)
-        refs = {value: emitter.emit(term) for value, term in terms.items()}
+        refs = {}
+        for value, term in terms.items():
+            emitter.site = value.node
+            refs[value] = emitter.emit(term)
         for site in sites.values():
             self._require_no_cycle(site, emitter.leaves, emitter.nodes)
         controls: tuple[str, ...] = ()
@@ -280,6 +288,8 @@ class Plan:
             self._forward(value, new, controls, f"{value} is an output, so it keeps its name")
         if not self.workspace.wide.isdisjoint(readers) and self._spares_wide_readers(value, new, controls):
             readers = {name: None for name in readers if name not in self.workspace.wide}
+        if old.node in self._remade:  # those that were remade with it mean its new value
+            readers = {name: None for name in readers if name not in self._remade}
         same_type = self.type_of(new) == value.type
         for name in dict.fromkeys((*readers, *waiters)):
             if name == new.node:

@@ -33,7 +33,8 @@ class Edit:
     replace: Mapping[Value, Any] = field(default_factory=dict)
     """Values, and the equal terms that their users should read instead."""
     change: Mapping[Value, Term] = field(default_factory=dict)
-    """Nodes that keep their names and users, but are computed anew."""
+    """Nodes that keep their names and users, but are computed anew. Later terms may read earlier ones.
+    One that is in `replace` too keeps only the users that are changed with it."""
     controls: Mapping[Value, Sequence[Value]] = field(default_factory=dict)
     """Nodes, and all the control inputs that they should have."""
     result: Any = None

@@ -5,7 +5,7 @@ from vizopt.engine.rule import PRUNE
 from vizopt.engine.value import reads_only_constants
 from vizopt.rules.arithmetic import functions, hoisting, identities, logic, products, reductions, sums, unsafe
 from vizopt.rules.cleanup import branches, dependencies, duplicates, folding, forwarding, outputs, sequences
-from vizopt.rules.layers import attention, convolutions, fusions, matmuls, projections, rotary, weights
+from vizopt.rules.layers import attention, convolutions, fusions, matmuls, projections, rotary, tokens, weights
 from vizopt.rules.movement import (
     arrangements,
     casts,
@@ -89,6 +89,7 @@ PASSES = (
         weights.INTO_CONV + convolutions.RULES + weights.INTO_MATMUL + matmuls.RULES + projections.RULES,
         "Folds scales, biases and pads into weights.",
     ),
+    Pass("tokens", tokens.RULES, "Makes the tokens of a batch the rows of one matrix."),
     Pass("unsafe", unsafe.RULES, "Tempting rewrites that change some results. For teaching."),
     Pass("outputs", outputs.RULES, "Removes what only gives an output its name.", is_housekeeping=True),
     Pass("prune", (PRUNE,), "Deletes dead nodes, once the other passes are done.", is_housekeeping=True),

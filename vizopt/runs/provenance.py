@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from vizopt.builder.bodies import body_of
 from vizopt.engine.history import Snapshot
+from vizopt.engine.letters import needed_until
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, suggest
 from vizopt.ir.graph import Graph, Scope
@@ -178,6 +179,6 @@ class Catalogue:
                 for each, node in step.entry.changes.items()
                 if node
             ):
-                ancestors.update(dict.fromkeys([step.root, *step.removed]))
+                ancestors.update(dict.fromkeys([step.root, *needed_until(step)]))
         original = self.before.get(scope, ())
         return tuple(each for each in ancestors if each != name and each in original)

@@ -27,6 +27,8 @@ class Target:
     """It runs an op between a Dequantize and a Quantize on the integers."""
     packs_weights: bool = True
     """It prepares the right operand of a matrix product once, if that is a constant."""
+    has_row_product: bool = True
+    """It multiplies a single row by a matrix faster than several rows, unless the product has a factor."""
     reduces_blocks: bool = True
     """A reduction is much faster over axes that are neighbours."""
     broadcasts_masks: bool = False

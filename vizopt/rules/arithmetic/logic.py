@@ -9,10 +9,12 @@ from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.types import boolean, f32, i32
 from vizopt.ops import And, Equal, Maximum, Minimum, NotEqual, Or, Relu, Where
+from vizopt.ops.core.term import constant
 from vizopt.ops.inference.broadcast import stretches
-from vizopt.rules.helpers.facts import SMALL, is_storable
+from vizopt.rules.helpers.facts import SMALL, floats, is_storable
 
 c, d, x, y, z, xs = symbols("c d x y z xs")
+a, b, k = symbols("a b k", constant=True)
 f = symbols("f", kinds=[And, Or, Maximum, Minimum])
 
 OPPOSITES = {~(x < y): x >= y, ~(x <= y): x > y, ~(x > y): x <= y, ~(x >= y): x < y}
@@ -129,7 +131,19 @@ skip_repeated_choice = rewrite(
 skip_repeated_choice.example(Where(c, Where(c, x, y), 0), becomes=Where(c, x, 0), inputs=_CHOICE)
 skip_repeated_choice.example(Where(c, Where(c, x, y), 0), declines="stretch", inputs={**_CHOICE, "y": f32(4, 2, 3)})
 
+
+@rule(Where(c, a, b) * k, numerics=EXACT, summary="choices scaled in advance")
+def scale_choices(c: Value, a: Value, b: Value, k: Value) -> Proposal:
+    """If a, b and k are single numbers, both products can be computed in advance."""
+    require(all(each.type.size == 1 for each in (a, b, k)), "a, b and k are not all single numbers")
+    return Where(c, a * k, b * k)
+
+
+_two, _three, _five = (constant(number, "float32") for number in (2, 3, 5))
+scale_choices.example(Where(c, _two, _three) * _five, becomes=Where(c, _two * _five, _three * _five), inputs=_FLAGS)
+scale_choices.example(Where(c, _two, floats(1, 2, 3)) * _five, declines="single numbers", inputs=_FLAGS)
+
 RULES = (
     remove_and_true, remove_or_false, fold_and_false, fold_or_true, remove_repeated_operand, invert_equality,
-    invert_integer_comparison, swap_choices, use_condition, make_known_choice, skip_repeated_choice,
+    invert_integer_comparison, swap_choices, use_condition, make_known_choice, skip_repeated_choice, scale_choices,
 )  # fmt: skip

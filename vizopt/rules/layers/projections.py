@@ -7,7 +7,7 @@ import numpy as np
 
 from vizopt.engine.define import rule
 from vizopt.engine.pattern import symbols
-from vizopt.engine.proposal import Edit, Proposal, because, require
+from vizopt.engine.proposal import Edit, Proposal, because, decline, require, shown_as
 from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
 from vizopt.ir.tensor import Array
@@ -28,11 +28,11 @@ from vizopt.ops import (
 from vizopt.ops.core.term import Term
 from vizopt.ops.transpose import compose, inverse
 from vizopt.rules.helpers import linear
-from vizopt.rules.helpers.facts import floats
+from vizopt.rules.helpers.facts import Operands, floats
 from vizopt.rules.helpers.linear import PRODUCTS, Layer, array_of, before_reshape, filling, layer_at, with_constant
 from vizopt.rules.helpers.simplest_reshape import simplest_reshape
 
-x = symbols("x")
+x, q, k, v, others = symbols("x q k v others")
 
 REACH = 64
 """How many ops after a projection are searched for its attention."""
@@ -160,12 +160,12 @@ hoist_bias_above_split.example((_first + floats(5, 6)) * -_second, declines="few
 
 
 def _source_of_scores(value: Value, factors: Array) -> tuple[Layer, Array] | None:
-    """Follows a factor of `value` up through the ops that only move data, to a layer and its columns."""
+    """Follows a factor of `value` up through the ops that only move or rotate data, to a layer and its columns."""
     while not value.is_shared and value.shape:
         if layer := layer_at(value, PRODUCTS):
             vector = layer.per_channel(factors)
             return None if vector is None else (layer, vector)
-        if value.kind not in (Transpose, Reshape, Split):
+        if value.kind not in (Transpose, Reshape, Split, RotaryEmbedding):
             return None
         moved = _factors_before(value, factors.reshape((1,) * (len(value.shape) - factors.ndim) + factors.shape))
         if moved is None:
@@ -179,6 +179,8 @@ def _factors_before(move: Value, factors: Array) -> Array | None:
         return factors.transpose(inverse(move.perm))
     if move.kind is Reshape:
         return factors.reshape(()) if factors.size == 1 else before_reshape(factors, move)
+    if move.kind is RotaryEmbedding:
+        return factors if factors.size == 1 else None
     if factors.size != 1 or not all(isinstance(size, int) for size in move.sizes or (None,)):
         return None
     each = [factors.item() if port == move.port else 1.0 for port in range(len(move.sizes))]
@@ -221,6 +223,41 @@ fold_score_scale.example(
     Softmax(_scores(_qk) / 2.0), becomes=Softmax(_scores(floats([0.5, 1, 3, 4]))), inputs=f32(3, 1)
 )
 fold_score_scale.example((_shared / 2.0, _shared), declines="needed unscaled", inputs=f32(3, 1))
+
+
+@rule(Attention(q, *others, ...), summary="attention's scale folded into weights")
+def fold_attention_scale(root: Value, q: Value, others: Operands) -> Proposal:
+    """If constant weights make the queries, they can carry the scale, which passes through splits and rotations. A
+    decoder has one query at a time, and the runtime's fast product for one row takes no scale."""
+    require(root.target.has_row_product, "the scale costs nothing in this runtime")
+    *_, length, width = q.shape or ()
+    require(others[3:] or length == 1, "it has no cache and may have many queries, and then the scale costs nothing")
+    scale = (width // (root.heads or 1)) ** -0.5 if root.scale is None else root.scale
+    require(scale != 1, "its scale is 1 already")
+    found = q not in others and _source_of_scores(q, np.array(scale))
+    if not found:
+        decline("its queries do not come from constant weights, or are needed elsewhere", q)
+    layer, factors = found
+    note = f"The weights that make the queries are multiplied by {scale:.4g}, and Attention's scale is now 1."
+    return because(_with_scale_in(layer, factors, root), note)
+
+
+@shown_as("Attention(q * scale, *others, scale=1)")
+def _with_scale_in(layer: Layer, factors: Array, attention: Value) -> Edit:
+    x, w, b = layer.parts()
+    return Edit(
+        change={layer.end: layer(x, w * factors, b * factors), attention: attention(*attention.args, scale=1.0)}
+    )
+
+
+def _decoded(weights: Any, **scale: float) -> Term:
+    return Attention(x @ weights, k, v, heads=1, **scale)
+
+
+_step = {"x": f32(1, 1, 1), "k": f32(1, 3, 2), "v": f32(1, 3, 2)}
+fold_attention_scale.example(_decoded(_q, scale=0.5), becomes=_decoded(_q / 2, scale=1.0), inputs=_step)
+fold_attention_scale.example(_decoded(_q), declines="many queries", inputs=_step | {"x": f32(1, 3, 1)})
+fold_attention_scale.example(Attention(q, k, v), declines="constant weights", inputs=f32(1, 2, 1, 4))
 
 
 @rule(Split, numerics=EXACT, summary="reshapes hoisted above a Split")
@@ -273,5 +310,6 @@ hoist_transpose_above_split.example(
 )
 
 RULES = (
-    merge_projections, hoist_bias_above_split, fold_score_scale, hoist_reshape_above_split, hoist_transpose_above_split,
+    merge_projections, hoist_bias_above_split, fold_score_scale, fold_attention_scale, hoist_reshape_above_split,
+    hoist_transpose_above_split,
 )  # fmt: skip

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 
+from vizopt.engine.caption import REGION
 from vizopt.engine.history import Snapshot
+from vizopt.engine.letters import reshaped_by
 from vizopt.engine.step import Step
 from vizopt.errors import counted
 from vizopt.ir.node import CONTROL, Node
@@ -48,6 +50,8 @@ def of_step(
 ) -> list[str]:
     """The change and its neighbourhood."""
     sides = (step.old, step.new)
+    if len(reshaped_by(step)) > REGION:
+        return list(dict.fromkeys([*_of_region(step, states), *(name for name in highlight if _version(sides, name))]))
     pairs = step.replaced[:FAN]
     subjects = [step.root, *(ref.node for pair in pairs for ref in pair)]
     subjects = [name for name in dict.fromkeys(subjects) if _version(sides, name)]
@@ -67,6 +71,15 @@ def of_step(
         shown.update(dict.fromkeys(_few([name for name in sources if not _is_inlined(sides, name)], shown)))
     shown.update(dict.fromkeys(n for n in lettered if not is_sampled and not _is_inlined(sides, n)))
     return list({**shown, **{name: None for name in highlight if _version(sides, name)}})
+
+
+def _of_region(step: Step, states: Mapping[str, str]) -> list[str]:
+    """Where it begins, the nearest ops that it removed with their neighbours, and single ops between those."""
+    sides = (step.old, step.new)
+    gone = [name for name in around([step.old], [step.root], SAMPLE) if states.get(name) == REMOVED][:2]
+    shown = [step.root, *_neighbours(sides, step.root)[0], *around(sides, gone or [step.root], 1)]
+    below = [user for name in shown for user in _neighbours(sides, name)[1][:FAN]]
+    return list(dict.fromkeys([*shown, *(name for name in below if {*_neighbours(sides, name)[1]} & {*shown})]))
 
 
 def bridged(scene: Scene, side: Snapshot, other: Scene) -> Scene:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from vizopt.engine.caption import Caption
+from vizopt.engine.caption import REGION, Caption
 from vizopt.engine.formulas import slice_text, types_at
 from vizopt.engine.history import History, Snapshot
+from vizopt.engine.letters import needed_until, reshaped_by, reworded_by
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, suggest
 from vizopt.ir.graph import Graph
@@ -144,6 +145,8 @@ def step_frame(step: Step, style: Style = PLAIN) -> Frame:
         names = list(dict.fromkeys([*names, *(name for name in style.highlight if step.old.get(name))]))
         scenes = _scenes(step.old, step.new, Cast(names, letters=letters), states, style)
         return Frame(*scenes, style.direction, step.scope)
+    for name in {*step.removed}.difference(needed_until(step)):
+        states.pop(name, None)
     names = focus.of_step(step, states, 1 if style.radius is None else style.radius, [*style.highlight], lettered)
     frames = []
     for is_brief in (False, True) if style == PLAIN else (False,):
@@ -167,7 +170,10 @@ def _overflow(frame: Frame) -> tuple[float, float]:
 def _close_up(step: Step, cast: Cast, states: Mapping[str, str], style: Style) -> Frame:
     """What the step left dead is gone from the second side, and a replacement stands where the replaced node did."""
     old, new, names, cast = step.old, step.new, cast.names, cast._replace(is_close_up=True)
-    cast = cast._replace(reordered=_reordered(old, new, states))
+    reshaped = reshaped_by(step)
+    is_region = len(reshaped) > REGION
+    typed = names if is_region else reshaped
+    cast = cast._replace(reordered=_reordered(old, new, states), typed=typed, reworded=reworded_by(step))
     before = stage(old, cast, states, style, node_values(old, style.values, set(names)))
     alive = cast._replace(gone={name for name in names if states.get(name) == REMOVED})
     after = stage(new, alive, states, style, node_values(new, style.values, set(names)))
@@ -180,7 +186,7 @@ def _close_up(step: Step, cast: Cast, states: Mapping[str, str], style: Style) -
         after = replace(after, note="The rest of the graph is unchanged.")
     if style.heat is not None:
         before, after = heated((before, after), (old.graph(), new.graph()), style.heat)
-    places = focus.places(step, before, after)
+    places = {} if is_region else focus.places(step, before, after)
     subject = [key for scene in (before, after) for key, box in scene.boxes.items() if box.state in SIGNS]
     return Frame(before, after, style.direction, step.scope, subject=subject, places=places, is_tight=cast.is_brief)
 

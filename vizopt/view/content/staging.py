@@ -52,6 +52,10 @@ class Cast(NamedTuple):
     """These are not drawn, but the others are still told apart from them, as on the other side."""
     reordered: Collection[str] = ()
     """These have the same operands on both sides, but in another order. So that is shown, even for a sum."""
+    typed: Collection[str] = ()
+    """The change is about their shapes, so even a brief box shows that."""
+    reworded: Collection[str] = ()
+    """These have other parameters on each side, so a brief box has more room for them."""
 
 
 def is_inlined(node: Node, side: Snapshot) -> bool:
@@ -158,7 +162,7 @@ class _Stage:
         has_new_weights = is_changed and any(e.name in self.states and not labels.lists_elements(e) for e in inside)
         is_told = has_new_weights or any(each.name in self.letters for each in inside)
         lines = self.constant_lines(node) if is_told else []
-        if node.name in self.letters:
+        if node.name in self.letters or node.name in self.cast.typed:
             lines += [*self.result_lines(node), Line(self.value_text(node), "muted")]
         return lines
 
@@ -173,7 +177,7 @@ class _Stage:
         small = [each for each in inlined if labels.lists_elements(each) and each.name not in self.letters]
         words = [labels.caption(node, self.side).removeprefix("perm=")]
         words += [] if self.is_slice(node) else map(labels.constant_text, small)
-        is_subject = self.states.get(node.name) in (ADDED, REMOVED)
+        is_subject = self.states.get(node.name) in (ADDED, REMOVED) or node.name in self.cast.reworded
         return labels.clipped_list(", ".join(filter(None, words)), 32 if is_subject else 20)
 
     def is_slice(self, node: Node) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from vizopt.engine.history import Snapshot
+from vizopt.engine.letters import reworded_by
 from vizopt.engine.rule import PRUNE
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, counted
@@ -41,16 +42,10 @@ def strip(steps: Sequence[Step], style: Style, shows_dead: bool) -> tuple[list[S
         if skipped or not last:
             moments.append((step.old, {}))
             arrows += [counted(skipped, "step")] * bool(last)
-        moments[-1][1].update(dict.fromkeys([*step.removed, *_reworded(step)], REMOVED))
-        moments.append((step.new, dict.fromkeys([*step.added, *_reworded(step)], ADDED)))
+        moments[-1][1].update(dict.fromkeys([*step.removed, *reworded_by(step)], REMOVED))
+        moments.append((step.new, dict.fromkeys([*step.added, *reworded_by(step)], ADDED)))
         arrows.append(step.rule.name)
     scenes = [
         stage(side, Cast(names), states, style, node_values(side, style.values, {*names})) for side, states in moments
     ]
     return scenes, arrows
-
-
-def _reworded(step: Step) -> list[str]:
-    """The nodes that stay, with another op or other parameters."""
-    pairs = ((step.old.get(name), step.new.get(name)) for name in step.changed)
-    return [new.name for old, new in pairs if old and new and (old.op != new.op or old.params != new.params)]

@@ -10,6 +10,7 @@ TARGET = Target(
     fuses_idioms=False,
     fuses_quantization=False,
     packs_weights=False,
+    has_row_product=False,
     broadcasts_masks=True,
     masks_lowest=False,
 )
