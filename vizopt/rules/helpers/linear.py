@@ -15,7 +15,7 @@ from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import decline, require
 from vizopt.engine.value import Value
 from vizopt.ir import dims
-from vizopt.ir.tensor import Array
+from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import Shape, same_shape, shape_text
 from vizopt.limits import FOLD_GROWTH_BYTES
 from vizopt.ops import Add, Conv, ConvTranspose, Div, Gemm, MatMul, Mul, Sub
@@ -64,18 +64,27 @@ class Layer:
         self.require_unshared()
         return self.x, Weights(self.op), 0.0 if self.bias is None else self.bias
 
-    def __call__(self, x: Term, weights: Term | Array, bias: Array | None) -> Term:
+    @property
+    def bias_shape(self) -> tuple[int, ...]:
+        """That of a bias which an Add brings."""
+        return (self.op.shape or ())[self.axis], *[1] * ((self.op.rank or 0) - 1 - self.axis)
+
+    def __call__(self, x: Term, weights: Term | Tensor, bias: Array | None) -> Term:
         """The layer on other operands. The bias is an operand of the op where the format allows that."""
         op = self.op
         if bias is None or (self.bias is None and weights is not self.weights and not bias.any()):
             return op.op(x, weights)
-        vector = rounded(bias, op)
-        if op.kind is not MatMul and op.target.takes_bias:
-            whole = op.op(x, weights, vector, **({"beta": 1.0} if op.kind is Gemm else {}))
-            if op.can_write(whole):
-                return whole
+        if (whole := self.with_bias_operand(x, weights, bias)) is not None:
+            return whole
         product = op if isinstance(weights, Value) and len(op.args) == 2 else op.op(x, weights)
-        return product + vector.reshape(-1, *[1] * ((op.rank or 0) - 1 - self.axis))
+        return product + rounded(bias, op).reshape(self.bias_shape)
+
+    def with_bias_operand(self, x: Term, weights: Term | Tensor, bias: Array) -> Term | None:
+        op = self.op
+        if op.kind is MatMul or not op.target.takes_bias:
+            return None
+        whole = op.op(x, weights, rounded(bias, op), **({"beta": 1.0} if op.kind is Gemm else {}))
+        return whole if op.can_write(whole) else None
 
     def per_output_channel(self, constant: Value) -> Array:
         vector = self.per_channel(array_of(constant))
@@ -91,10 +100,10 @@ class Weights:
     op: Value
     __array_ufunc__ = None  # so that numpy leaves `k * w` to `__rmul__`
 
-    def __mul__(self, factors: Array) -> Array:
+    def __mul__(self, factors: Array) -> Tensor:
         return scaled_weights(self.op, factors, scale_outputs)
 
-    def __rmul__(self, factors: Array) -> Array:
+    def __rmul__(self, factors: Array) -> Tensor:
         return scaled_weights(self.op, factors, scale_inputs)
 
 
@@ -206,7 +215,7 @@ def require_replaceable(weights: Value) -> None:
     )
 
 
-def scaled_weights(op: Value, factors: Array, scale: Callable[[Array, Array, str], Array]) -> Array:
+def scaled_weights(op: Value, factors: Array, scale: Callable[[Array, Array, str], Array]) -> Tensor:
     """The products are taken in float64 and rounded once. A matrix is a filter without a window."""
     weights = op.args[1]
     require_replaceable(weights)
@@ -220,7 +229,7 @@ def scaled_weights(op: Value, factors: Array, scale: Callable[[Array, Array, str
         is_normal = abs(new) >= tiny
         should_be = scale((abs(old) >= tiny).astype(new.dtype), (factors != 0).astype(np.float64), filters) != 0
         require(not _loses_a_slice(should_be, is_normal), f"the new weights would be too small for {op.dtype}", weights)
-    return new
+    return Tensor.of(new)  # an array would be copied
 
 
 def _magnitudes(array: Array) -> tuple[Any, Any]:
@@ -248,9 +257,9 @@ def folded_batch_norm(norm: Value, layer: Layer) -> tuple[Array, Array]:
 def added_bias(shift: Value, layer: Layer, c: Value) -> Array:
     """What `layer + c` or `layer - c` adds to each channel."""
     vector = layer.per_output_channel(c)
-    if layer.bias is None and (result := layer(layer.x, layer.weights, vector)).kind is Add:
+    if layer.bias is None and layer.with_bias_operand(layer.x, layer.weights, vector) is None:
         # No op would be saved, but a runtime may fuse only one spelling.
-        is_settled = c.shape == result.args[1].shape and shift.is_spelled_as(result)
+        is_settled = c.shape == layer.bias_shape and shift.is_spelled_as(layer.op + c)
         require(not is_settled and array_of(c).size >= vector.size, "this is the layer's bias already")
     return vector if shift.kind is Add else -vector
 

@@ -10,7 +10,7 @@ from vizopt.engine.pattern import symbols
 from vizopt.engine.proposal import Edit, Proposal, because, decline, require, shown_as
 from vizopt.engine.rule import EXACT
 from vizopt.engine.value import Value
-from vizopt.ir.tensor import Array
+from vizopt.ir.tensor import Array, Tensor
 from vizopt.ir.types import f32
 from vizopt.ops import (
     Add,
@@ -95,7 +95,7 @@ def merge_projections(product: Value) -> Proposal:
     sizes, bias = [matrix.shape[axis] for matrix in matrices], None
     if any(layer.bias is not None for layer in siblings):
         bias = _joined([layer.bias for layer in siblings], sizes)
-    parts = Split(own[0](own[0].x, np.concatenate(matrices, axis), bias), axis=-1, sizes=sizes).outputs
+    parts = Split(own[0](own[0].x, Tensor.of(np.concatenate(matrices, axis)), bias), axis=-1, sizes=sizes).outputs
     return Edit(
         replace={layer.op: part for layer, part in zip(siblings, parts)},
         note=f"{len(siblings)} products read {own[0].x}, and each is then cut into heads.",

@@ -25,14 +25,16 @@ def flatten_tokens(norm: Value) -> Proposal:
     require(not norm.target.batches_gemm, "in this format one op multiplies a whole batch and adds the bias already")
     require(not any(op.follows_effects for op in stream), "some of its ops come after a side effect or a branch")
     entries = list(dict.fromkeys(arg for op in stream for arg in token_operands(op) if arg not in stream))
+    require(
+        any(map(_is_made_of_rows, entries)) or any(map(_is_read_as_rows, stream)),
+        "no layer works on rows yet, and on long sequences a Gemm is no faster than a MatMul and an Add",
+    )
     rows = _as_rows(stream, entries)
     exits = _restored(norm, stream, rows)
 
     inside, flat = {op.name for op in stream}, {rows[op] for op in stream}
     freed = [entry for entry in entries if entry.kind.reshapes and not entry.is_needed_outside(inside)]
     reshapes = {old: new for old, new in exits.items() if new not in flat}
-    cancelled = sum(isinstance(rows[entry], Value) for entry in freed) + len(exits) - len(reshapes)
-    require(cancelled, "no layer works on rows yet, and on long sequences a Gemm is no faster than a MatMul and an Add")
     gone, biases = len(freed) + len(exits.keys() - stream), sum(map(adds_bias, stream))
     added = _count_ops([*(rows[entry] for entry in entries), *reshapes.values()], besides=flat)
     require(gone + biases > added, f"it would save no op: {gone + biases} would go, and {added} come")
@@ -42,6 +44,14 @@ def flatten_tokens(norm: Value) -> Proposal:
     in_place = {op: term for op, term in reshapes.items() if op.is_output or op not in stream}
     note = f"{len(stream)} ops now work on {new}, not {old}: {balance}."
     return Edit(change={op: rows[op] for op in stream} | in_place, replace=exits, note=note)
+
+
+def _is_made_of_rows(value: Value) -> bool:
+    return value.kind.reshapes and value.args[0].shape == flat_shape(value)
+
+
+def _is_read_as_rows(value: Value) -> bool:
+    return any(user.kind.reshapes and user.shape == flat_shape(value) for user in value.users)
 
 
 def _as_rows(stream: Stream, entries: list[Value]) -> dict[Value, Term]:
