@@ -64,6 +64,11 @@ def test_built_in_rules_merge_and_fold_it():
     assert vizopt.optimize(Swish(a) + Swish(a, alpha=2.0)).after.ops["Swish"] == 2
 
 
+def test_parameters_that_are_equal_but_of_other_types_make_no_duplicates():
+    Step = vizopt.op("Step", lambda x, *, by=1: x + 5.0 if by is True else x + by)
+    assert vizopt.optimize(Step(a, by=1) * Step(a, by=True)).after.ops["Step"] == 2
+
+
 def test_what_runtimes_disagree_on_is_not_folded_inside_a_body_either():
     Whole = vizopt.op("Whole", lambda x: x.astype("int32"))
     assert not vizopt.optimize(Whole(vizopt.constant(2.5))).after.ops["Whole"]

@@ -136,6 +136,8 @@ class Workspace:
         """Equal for two nodes that differ only in name. None for a node that is one of a kind."""
         kind, args = node.kind, node.args
         params: Hashable = frozenset(node.params.items()) if node.params else None
+        if kind.is_custom:  # its body may tell 1 from 1.0 and from True
+            params = params, repr(sorted(node.params.items()))
         if kind is Opaque:
             if (params := self.dialect.recipe(node)) is None:
                 return None
