@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import runtimes
 from graphtools import feed, structure
+from onnx_models import parse
 
 import vizopt
 from vizopt import ops
@@ -170,3 +171,10 @@ def test_merged_bounds_treat_nan_and_infinity_alike_in_the_real_runtimes(term, s
         model.save(tmp_path / f"model{suffix}")
         results.append(runtimes.run(tmp_path / f"model{suffix}", model.outputs, inputs))
     runtimes.assert_same(*results, 0, 0)
+
+
+def test_a_sum_may_be_read_by_an_opaque_op_with_an_empty_operand():
+    model = parse("""g (float16[3] x, float16[3] y, float16[3] z, float16 top) => (float16[3] out) {
+        a = Add(x, z)  b = Add(a, y)  out = Clip(b, "", top) }""")
+    run = vizopt.optimize(model)
+    assert run.error is None and any(node.kind is ops.Opaque for node in run.after)

@@ -81,6 +81,32 @@ def test_the_ops_keep_their_names_and_only_reshapes_and_their_targets_are_new():
     assert {step.new.get(name).op for name in step.added} == {"Reshape", "Constant", "Shape", "Concat"}
 
 
+def test_a_replaced_reshape_that_no_longer_fits_goes_without_pruning(tmp_path):
+    h = input_of("x", f32(1, 3, WIDTH))
+    for seed in range(3):
+        h = h + ops.Unsqueeze(ops.Tanh(dense(ops.Squeeze(norm(h, seed), axes=[0]), seed)), axes=[0])
+    assert "Squeeze" not in ops_left(in_onnx(h), tmp_path, disable=["prune"])
+
+
+def test_reshapes_that_only_undo_each_other_are_left_to_other_rules():
+    h = input_of("x", f32(2, 3, WIDTH))
+    for seed in range(3):
+        h = h + ops.Flatten(norm(h, seed), axis=2).reshape(2, 3, WIDTH)
+    run = vizopt.optimize(h, only=["flatten_tokens"])
+    assert not run.steps and "nothing but reshapes" in str(run.why_not("layernorm"))
+
+
+def test_only_the_first_norm_walks_a_stream_whose_norms_each_follow_a_mixer():
+    h = input_of("x", f32(2, 3, WIDTH))
+    for seed in range(4):
+        h = h + norm(ops.Softmax(h, axis=1), seed)
+    run = vizopt.optimize(h, aggressive=True)
+    asked = [
+        node for node in run.after if node.kind is ops.LayerNorm and "flatten_tokens" in str(run.why_not(node.name))
+    ]
+    assert len(asked) == 1
+
+
 def tangle(rng):
     """Ops on single tokens, among others that mix them, and with values that are handed out on the way."""
     tokens = rng.choice([("batch", "length"), (2, "length"), (2, 3), ("batch", 3, "length")])

@@ -59,8 +59,9 @@ class Drift:
     afters: Sequence[Outputs]
     steps_hold: bool
     """Each step between the graphs was judged already, and none is wrong."""
-    masked: Sequence[Results] = ()
-    """Of both graphs, where a mask hides a whole row. Empty if that was not tried."""
+    masked_before: Results | None = None
+    masked_after: Results | None = None
+    """Where a mask hides a whole row, if that was tried."""
 
     def comparison(self) -> Comparison:
         graphs, feeds, found = self.graphs, self.feeds, self._worst()
@@ -148,9 +149,10 @@ class Drift:
         ]
 
     def _fully_masked(self) -> str:
-        if not self.masked or isinstance(before := self.masked[0], Failure):
+        before, after = self.masked_before, self.masked_after
+        if before is None or after is None or isinstance(before, Failure):
             return ""
-        if isinstance(after := self.masked[1], Failure):
+        if isinstance(after, Failure):
             return f"Where a mask hides a whole row, the original runs, but not the result: {after}"
         faults = (self.tolerance.judge(name, before[name], after[name])[1] for name in before)
         apart = [f for f in faults if f and not _is_near(before[f.tensor], after[f.tensor], self._limit)]

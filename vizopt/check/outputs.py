@@ -91,15 +91,14 @@ def _compared(graphs: Graphs, feeds: Sequence[Feed], bounds: Mapping[str, Bound]
     """Raises VizoptError if the original runs on none of the feeds."""
     name = graphs.runtime
     masked = [arrays for feed in feeds[:1] if feed.style != GIVEN and (arrays := with_masked_row(feed.arrays))]
-    results_if_masked = []
 
-    def run(graph: Graph, inputs: Callable[[Arrays], Arrays]) -> list[Results]:
+    def run(graph: Graph, inputs: Callable[[Arrays], Arrays]) -> tuple[list[Results], Results | None]:
+        """For each feed, and where a mask hides a whole row."""
         results = graphs.run(graph, [*map(inputs, [*(feed.arrays for feed in feeds), *masked])])
-        results_if_masked.extend(results[len(feeds) :])
-        return results[: len(feeds)]
+        return results[: len(feeds)], results[-1] if masked else None
 
     try:
-        outcomes = run(graphs.old, dict)
+        outcomes, masked_before = run(graphs.old, dict)
     except Failure as failure:
         raise CannotEvaluate(f"{name} cannot run the original: {failure}") from failure
     feeds = [feed for feed, outcome in zip(feeds, outcomes) if not isinstance(outcome, Failure)]
@@ -107,10 +106,11 @@ def _compared(graphs: Graphs, feeds: Sequence[Feed], bounds: Mapping[str, Bound]
     if not feeds:
         raise CannotEvaluate(f"{name} cannot run the original on these inputs: {outcomes[-1]}")
     try:
-        afters = [*map(succeeded, run(graphs.new, graphs.for_new))]
+        outcomes, masked_after = run(graphs.new, graphs.for_new)
+        afters = [*map(succeeded, outcomes)]
     except Failure as failure:
         if graphs.is_translated and not graphs.is_in_numpy:
             raise CannotEvaluate(str(failure)) from failure
         return Comparison(graphs, *broken(graphs, f"{name} runs the original, but not the result: {failure}", feeds[0]))
     tolerance = Tolerance.of((graphs.old, graphs.new), bounds)
-    return Drift(graphs, tolerance, feeds, befores, afters, steps_hold, results_if_masked).comparison()
+    return Drift(graphs, tolerance, feeds, befores, afters, steps_hold, masked_before, masked_after).comparison()

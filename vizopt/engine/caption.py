@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from vizopt.engine.formulas import Formulas, with_brief_sizes
 from vizopt.engine.history import History, Snapshot
-from vizopt.engine.letters import Letters, by_node, needed_until, reshaped_by, version_of
+from vizopt.engine.letters import Letters, by_node, is_regional, needed_until, reshaped_by, version_of
 from vizopt.errors import counted, printable
 from vizopt.ir.names import short_name
 from vizopt.ir.node import CONTROL, Ref
@@ -27,8 +27,6 @@ PLACED_GRAPH = 20_000
 """Finding the blocks of a larger one would keep a single caption waiting for seconds."""
 SHORT_NAME = 16
 LONGEST_FORMULA = 70
-REGION = 7
-"""A step that changes the shapes of more nodes than this has no one place or formula."""
 
 _CAPTIONS: WeakKeyDictionary[History, dict[int, Caption]] = WeakKeyDictionary()
 """By the step's position."""
@@ -82,7 +80,7 @@ class _Change:
     def place(self) -> str:
         """Where in a large model it happened, as in "In layer.0 › attention"."""
         history, root = self.step.history, self.step.root
-        is_placed = self.is_large and root and len(history.base) <= PLACED_GRAPH and len(self.reshaped) <= REGION
+        is_placed = self.is_large and root and len(history.base) <= PLACED_GRAPH and not is_regional(self.step)
         return history.base.blocks.place_of(history.origin_of(root)) if is_placed else ""
 
     @property
@@ -148,7 +146,7 @@ class _Wording:
 
     def _sentence(self, is_full: bool) -> str:
         step, change = self.step, self.change
-        if not step.replaced or (step.note and len(change.reshaped) > REGION):
+        if not step.replaced or (step.note and is_regional(step)):
             return ""
         old, new = step.replaced[0]
         was, now = self._formulas(old, new, is_full)

@@ -34,6 +34,13 @@ def reshaped_by(step: Step) -> list[str]:
     return [name for name in step.changed if shapes_of(step.old.get(name)) != shapes_of(step.new.get(name))]
 
 
+def is_regional(step: Step) -> bool:
+    """Does it give ops that stay another rank? Such a step has no one place or formula."""
+    pairs = ((step.old.get(name), step.new.get(name)) for name in step.changed)
+    ranks = ({a.rank, b.rank} - {None} for old, new in pairs if old and new for a, b in zip(old.types, new.types))
+    return step.is_rewrite and any(len(each) > 1 for each in ranks)
+
+
 def reworded_by(step: Step) -> list[str]:
     """The nodes that stay, with another op or other parameters."""
     pairs = ((step.old.get(name), step.new.get(name)) for name in step.changed)

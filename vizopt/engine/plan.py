@@ -385,11 +385,18 @@ class Plan:
                 raise Decline(f"the result would be {now}, which is not provably the {was} that it was")
 
     def _bury_ghosts(self) -> None:
-        """Dead nodes downstream of a value that changed shape would no longer be valid, so they go at once."""
+        """Dead nodes downstream of a value that changed shape would no longer be valid, so they go at once.
+
+        So does a node that is replaced now, if it reads a value that changed its rank.
+        """
         workspace = self.workspace
         retyped = [
             n for n, node in self.changes.items() if n in workspace.nodes and node.types != workspace.nodes[n].types
         ]
+        reranked = {Ref(n) for n in retyped if self.type_of(Ref(n)).rank != type_in(workspace.nodes, Ref(n)).rank}
+        for old, _ in self.replaced if reranked else ():
+            if old.node not in self.changes and not reranked.isdisjoint(workspace.nodes[old.node].inputs):
+                self.changes[old.node] = None
         stack = [*retyped, *(old.node for old, _ in self.replaced)]
         while stack:
             for ghost in workspace.ghosts.get(stack.pop(), ()):

@@ -35,10 +35,10 @@ class Value(Placed):
 
     @property
     def args(self) -> tuple[Value, ...]:
-        """The operands."""
+        """The operands, without those that an opaque op leaves empty."""
         if self._args is None:  # every rule tried at this node asks
             workspace, inputs = self._workspace, self.node.inputs
-            self._args = tuple([value_at(workspace, *inputs[i]) for i in self.node.operands])
+            self._args = tuple([value_at(workspace, *inputs[i]) for i in self.node.operands if inputs[i][0]])
         return self._args
 
     @property
@@ -84,6 +84,11 @@ class Value(Placed):
     def is_needed_outside(self, names: Container[str]) -> bool:
         """Is it an output, or read by a node that is none of these?"""
         return self.is_output or any(name not in names for name in self._readers(self.port))
+
+    @property
+    def depth(self) -> int:
+        """Roughly how many ops lie above it."""
+        return self._workspace.depth[self.name]
 
     @property
     def target(self) -> Target:

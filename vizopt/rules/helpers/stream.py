@@ -21,12 +21,14 @@ Stream = dict[Value, None]
 def stream_from(norm: Value) -> Stream | None:
     """None unless this is the first norm of a stream. The later ones would only find the same again."""
     tokens = (norm.shape or ())[:-1]
-    if len(tokens) < 2 or None in tokens or not _is_per_token(norm, tokens) or _follows_norm(norm, tokens):
+    if len(tokens) < 2 or None in tokens or not _is_per_token(norm, tokens):
         return None
     found, queue = {norm: None}, [norm]
     for op in queue:
         for value in (op, *token_operands(op)):
             news = [near for near in (value, *value.users) if near not in found and _is_per_token(near, tokens)]
+            if any(new.kind in NORMS and (new.depth, new.name) < (norm.depth, norm.name) for new in news):
+                return None
             found.update(dict.fromkeys(news))
             queue += news
     order = TopologicalSorter({op: [arg for arg in op.args if arg in found] for op in found}).static_order()
@@ -63,17 +65,6 @@ def _is_per_token(op: Value, tokens: Shape) -> bool:
     is_plain = op.kind.elementwise and op.kind.is_pure and op.kind not in (Quantize, Dequantize)
     is_per_row = is_plain or (op.kind in NORMS and op.axis == len(tokens))
     return is_per_row and all(arg.rank in (0, 1) or _holds_tokens(arg, tokens) for arg in op.args)
-
-
-def _follows_norm(norm: Value, tokens: Shape) -> bool:
-    above, seen = [norm.args[0]], set()
-    for op in above:
-        for arg in token_operands(op) if _is_per_token(op, tokens) else ():
-            if any(user.kind in NORMS for user in arg.users):
-                return True
-            above += [arg] * (arg not in seen)
-            seen.add(arg)
-    return False
 
 
 def _trimmed(stream: Stream) -> Stream:

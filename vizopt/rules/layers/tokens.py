@@ -31,6 +31,9 @@ def flatten_tokens(norm: Value) -> Proposal:
     )
     rows = _as_rows(stream, entries)
     exits = _restored(norm, stream, rows)
+    for entry in entries:
+        is_chained = entry.kind.reshapes and (entry.args[0] in stream or entry.args[0] in exits)
+        require(not is_chained, "nothing but reshapes lies between two of its ops, and those are to go first", entry)
 
     inside, flat = {op.name for op in stream}, {rows[op] for op in stream}
     freed = [entry for entry in entries if entry.kind.reshapes and not entry.is_needed_outside(inside)]

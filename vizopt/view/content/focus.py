@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 
-from vizopt.engine.caption import REGION
 from vizopt.engine.history import Snapshot
-from vizopt.engine.letters import reshaped_by
+from vizopt.engine.letters import is_regional
 from vizopt.engine.step import Step
 from vizopt.errors import counted
 from vizopt.ir.node import CONTROL, Node
@@ -50,7 +49,7 @@ def of_step(
 ) -> list[str]:
     """The change and its neighbourhood."""
     sides = (step.old, step.new)
-    if len(reshaped_by(step)) > REGION:
+    if is_regional(step):
         return list(dict.fromkeys([*_of_region(step, states), *(name for name in highlight if _version(sides, name))]))
     pairs = step.replaced[:FAN]
     subjects = [step.root, *(ref.node for pair in pairs for ref in pair)]

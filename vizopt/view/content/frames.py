@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from vizopt.engine.caption import REGION, Caption
+from vizopt.engine.caption import Caption
 from vizopt.engine.formulas import slice_text, types_at
 from vizopt.engine.history import History, Snapshot
-from vizopt.engine.letters import needed_until, reshaped_by, reworded_by
+from vizopt.engine.letters import is_regional, needed_until, reshaped_by, reworded_by
 from vizopt.engine.step import Step
 from vizopt.errors import VizoptError, suggest
 from vizopt.ir.graph import Graph
@@ -170,9 +170,8 @@ def _overflow(frame: Frame) -> tuple[float, float]:
 def _close_up(step: Step, cast: Cast, states: Mapping[str, str], style: Style) -> Frame:
     """What the step left dead is gone from the second side, and a replacement stands where the replaced node did."""
     old, new, names, cast = step.old, step.new, cast.names, cast._replace(is_close_up=True)
-    reshaped = reshaped_by(step)
-    is_region = len(reshaped) > REGION
-    typed = names if is_region else reshaped
+    is_region = is_regional(step)
+    typed = names if is_region else reshaped_by(step)
     cast = cast._replace(reordered=_reordered(old, new, states), typed=typed, reworded=reworded_by(step))
     before = stage(old, cast, states, style, node_values(old, style.values, set(names)))
     alive = cast._replace(gone={name for name in names if states.get(name) == REMOVED})
