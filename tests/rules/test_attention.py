@@ -127,7 +127,7 @@ def session(graph, level):
 @pytest.mark.parametrize("seed", range(60))
 def test_any_spelling_is_fused_and_gives_the_same(seed):
     outputs, mask, sort = spelled(Random(seed))
-    run = vizopt.optimize(in_onnx(*outputs, opset=23 + seed % 3), aggressive=seed % 2 == 0)
+    run = vizopt.optimize(in_onnx(*outputs, opset=23 + seed // 2 % 2), aggressive=seed % 2 == 0)
     left = run.after.ops
     assert run.error is None
     assert left["Attention"] == (sort == "self" or "filled" not in mask), (mask, sort)
@@ -188,6 +188,12 @@ def test_a_decoders_weights_carry_the_scale_through_the_rotation(aggressive):
 def test_queries_that_are_also_the_keys_keep_their_scale():
     q = input_of("x", f32(2, 1, 8)) @ weights(8, 8)
     assert not vizopt.optimize(vizopt.build(Attention(q, q, q, heads=2)), only=["fold_attention_scale"]).steps
+
+
+def test_attention_is_not_fused_where_onnxruntime_would_spell_it_out_again():
+    run = vizopt.optimize(networks.llama(layers=1), opset=25)
+    assert (run.after.ops["Attention"], run.after.ops["RotaryEmbedding"]) == (0, 2)
+    assert any("use opset 23 or 24" in str(run.why_not(node.name)) for node in run.after if node.op == "MatMul")
 
 
 def test_below_opset_23_the_reason_is_given():

@@ -170,6 +170,8 @@ class OnnxDialect(Dialect):
         return tensor.nbytes
 
     def why_lacks(self, kind: Kind) -> str | None:
+        if kind is ops.Attention and self.opset >= abilities.ATTENTION_EXPANDED_FROM:
+            return f"onnxruntime runs the Attention of opset {self.opset} slower than these ops: use opset 23 or 24"
         if (since := _first_opset(kind)) is None or since <= self.opset:
             return None
         return f"ONNX has {kind} from opset {since}, and this model has opset {self.opset}"

@@ -14,6 +14,8 @@ from vizopt.ops.core.target import Target
 TARGET = Target(broadcast_rank=None)
 NEWEST_OPSET = 28
 """onnxruntime 1.32 loads no later one."""
+ATTENTION_EXPANDED_FROM = 25
+"""An opset. onnxruntime 1.32 has no kernel for its Attention, and spells that out in a slower way than models do."""
 
 _NONE: frozenset[str] = frozenset()
 _FLOAT = frozenset({"float16", "float32"})  # a float16 op without a kernel runs in float32, between inserted casts
