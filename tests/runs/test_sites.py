@@ -26,3 +26,8 @@ def test_what_is_found_is_selected_in_its_own_subgraph():
         (found,) = explorer.find(op)
         assert found == "o"
         assert explorer.select(found).node.op == op
+
+
+def test_why_not_tells_a_rule_from_a_node():
+    with pytest.raises(vizopt.VizoptError, match="'fuse_attention' is a rule"):
+        vizopt.optimize(vizopt.examples.transpose_chain()).why_not("fuse_attention")

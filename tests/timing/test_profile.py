@@ -13,6 +13,7 @@ import numpy as np
 import onnx.parser
 import pytest
 from hosting import require
+from layertools import in_onnx
 from pictures import drawn, nodes, words
 
 import vizopt
@@ -196,6 +197,19 @@ def test_kernels_that_run_side_by_side_share_the_clock():
     assert profiling._by_kernel(spans) == {"a": 4, "b": 3, "empty": 0}
 
 
+def test_an_op_that_onnxruntime_spells_out_has_the_time_of_all_its_kernels():
+    q = placeholder("q", [1, 8, 256, 64])
+    attention = ops.Attention(q, q, q).named("attention")
+    profile = in_onnx(-attention, opset=25).profile()
+    assert profile.nodes["attention"] > 0.6 * profile.seconds
+
+
+def test_it_tells_where_made_up_values_decide_sizes():
+    graph = build(y=ops.NonZero(placeholder("x", [50]) > 0))
+    assert "The inputs were made up" in str(graph.profile())
+    assert "made up" not in str(graph.profile({"x": np.ones(50, np.float32)}))
+
+
 def test_sizes_that_are_not_given_are_typical_or_else_ones_that_run():
     ids = placeholder("ids", ["batch", "length"], "int64")
     assert build(y=ops.Gather(weights(9, 4), ids)).profile({"batch": 3}).sizes == {"batch": 3, "length": 128}
@@ -206,7 +220,9 @@ def test_sizes_that_are_not_given_are_typical_or_else_ones_that_run():
         }
     """)
     assert short.profile().sizes["length"] <= 6
-    with pytest.raises(VizoptError, match=r"cannot time model at n=1, length=7: .*out of data bounds.*real inputs"):
+    with pytest.raises(
+        VizoptError, match=r"cannot time model at n=1, length=7: .*out of data bounds.*smaller.*real inputs"
+    ):
         short.profile({"length": 7})
 
 

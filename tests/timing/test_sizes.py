@@ -135,3 +135,19 @@ def test_a_mistake_on_the_command_line_is_told_before_the_work(command, message,
 def test_malformed_sizes_are_a_wrong_flag(flags):
     with pytest.raises(SystemExit, match="2"):
         main(["profile", "m.onnx", *flags.split()])
+
+
+def test_a_cost_takes_the_short_name_of_a_size():
+    assert GRAPH.cost.at(sequence=5).sizes == {"sequence_length": 5}
+
+
+def test_a_cost_tells_when_sizes_of_1_are_too_small():
+    cost = build(y=ops.Conv(placeholder("x", [1, 1, "height", "width"]), np.ones((1, 1, 3, 3), np.float32))).cost
+    assert cost.at(height=9).notes[-1] == "taking width as 1, which leaves some tensors empty"
+    assert "empty" not in str(GRAPH.cost.at(batch=0)) + str(cost.at(height=9, width=9))
+
+
+@pytest.mark.parametrize("use", [float, lambda n: n / 1e6, lambda n: n > 5])
+def test_a_formula_that_is_taken_for_a_number_points_to_at(use):
+    with pytest.raises(TypeError, match=r"cost\.at"):
+        use(GRAPH.cost.flops)

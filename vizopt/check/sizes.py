@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from vizopt.analysis.cost.sizes import whole_name
 from vizopt.errors import VizoptError, brief, printable, suggest
 from vizopt.ir import dims
 from vizopt.ir.graph import Graph
@@ -56,16 +57,10 @@ def checked_sizes(graph: Graph, given: Mapping[str, Any]) -> dict[str, int]:
 
 
 def spelled_out(graph: Graph, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Pictures shorten "batch_size" to "batch", so the start of a size's name will do if only one has it."""
+    """With each size under its whole name."""
     symbols = symbols_of(graph)
-
-    def whole(name: str) -> str:
-        if name in symbols or name in graph.inputs or not isinstance(given[name], Integral):
-            return name
-        longer = [each for each in symbols if each.startswith(f"{name}_")]
-        return longer[0] if len(longer) == 1 and longer[0] not in given else name
-
-    return {whole(name): value for name, value in given.items()}
+    sizes = {name for name, value in given.items() if name not in graph.inputs and isinstance(value, Integral)}
+    return {whole_name(name, symbols, given) if name in sizes else name: value for name, value in given.items()}
 
 
 def _with_word(word: str, symbols: list[str]) -> str:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from hashlib import blake2s
 from math import gcd, prod
 from operator import mul
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from vizopt.limits import MAX_TERMS
 
@@ -89,6 +89,14 @@ class Poly:
 
     def __rmod__(self, other: Dim) -> Dim:
         return other - self * (other // self)
+
+    def _refuse_as_number(self, other: object = 0) -> Any:
+        if not isinstance(other, int | float):
+            return NotImplemented
+        raise TypeError("A formula of open sizes is no number. For a cost, give them first, as in cost.at(batch=1).")
+
+    if not TYPE_CHECKING:  # so that the type checker still objects to these
+        __float__ = __truediv__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_as_number
 
     def __repr__(self) -> str:
         text = ""

@@ -105,6 +105,8 @@ class Optimization(Run):
             return WhyNot(name, (), f"Step {step.index} ({step.rule.name}) removed it: {step.explanation}")
         if homes:
             return WhyNot(name, (), "It is dead: no output needs it, and `prune` would delete it.")
+        if any(rule.name == node for each in self.pipeline.passes for rule in each.rules):
+            raise VizoptError(f"{node!r} is a rule. `why_not` takes the name of a node at which you expected it.")
         known = [node.name for graph in (self.before, self.after) for node in graph.walk()]
         raise VizoptError(f"This run has no node {node!r}.{suggest(node, known)}")
 

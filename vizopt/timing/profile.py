@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from vizopt.analysis.blocks.block import Block
-from vizopt.analysis.blocks.parts import ASIDE, IDIOM, OP, REPEAT
+from vizopt.analysis.blocks.parts import ASIDE, IDIOM, MODULE, OP, REPEAT
+from vizopt.check.report import SUPPLY_INPUTS
 from vizopt.check.sizes import Sizes
 from vizopt.errors import counted, printable
 from vizopt.ir.frozen import frozen
@@ -57,6 +58,8 @@ class Profile:
     """The seconds of a run while it was watched."""
     quartiles: tuple[float, float]
     """Half of the runs took between these seconds."""
+    _is_made_up: bool = False
+    """It ran on generated inputs."""
 
     def __post_init__(self) -> None:
         for name in ("nodes", "fused", "sizes", "kernels"):
@@ -79,6 +82,8 @@ class Profile:
         notes = ["All the time is on nodes." if is_placed else f"{unplaced} could not be put on any node."]
         if self.unplaced > MUCH * self.seconds:
             notes[0] += " The runtime needs some time for itself, to take the call and to hand out the ops."
+        if self._is_made_up and self.graph.cost._of_data:
+            notes.append(f"The inputs were made up, and their values decide the sizes of some tensors. {SUPPLY_INPUTS}")
         if self.fused:
             count = len(self.fused) + sum(map(len, self.fused.values()))
             notes.append(
@@ -120,11 +125,12 @@ class Profile:
         for block in blocks:
             if block.sort == REPEAT:
                 for copy in block.repeats:
-                    yield from self._parts([copy], outer if copy.sort == IDIOM else block.name)
+                    yield from self._parts([copy], outer if copy.sort == IDIOM else outer or block.name)
             elif block.inside and block.sort not in (IDIOM, ASIDE):
-                yield from self._parts(block.inside, outer)
+                yield from self._parts(block.inside, outer or block.name * (block.sort == MODULE))
             else:
-                name = block.lead.op if block.sort == OP else block.name
+                slowest = self.graph[max(block.ops, key=lambda name: self.nodes.get(name, 0.0))]
+                name = slowest.op if block.sort == OP else block.name
                 yield f"{outer} › {name}" if outer and outer != name else name, block.ops
 
     def _gathered(self, parts: Iterable[tuple[str, Sequence[str]]]) -> dict[str, list[float]]:

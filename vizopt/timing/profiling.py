@@ -13,6 +13,7 @@ from typing import NamedTuple
 from vizopt.analysis.blocks.naming import heaviest
 from vizopt.check.graphs import Graphs
 from vizopt.check.inputs import Given
+from vizopt.check.sizes import as_sizes
 from vizopt.formats.timed import Kernel, Span, Trace
 from vizopt.ir.graph import Graph
 from vizopt.progress import progress, waiting
@@ -60,7 +61,8 @@ def profile(graph: Graph, inputs: Given = None) -> Profile:
     nodes = dict(sorted(nodes.items(), key=lambda item: -item[1]))
     with_profiler = median(turn.profiled for turn in turns)
     low, _, high = quantiles((turn.plain for turn in turns), method="inclusive")
-    return Profile(graph, seconds, nodes, fused, sizes, watch.runtime.name, kernel_ops, with_profiler, (low, high))
+    conditions = with_profiler, (low, high), as_sizes(graph, inputs) is not None
+    return Profile(graph, seconds, nodes, fused, sizes, watch.runtime.name, kernel_ops, *conditions)
 
 
 def _measured(watch: Stopwatch, folder: str) -> tuple[list[_Turn], Trace]:

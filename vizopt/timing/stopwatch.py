@@ -41,6 +41,7 @@ BURST, LONGEST_BURST = 0.005, 200
 """Seconds, and runs. A quick model runs several times in a row, so that the word from the worker does not count."""
 QUICK = 0.05
 """Seconds. A quicker run is preceded by one that is not timed, since the other model has emptied the caches."""
+_TRY_SMALLER = "If the model has positions for only so many tokens, try smaller sizes."
 
 
 class _DoesNotRun(Failure):
@@ -89,7 +90,9 @@ def stopwatches(graphs: Graphs, given: Given, *, has_both: bool) -> Iterator[tup
             problems.append(f"{graphs.runtime} cannot time {subject}{where}: {str(failure).rstrip('.')}.")
             if len(watches) == count or not isinstance(failure, _DoesNotRun):
                 raise CannotEvaluate(problems[-1]) from None
-    raise CannotEvaluate(problems[0] + f" {SUPPLY_INPUTS}" * (as_sizes(graphs.old, given) is not None))
+    chosen = as_sizes(graphs.old, given)
+    advice = [_TRY_SMALLER] * bool(chosen) + [SUPPLY_INPUTS] * (chosen is not None)
+    raise CannotEvaluate(" ".join([problems[0], *advice]))
 
 
 def _loaded(graph: Graph, feed: Arrays, stack: ExitStack) -> Stopwatch:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -36,6 +36,12 @@ def data_sizes(graph: Graph) -> dict[str, Poly]:
                 if is_new and all(is_named(graph.type_of(ref)) for ref in node.args):
                     named[str(size)] = dims.symbol(f"{node.name}{f':{port}' if port else ''}[{axis}]")
     return named
+
+
+def whole_name(name: str, symbols: Sequence[str], given: Container[str]) -> str:
+    """Pictures shorten "batch_size" to "batch", so the start of a size's name will do if only one has it."""
+    longer = [each for each in symbols if each.startswith(f"{name}_") and name not in symbols]
+    return longer[0] if len(longer) == 1 and longer[0] not in given else name
 
 
 def trial_sizes(names: Sequence[str]) -> list[dict[str, int]]:

@@ -21,7 +21,7 @@ from vizopt.analysis.cost.counting import (
     total,
 )
 from vizopt.analysis.cost.memory import Memory, greatest
-from vizopt.analysis.cost.sizes import data_sizes, evaluated
+from vizopt.analysis.cost.sizes import LARGE, data_sizes, evaluated, whole_name
 from vizopt.collector import paused_gc
 from vizopt.errors import VizoptError, expect, printable, suggest
 from vizopt.ir import dims
@@ -103,6 +103,7 @@ class Cost(Immutable):
         """The figures as numbers: `cost.at(batch=8)`. A size that is not given counts as 1."""
         expect(sizes, Mapping, "Sizes are given by name, as in at(batch=8)")
         given = {**sizes, **named}
+        given = {whole_name(name, self.symbols, given): size for name, size in given.items()}
         for name, size in given.items():
             if name not in self.symbols:
                 known = ", ".join(self.symbols) or "none"
@@ -157,12 +158,21 @@ class Cost(Immutable):
         if self.sizes:
             notes.append(f"at {', '.join(f'{name}={size}' for name, size in self.sizes.items())}")
         if self.assumed:
-            notes.append(f"taking {_listed(self.assumed)} as 1")
+            notes.append(
+                f"taking {_listed(self.assumed)} as 1" + ", which leaves some tensors empty" * self._is_too_small
+            )
         if open_sizes := [name for name in self._of_data if name not in self.sizes]:
             notes.append(f"the data decides {_listed(open_sizes)}")
         if reasons := Counter(self.uncounted.values()).most_common():
             notes.append(f"not counted: {_listed([f'{why} ×{n}' if n > 1 else why for why, n in reasons])}")
         return list(map(printable, notes))
+
+    @property
+    def _is_too_small(self) -> bool:
+        """As where an image of 1×1 is smaller than a filter."""
+        formulas = self._formulas or self
+        small, large = (formulas._numbers(dict.fromkeys(self.assumed, n) | dict(self.sizes)) for n in (1, LARGE))
+        return any(large(each.size) and not small(each.size) for each in formulas._memory.lifetimes)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle of a few figures should not hold the model."""
@@ -202,7 +212,8 @@ def cost(graph: Graph) -> Cost:
     formulas = {size for name in graph.inputs for size in graph.type_of(Ref(name)).shape or ()}
     formulas.update(flops, moved, (each.size for each in memory.lifetimes))
     symbols = {str(name) for formula in formulas for name in dims.symbols_in(formula)}
-    of_data = tuple(name for name in map(str, named.values()) if name in symbols)
+    uses = Counter(str(name) for formula in flops for name in dims.symbols_in(formula)) if named else Counter()
+    of_data = tuple(sorted((name for name in map(str, named.values()) if name in symbols), key=lambda n: -uses[n]))
     everything, held = list(graph.walk()), held_in_bodies(graph)
     stored = stored_in(everything) + sum(tensor.nbytes for tensor in held)
     figures = graph.ops.total(), total(flops), stored, total(moved), parameters_in(everything) + parameters_among(held)

@@ -30,6 +30,18 @@ class Profiler:
         options.optimized_model_filepath = str(self._folder / "rewritten.onnx")
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
         self.session = open_session(message.SerializeToString(), options)
+        self._rewritten = onnx.load(options.optimized_model_filepath, load_external_data=False)
+        if not all(node.name for node in self._rewritten.graph.node):
+            self.session = self._with_named_kernels()
+
+    def _with_named_kernels(self) -> Any:
+        """An op without a kernel is spelled out in nodes without names, which the profile could not tell apart."""
+        for number, node in enumerate(self._rewritten.graph.node):
+            node.name = node.name or f"unnamed_{number}"
+        (path := self._folder / "named.onnx").write_bytes(self._rewritten.SerializeToString())
+        options = self._profiling("named")
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return self._open_session(str(path), options)
 
     def _profiling(self, name: str) -> Any:
         options = onnxruntime.SessionOptions()
@@ -42,7 +54,7 @@ class Profiler:
         return Trace(self._kernels(), runs)
 
     def _kernels(self) -> dict[str, Kernel]:
-        nodes = onnx.load(self._folder / "rewritten.onnx", load_external_data=False).graph.node
+        nodes = self._rewritten.graph.node
         producers, originals = {value: node.name for node in nodes for value in node.output if value}, self._originals
         return {
             node.name: Kernel(
