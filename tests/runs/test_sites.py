@@ -1,5 +1,6 @@
 """A site that is turned off, and a node that shares its name with one in another subgraph."""
 
+import pytest
 from onnx_models import parse
 
 import vizopt

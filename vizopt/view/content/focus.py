@@ -50,7 +50,9 @@ def of_step(
     """The change and its neighbourhood."""
     sides = (step.old, step.new)
     if is_regional(step):
-        return list(dict.fromkeys([*_of_region(step, states), *(name for name in highlight if _version(sides, name))]))
+        return list(
+            dict.fromkeys([*_of_region(step, states, radius), *(name for name in highlight if _version(sides, name))])
+        )
     pairs = step.replaced[:FAN]
     subjects = [step.root, *(ref.node for pair in pairs for ref in pair)]
     subjects = [name for name in dict.fromkeys(subjects) if _version(sides, name)]
@@ -72,11 +74,15 @@ def of_step(
     return list({**shown, **{name: None for name in highlight if _version(sides, name)}})
 
 
-def _of_region(step: Step, states: Mapping[str, str]) -> list[str]:
+def _of_region(step: Step, states: Mapping[str, str], radius: int) -> list[str]:
     """Where it begins, the nearest ops that it removed with their neighbours, and single ops between those."""
     sides = (step.old, step.new)
-    gone = [name for name in around([step.old], [step.root], SAMPLE) if states.get(name) == REMOVED][:2]
-    shown = [step.root, *_neighbours(sides, step.root)[0], *around(sides, gone or [step.root], 1)]
+    gone = [name for name in around([step.old], [step.root], SAMPLE) if states.get(name) == REMOVED]
+    shown = [
+        step.root,
+        *_neighbours(sides, step.root)[0],
+        *around(sides, gone[: 1 + radius] or [step.root], radius or 1),
+    ]
     below = [user for name in shown for user in _neighbours(sides, name)[1][:FAN]]
     return list(dict.fromkeys([*shown, *(name for name in below if {*_neighbours(sides, name)[1]} & {*shown})]))
 
