@@ -13,6 +13,7 @@ import vizopt
 from vizopt import ops
 from vizopt.builder.building import input_of
 from vizopt.ir.types import f32
+from vizopt.limits import WIDE
 from vizopt.view.content.frames import step_frame
 
 WIDTH = 4
@@ -105,6 +106,14 @@ def test_only_the_first_norm_walks_a_stream_whose_norms_each_follow_a_mixer():
         node for node in run.after if node.kind is ops.LayerNorm and "flatten_tokens" in str(run.why_not(node.name))
     ]
     assert len(asked) == 1
+
+
+def test_a_reader_with_very_many_operands_gets_the_old_shape_too(tmp_path):
+    h = x = input_of("x", f32(2, 3, WIDTH))
+    for seed in range(4):
+        h = h + on_rows(norm(h, seed), x, seed)
+    graph = in_onnx(ops.Concat(h, *[x] * WIDE, axis=1))
+    assert ops_left(graph, tmp_path, disable=["unwrap_matmul"])["Reshape"] == 2
 
 
 def tangle(rng):

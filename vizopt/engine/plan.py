@@ -310,7 +310,7 @@ class Plan:
         """Rebuilding a wide node for each of its operands would take quadratic time. So it keeps reading a Forward in
         the operand's place, and `remove_forward` bypasses all of those at once."""
         node = value.node
-        if controls or node.ports > 1 or node.kind is Forward:
+        if controls or node.ports > 1 or node.kind is Forward or node.name in self._remade:
             return False
         if node.name not in self.changes:
             self.changes[node.name] = _forward_for(node, new, ())
