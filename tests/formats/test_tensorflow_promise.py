@@ -209,6 +209,17 @@ def test_a_difference_of_bytes_keeps_the_reader_that_stops_its_fusion_with_a_squ
     optimized(function, X.astype(np.uint8))
 
 
+def test_a_tanh_keeps_the_control_edge_that_stops_the_fusion_of_a_fetched_softplus():
+    with tf.Graph().as_default() as graph:
+        soft = tf.nn.softplus(x := v1.placeholder(X.dtype, X.shape, name="x"))
+        with tf.control_dependencies([x]):
+            tanh = tf.tanh(soft)
+        names = [each.op.name for each in (soft, x * tanh)]
+    run = vizopt.optimize(vizopt.load(graph.as_graph_def(), outputs=names))
+    assert "might fuse the output Softplus" in str(run.why_not("Tanh"))
+    results(v1.GraphDef.FromString(serialize(run.after)), names, X, is_optimized=True)
+
+
 def test_a_softplus_keeps_the_reader_that_stops_the_fusion_of_a_fetched_tanh():
     with tf.Graph().as_default() as graph:
         soft = tf.nn.softplus(x := v1.placeholder(X.dtype, X.shape, name="x"))

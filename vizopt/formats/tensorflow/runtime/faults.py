@@ -98,10 +98,12 @@ def _fused_away(plan: Plan, node: Node) -> str | None:
     workspace = plan.workspace
     if workspace.is_nested:
         return None
+    is_freed = not node.controls and node.name in workspace.nodes and bool(workspace.nodes[node.name].controls)
     for name, _ in ((node.name, 0), *node.inputs):
         if name in workspace.outputs and (op := plan.node(name).op) in _FUSED_AWAY:
             had_readers = name in workspace.readers
-            if (had_readers or name != node.name) and not (had_readers and workspace.nodes[name].op == op):
+            could_be_fused = had_readers and workspace.nodes[name].op == op and not is_freed
+            if (had_readers or name != node.name) and not could_be_fused:
                 return name
     return None
 
