@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from vizopt.check.values import in_order
 from vizopt.engine.history import Snapshot
 from vizopt.engine.step import Step
+from vizopt.engine.touched import differ_in_rank
 from vizopt.ir.node import Node, Ref
 
 REACH = 8
@@ -81,9 +82,7 @@ def _is_only_rewired(was: Node, now: Node, moved: Mapping[Ref, Ref]) -> bool:
     """Does it do the same as before, to values that the step claims to be the same?"""
     if (was.op, len(was.inputs)) != (now.op, len(now.inputs)) or was.attrs is not now.attrs:
         return False
-    if any(None not in (old.rank, new.rank) and old.rank != new.rank for old, new in zip(was.types, now.types)):
-        return False
-    return all(b in (a, moved.get(a)) for a, b in zip(was.inputs, now.inputs))
+    return not differ_in_rank(was, now) and all(b in (a, moved.get(a)) for a, b in zip(was.inputs, now.inputs))
 
 
 def _spread(step: Step, altered: Iterable[str]) -> tuple[set[str], dict[str, int]]:

@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 
 from vizopt.engine.formulas import Formulas, with_brief_sizes
 from vizopt.engine.history import History, Snapshot
-from vizopt.engine.letters import Letters, by_node, is_regional, needed_until, reshaped_by, version_of
+from vizopt.engine.letters import Letters, by_node, version_of
+from vizopt.engine.touched import is_regional, needed_until, reshaped_by
 from vizopt.errors import counted, printable
 from vizopt.ir.names import short_name
 from vizopt.ir.node import CONTROL, Ref

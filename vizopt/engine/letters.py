@@ -24,29 +24,6 @@ def version_of(step: Step, name: str) -> Node | None:
     return step.old.get(name) or step.new.get(name)
 
 
-def needed_until(step: Step) -> list[str]:
-    """The nodes that a rewrite removed, without those that were dead already and only no longer fitted."""
-    return [name for name in step.removed if step.old.is_live(name)] if step.root and step.is_rewrite else step.removed
-
-
-def reshaped_by(step: Step) -> list[str]:
-    """The nodes that stay, with another shape."""
-    return [name for name in step.changed if shapes_of(step.old.get(name)) != shapes_of(step.new.get(name))]
-
-
-def is_regional(step: Step) -> bool:
-    """Does it give ops that stay another rank? Such a step has no one place or formula."""
-    pairs = ((step.old.get(name), step.new.get(name)) for name in step.changed)
-    ranks = ({a.rank, b.rank} - {None} for old, new in pairs if old and new for a, b in zip(old.types, new.types))
-    return step.is_rewrite and any(len(each) > 1 for each in ranks)
-
-
-def reworded_by(step: Step) -> list[str]:
-    """The nodes that stay, with another op or other parameters."""
-    pairs = ((step.old.get(name), step.new.get(name)) for name in step.changed)
-    return [new.name for old, new in pairs if old and new and (old.op != new.op or old.params != new.params)]
-
-
 def by_node(letters: Mapping[Ref, str]) -> dict[str, str]:
     """A node with several results may have several, as in "x, y"."""
     found: dict[str, list[str]] = {}

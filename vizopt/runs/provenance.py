@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from vizopt.builder.bodies import body_of
 from vizopt.engine.history import Snapshot
-from vizopt.engine.letters import needed_until
 from vizopt.engine.step import Step
+from vizopt.engine.touched import needed_until
 from vizopt.errors import VizoptError, suggest
 from vizopt.ir.graph import Graph, Scope
 from vizopt.ir.names import SourceLine

@@ -129,9 +129,11 @@ class Profile:
             elif block.inside and block.sort not in (IDIOM, ASIDE):
                 yield from self._parts(block.inside, outer or block.name * (block.sort == MODULE))
             else:
-                slowest = self.graph[max(block.ops, key=lambda name: self.nodes.get(name, 0.0))]
-                name = slowest.op if block.sort == OP else block.name
+                name = self._slowest_op(block.ops) if block.sort == OP else block.name
                 yield f"{outer} › {name}" if outer and outer != name else name, block.ops
+
+    def _slowest_op(self, names: Iterable[str]) -> str:
+        return self.graph[max(names, key=lambda name: self.nodes.get(name, 0.0))].op
 
     def _gathered(self, parts: Iterable[tuple[str, Sequence[str]]]) -> dict[str, list[float]]:
         seconds: dict[str, list[float]] = {}

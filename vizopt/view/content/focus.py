@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 
 from vizopt.engine.history import Snapshot
-from vizopt.engine.letters import is_regional
 from vizopt.engine.step import Step
+from vizopt.engine.touched import is_regional
 from vizopt.errors import counted
 from vizopt.ir.node import CONTROL, Node
 from vizopt.view.content.scene import ADDED, CHANGED, NODE, REMOVED, STUB, Box, Ends, Link, Scene

@@ -9,8 +9,8 @@ from functools import cached_property
 from vizopt.engine.caption import Caption
 from vizopt.engine.formulas import slice_text, types_at
 from vizopt.engine.history import History, Snapshot
-from vizopt.engine.letters import is_regional, needed_until, reshaped_by, reworded_by
 from vizopt.engine.step import Step
+from vizopt.engine.touched import is_regional, needed_until, reshaped_by, reworded_by
 from vizopt.errors import VizoptError, suggest
 from vizopt.ir.graph import Graph
 from vizopt.ir.node import Node

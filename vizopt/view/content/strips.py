@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from vizopt.engine.history import Snapshot
-from vizopt.engine.letters import reworded_by
 from vizopt.engine.rule import PRUNE
 from vizopt.engine.step import Step
+from vizopt.engine.touched import reworded_by
 from vizopt.errors import VizoptError, counted
 from vizopt.view.content.frames import step_frame
 from vizopt.view.content.scene import ADDED, NODE, REMOVED, Scene
